@@ -1,0 +1,1 @@
+//! Launchers, the guard, verdicts and the planners.

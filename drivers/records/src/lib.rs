@@ -1,0 +1,4 @@
+//! The types that cross process lines.
+
+pub mod case;
+pub mod solved;

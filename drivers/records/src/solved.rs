@@ -1,0 +1,64 @@
+//! What one finished solve measured.
+
+use serde::{Deserialize, Serialize};
+
+/// The result of a solve, the same on every rank.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Solved {
+    /// Why the answer is wrong; `None` when every check held.
+    pub failure: Option<String>,
+    pub ranks: u32,
+    pub nodes: u32,
+    pub threads: u32,
+    pub cells: u64,
+    /// Boundary nodes included.
+    pub unknowns: u64,
+    /// The largest rank's cells over the mean.
+    pub balance: f64,
+    pub empty_ranks: u32,
+    /// The most neighbours that any rank has.
+    pub neighbours: u32,
+    /// The most bytes that any rank sends in one halo exchange.
+    pub halo_bytes: u64,
+    /// Operator, Krylov method, preconditioner and instruction set, after all options applied.
+    pub method: String,
+    pub iterations: u64,
+    pub operator_applications: u64,
+    /// The true residual over the right-hand side.
+    pub residual: f64,
+    pub l2_error: Option<f64>,
+    pub solution_integral: f64,
+    /// A hash of the solution; `None` when the options are not exact.
+    pub fingerprint: Option<String>,
+    /// Hashes of the residual norms so far, to find where two exact runs part. Entry `i` covers
+    /// iterations up to `i * trail_stride`; the stride is 1 unless the run is very long.
+    pub trail: Vec<u32>,
+    pub trail_stride: u64,
+    pub seconds: Seconds,
+    /// Some host ran more threads than it has cores, so `seconds` says nothing about scaling.
+    pub oversubscribed: bool,
+    /// Peak resident memory, summed over the ranks.
+    pub peak_bytes: u64,
+}
+
+/// Wall time. The first three are the slowest rank's.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Seconds {
+    /// From MPI start-up to the Krylov solve, the mesh and preconditioner included.
+    pub setup: f64,
+    pub solve: f64,
+    /// The Krylov method's own operator applications, halo included.
+    pub operator: f64,
+    /// `solve` less `halo_wait` and `reductions`.
+    pub compute: Spread,
+    pub halo_wait: Spread,
+    pub reductions: Spread,
+    pub io: Spread,
+}
+
+/// One quantity over the ranks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Spread {
+    pub mean: f64,
+    pub max: f64,
+}

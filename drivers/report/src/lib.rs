@@ -1,0 +1,1 @@
+//! Terminal tables, HTML, CSV and JUnit.

@@ -1,0 +1,1 @@
+//! Meshes, refinement, partitioners, ownership and ghosts.

@@ -1,0 +1,1 @@
+//! Halos, exact sums and checked traffic over MPI.

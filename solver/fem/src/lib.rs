@@ -1,0 +1,1 @@
+//! Elements, operators, multigrid and the solve.

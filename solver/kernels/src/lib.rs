@@ -1,0 +1,1 @@
+//! SIMD cell kernels and the weak forms that they evaluate.

@@ -1,0 +1,1 @@
+//! A small safe API over PETSc.
