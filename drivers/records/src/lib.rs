@@ -1,4 +1,6 @@
 //! The types that cross process lines.
 
+pub mod acceptance;
 pub mod case;
+pub mod probe;
 pub mod solved;

@@ -1,0 +1,196 @@
+//! What `accept` and `doctor` ask of the ranks, and what the ranks answer.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+/// No probe makes a collective call, so a host that cannot be reached spoils only its own answers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Probe {
+    /// Each rank describes its host, before it starts MPI.
+    Inventory,
+    /// Each rank streams through this much memory, then solves the default case alone.
+    Cores { stream_bytes: u64 },
+    /// Each rank solves a case of this size alone.
+    Fill { unknowns: u64 },
+    /// Ranks meet in pairs. Round `r` is given up `r + 1` slots after the start.
+    Pairs { rounds: Rounds, slot_seconds: f64 },
+}
+
+/// Rounds of disjoint pairs of ranks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Rounds {
+    /// These rounds of the tournament in which everyone meets everyone, less some pairs.
+    Tournament {
+        rounds: Range<u32>,
+        skip: Vec<[u32; 2]>,
+    },
+    Listed(Vec<Vec<[u32; 2]>>),
+}
+
+impl Rounds {
+    /// The rounds that it takes for all of `ranks` to meet.
+    pub fn in_tournament(ranks: u32) -> u32 {
+        if ranks < 2 { 0 } else { (ranks - 1) | 1 }
+    }
+
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Tournament { rounds, .. } => rounds.len(),
+            Self::Listed(rounds) => rounds.len(),
+        }
+    }
+
+    /// Whom `rank` meets in the round at this position, if anyone.
+    pub fn partner(&self, position: usize, rank: u32, ranks: u32) -> Option<u32> {
+        let other = |&[a, b]: &[u32; 2]| (a == rank).then_some(b).or((b == rank).then_some(a));
+        match self {
+            Self::Listed(rounds) => rounds[position].iter().find_map(other),
+            Self::Tournament { rounds, skip } => {
+                opponent(rounds.start + position as u32, rank, ranks)
+                    .filter(|&partner| !skip.iter().any(|pair| other(pair) == Some(partner)))
+            }
+        }
+    }
+}
+
+/// The circle method: an odd ring is folded about one seat, which meets the rank outside the ring.
+/// In any one round the pairs span all distances, so a few rounds already cross every switch.
+fn opponent(round: u32, rank: u32, ranks: u32) -> Option<u32> {
+    let ring = Rounds::in_tournament(ranks);
+    let seat = round % ring;
+    let opponent = match rank {
+        _ if rank == ring => seat,
+        _ if rank == seat => ring,
+        _ => (2 * seat + ring - rank) % ring,
+    };
+    (opponent < ranks).then_some(opponent)
+}
+
+/// One rank's answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reading {
+    Inventory(Box<Inventory>),
+    Core(Box<Core>),
+    Pair(Meeting),
+}
+
+/// A host as one rank sees it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Inventory {
+    pub rank: u32,
+    /// The running kernel's identity. Containers that share cores and memory have the same.
+    pub boot_id: String,
+    /// Physical cores.
+    pub cores: u32,
+    /// The logical processors that this rank may run on, as Linux lists them.
+    pub allowed_cpus: String,
+    pub memory_bytes: u64,
+    /// What can be taken without swapping, within the limits of the rank's control groups.
+    pub free_bytes: u64,
+    /// Settings that should match across hosts, such as `kernel` or `mtu of eth0`.
+    pub facts: BTreeMap<String, String>,
+    /// Port error counters, such as `symbol_error of mlx5_0/1`.
+    pub errors: BTreeMap<String, u64>,
+}
+
+/// The keys of `Inventory::facts`. Those of a port are followed by ` of PORT`.
+pub mod fact {
+    pub const CPU: &str = "cpu";
+    pub const KERNEL: &str = "kernel";
+    pub const MPI: &str = "mpi";
+    pub const MPI_FILE: &str = "mpi-file";
+    pub const PETSC: &str = "petsc";
+    pub const LOCKED_MEMORY: &str = "locked-memory";
+    pub const OPEN_FILES: &str = "open-files";
+    pub const MTU: &str = "mtu";
+    pub const LINK_RATE: &str = "link-rate";
+    pub const FIRMWARE: &str = "firmware";
+}
+
+/// What one rank measured by itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Core {
+    pub rank: u32,
+    /// The logical processor that it ended on.
+    pub cpu: u32,
+    /// Bytes a second in each pass through memory.
+    pub stream: Vec<f64>,
+    /// Unknowns a second in each solve.
+    pub solves: Vec<f64>,
+    pub fingerprint: Option<String>,
+    pub peak_bytes: u64,
+    /// Why an answer is wrong.
+    pub failure: Option<String>,
+}
+
+/// One pair's exchange. The lower rank reports it; the higher only if it went badly.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Meeting {
+    pub rank: u32,
+    pub peer: u32,
+    /// The position of the round in this launch.
+    pub round: u32,
+    pub result: Exchange,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Exchange {
+    Done {
+        /// One way, in microseconds.
+        latency: f32,
+        /// GB/s.
+        bandwidth: f32,
+        /// The percentage of TCP segments that the two hosts sent again; 0 on other transports.
+        resent: f32,
+    },
+    /// A message of `bytes` never arrived, although those up to `passed` bytes did.
+    Stuck { bytes: u32, passed: u32 },
+    /// The reporting rank received a message of `bytes` that is wrong from `offset` on.
+    Wrong { bytes: u32, offset: u32 },
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn a_tournament_has_every_pair_once_in_disjoint_rounds() {
+        for ranks in 2..=41 {
+            let rounds = Rounds::Tournament {
+                rounds: 0..Rounds::in_tournament(ranks),
+                skip: vec![],
+            };
+            assert_eq!(rounds.count() as u32, ranks - 1 + ranks % 2);
+            let mut met = BTreeSet::new();
+            for round in 0..rounds.count() {
+                for rank in 0..ranks {
+                    let Some(partner) = rounds.partner(round, rank, ranks) else {
+                        continue;
+                    };
+                    assert_ne!(partner, rank);
+                    assert_eq!(rounds.partner(round, partner, ranks), Some(rank));
+                    assert!(met.insert((rank, partner)));
+                }
+            }
+            assert_eq!(met.len() as u32, ranks * (ranks - 1));
+        }
+    }
+
+    #[test]
+    fn a_skipped_pair_leaves_both_ranks_idle() {
+        let rounds = Rounds::Tournament {
+            rounds: 0..1,
+            skip: vec![[1, 2]],
+        };
+        let partners: Vec<_> = (0..4).map(|rank| rounds.partner(0, rank, 4)).collect();
+        assert_eq!(partners, [Some(3), None, None, Some(0)]);
+    }
+}
