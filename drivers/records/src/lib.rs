@@ -4,3 +4,4 @@ pub mod acceptance;
 pub mod case;
 pub mod probe;
 pub mod solved;
+pub mod traffic;
