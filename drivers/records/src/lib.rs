@@ -2,6 +2,7 @@
 
 pub mod acceptance;
 pub mod case;
+pub mod isolation;
 pub mod probe;
 pub mod solved;
 pub mod traffic;

@@ -1,0 +1,149 @@
+//! What `shakedown isolate` found: the contents of `isolation.json`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// The name of the record in a run folder.
+pub const FILE: &str = "isolation.json";
+/// The version of its format.
+pub const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Isolation {
+    pub version: u32,
+    /// The failure that was examined, in one line.
+    pub failure: String,
+    /// Only what the experiments established; empty when they established nothing.
+    pub follows: Vec<Factor>,
+    /// The hosts to blame, or the two ends of the link.
+    pub hosts: Vec<String>,
+    /// The smallest message that fails, where one byte less passes.
+    pub bytes: Option<u64>,
+    /// The finding in plain words, a sentence or two an entry.
+    pub finding: Vec<String>,
+    pub passes_with: Vec<Workaround>,
+    /// The evidence, in the order in which it was begun. The first row is the original.
+    pub experiments: Vec<Row>,
+    /// The command of `repro.sh`: the smallest case that was seen to fail.
+    pub reproducer: Option<String>,
+    /// A command that passes and differs from the failing one as little as was found.
+    pub nearest_passing: Option<String>,
+    /// Why the experiments stopped early, if they did.
+    pub unfinished: Option<String>,
+    pub launches: u32,
+}
+
+impl Isolation {
+    /// Whether there is anything to act on.
+    pub fn has_finding(&self) -> bool {
+        !self.follows.is_empty() || !self.passes_with.is_empty()
+    }
+}
+
+/// Something that a failure can follow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Factor {
+    Application,
+    Host,
+    Link,
+    Transport,
+    RegistrationCache,
+    CollectiveAlgorithm,
+    MessageSize,
+    Partition,
+    Placement,
+    RankCount,
+}
+
+impl fmt::Display for Factor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One change with which the failing case passes. It may only have changed the timing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Workaround {
+    pub name: String,
+    /// Variables to set on every rank.
+    pub env: BTreeMap<String, String>,
+    /// Flags of `shakedown sweep`, for a change that is not made through the environment.
+    pub flags: Vec<String>,
+    /// Runs made with the change; none of them failed.
+    pub runs: u32,
+    /// Their median time.
+    pub seconds: f64,
+    /// Time with the change over time without it, at the nearest count that passes both ways.
+    pub time_ratio: Option<f64>,
+}
+
+impl Workaround {
+    /// What the change costs, in words.
+    pub fn cost(&self) -> String {
+        match self.time_ratio {
+            Some(ratio) => format!("{:.3} s, {ratio:.2} times the time without", self.seconds),
+            None => format!("{:.3} s", self.seconds),
+        }
+    }
+}
+
+/// One experiment, with all its repeats.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Row {
+    /// The question that it belongs to, such as "hosts".
+    pub topic: String,
+    /// How it differs from the original.
+    pub change: String,
+    #[serde(flatten)]
+    pub tally: Tally,
+    pub reading: Reading,
+    /// Whether the library reported that it took the setting; `None` where it cannot say.
+    pub took_effect: Option<bool>,
+    /// The last failure that was not the one examined.
+    pub other_failure: Option<String>,
+}
+
+/// How the repeats of one experiment ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    /// Runs that failed as the original did.
+    pub failed: u32,
+    pub passed: u32,
+    /// Runs that failed in another way. They count for neither side.
+    pub differed: u32,
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let runs = self.failed + self.passed + self.differed;
+        write!(f, "{} of {runs}", self.failed)
+    }
+}
+
+/// What an experiment's repeats show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reading {
+    /// The same failure was seen.
+    Fails,
+    /// So many clean runs that luck is no explanation.
+    Passes,
+    /// Clean, but too few runs to rest a finding on.
+    NotSeen,
+    /// It fails in another way, so it says nothing about this failure.
+    Differs,
+}
+
+impl fmt::Display for Reading {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Fails => "fails",
+            Self::Passes => "passes",
+            Self::NotSeen => "not seen",
+            Self::Differs => "fails differently",
+        })
+    }
+}
