@@ -1,1 +1,4 @@
 //! Meshes, refinement, partitioners, ownership and ghosts.
+
+pub mod coarse;
+pub mod gmsh;
