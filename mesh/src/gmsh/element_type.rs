@@ -10,9 +10,12 @@ pub struct ElementType {
     pub nodes: usize,
 }
 
-/// For each shape, Gmsh's type numbers with their numbers of nodes: complete elements, then serendipity ones.
+/// Type numbers, each with its number of nodes.
+type Family = &'static [(i64, usize)];
+
+/// For each shape, the complete elements and then the serendipity ones.
 #[rustfmt::skip]
-const TYPES: [(Option<Shape>, &[(i64, usize)]); 7] = [
+const TYPES: [(Option<Shape>, Family); 7] = [
     (Some(Tetrahedron), &[
         (4, 4), (11, 10), (29, 20), (30, 35), (31, 56), (71, 84), (72, 120), (73, 165), (74, 220), (75, 286),
         (137, 16), (32, 22), (33, 28), (79, 34), (80, 40), (81, 46), (82, 52), (83, 58),
