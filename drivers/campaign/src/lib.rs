@@ -1,1 +1,3 @@
 //! Launchers, the guard, verdicts and the planners.
+
+pub mod runner;
