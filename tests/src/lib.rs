@@ -1,1 +1,9 @@
-//! End-to-end tests of the built programs.
+//! The test bed of the end-to-end tests: the built programs, planted faults and a virtual cluster.
+
+mod cluster;
+mod compiled;
+mod scratch;
+
+pub use cluster::Cluster;
+pub use compiled::{fault, program, shim};
+pub use scratch::{Ran, Scratch, binary, mpirun, repository, run};

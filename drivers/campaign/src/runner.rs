@@ -30,3 +30,8 @@ pub trait Runner {
 #[derive(Debug, thiserror::Error)]
 #[error("interrupted")]
 pub struct Interrupted;
+
+/// Nothing can be launched here, for this reason.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct CannotLaunch(pub String);

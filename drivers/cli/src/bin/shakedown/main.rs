@@ -1,1 +1,46 @@
-fn main() {}
+//! The program that users run. It links no MPI, so it works on a login node and outlives a broken library.
+
+mod solver;
+
+use std::process::ExitCode;
+
+use campaign::runner::{CannotLaunch, Interrupted};
+use clap::{Parser, Subcommand};
+
+/// A finite element solve at every rank count, to find the failures that only some counts show.
+#[derive(Parser)]
+#[command(name = "shakedown", version, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// One solve: alone, or under mpirun or srun
+    Solve(Box<solver::SolveArgs>),
+    /// Checked traffic patterns over message sizes, under mpirun or srun
+    Comm(solver::CommArgs),
+}
+
+fn main() -> ExitCode {
+    let ended = if solver::is_called_for() {
+        solver::exec()
+    } else {
+        run(Cli::parse().command)
+    };
+    ended.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(match () {
+            () if error.is::<Interrupted>() => 130,
+            () if error.is::<CannotLaunch>() => 3,
+            () => 2,
+        })
+    })
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Solve(_) | Command::Comm(_) => solver::exec(),
+    }
+}

@@ -1,0 +1,51 @@
+//! C code that the tests build with the `mpicc` on the path.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::{binary, repository, run};
+
+/// The library built from `tests/shim`, to preload.
+pub fn shim() -> String {
+    let files = std::fs::read_dir(repository("tests/shim")).unwrap();
+    let mut files: Vec<_> = files.map(|file| file.unwrap().path()).collect();
+    files.sort();
+    compile("shim.so", &files, &["-shared", "-fPIC", "-ldl"])
+}
+
+/// The flags of `sweep` or `accept` that plant these faults. `tests/shim/shim.h` has the rules.
+pub fn fault(rules: &str) -> String {
+    format!("--env 'LD_PRELOAD={}' --env 'FAULT={rules}'", shim())
+}
+
+/// The program built from `tests/programs/NAME.c`.
+pub fn program(name: &str) -> String {
+    compile(
+        name,
+        &[repository(&format!("tests/programs/{name}.c"))],
+        &[],
+    )
+}
+
+/// Builds once for each state of the sources and each MPI library.
+fn compile(name: &str, files: &[PathBuf], flags: &[&str]) -> String {
+    let mut hasher = DefaultHasher::new();
+    std::env::var_os("PATH").hash(&mut hasher);
+    for file in files {
+        std::fs::read(file).unwrap().hash(&mut hasher);
+    }
+    let folder = binary(&format!("test-bed/{:x}", hasher.finish()));
+    let built = folder.join(name);
+    if !built.exists() {
+        std::fs::create_dir_all(&folder).unwrap();
+        let draft = tempfile::tempdir_in(&folder).unwrap();
+        let draft = draft.path().join(name);
+        let is_source = |file: &&PathBuf| file.extension().is_some_and(|end| end == "c");
+        let mut mpicc = Command::new("mpicc");
+        mpicc.args(["-g", "-O1", "-Wall", "-o"]).arg(&draft);
+        run(mpicc.args(files.iter().filter(is_source)).args(flags)).exits(0);
+        std::fs::rename(draft, &built).unwrap();
+    }
+    built.to_str().unwrap().into()
+}

@@ -1,0 +1,3 @@
+//! End-to-end tests, one module a topic. They run the built programs against real MPI.
+
+mod usage;
