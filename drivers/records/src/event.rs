@@ -25,6 +25,8 @@ pub enum Event {
     Stalled(Stalled),
     /// From rank 0: the input is bad, and this is why.
     Refused(String),
+    /// From a rank that `accept` or `doctor` asked something.
+    Probed(crate::probe::Reading),
     /// From a guard, about its rank.
     Guard(Box<Sighting>),
 }

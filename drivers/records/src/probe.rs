@@ -1,9 +1,12 @@
 //! What `accept` and `doctor` ask of the ranks, and what the ranks answer.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+
+use crate::experiment::Workload;
 
 /// No probe makes a collective call, so a host that cannot be reached spoils only its own answers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,9 +18,28 @@ pub enum Probe {
     Cores { stream_bytes: u64 },
     /// Each rank solves a case of this size alone.
     Fill { unknowns: u64 },
-    /// Ranks meet in pairs. Round `r` is given up `r + 1` slots after the start.
+    /// Ranks meet in pairs. Each round has a slot of time, after which it is given up.
     Pairs { rounds: Rounds, slot_seconds: f64 },
 }
+
+impl Probe {
+    /// The probe as something to launch.
+    pub fn workload(&self) -> Workload {
+        let json = serde_json::to_string(self).expect("a probe has only string keys");
+        Workload::Solver(vec!["probe".into(), json])
+    }
+
+    /// The probe that these arguments of `shakedown-solver` ask for, if any.
+    pub fn from_args(args: &[String]) -> Option<Self> {
+        match args {
+            [command, json] if command == "probe" => serde_json::from_str(json).ok(),
+            _ => None,
+        }
+    }
+}
+
+/// The slots that ranks spend, before the first round, on finding who can be reached at all.
+pub const CONTACT_SLOTS: u32 = 2;
 
 /// Rounds of disjoint pairs of ranks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,24 +114,34 @@ pub struct Inventory {
     pub memory_bytes: u64,
     /// What can be taken without swapping, within the limits of the rank's control groups.
     pub free_bytes: u64,
-    /// Settings that should match across hosts, such as `kernel` or `mtu of eth0`.
-    pub facts: BTreeMap<String, String>,
+    /// A fact about ports has a value for each, sorted and without their names, which may differ.
+    pub facts: BTreeMap<Fact, Vec<String>>,
+    /// The MPI and PETSc libraries that the rank has loaded.
+    pub libraries: Vec<String>,
+    /// The most files that the rank may have open.
+    pub open_files: u64,
     /// Port error counters, such as `symbol_error of mlx5_0/1`.
     pub errors: BTreeMap<String, u64>,
 }
 
-/// The keys of `Inventory::facts`. Those of a port are followed by ` of PORT`.
-pub mod fact {
-    pub const CPU: &str = "cpu";
-    pub const KERNEL: &str = "kernel";
-    pub const MPI: &str = "mpi";
-    pub const MPI_FILE: &str = "mpi-file";
-    pub const PETSC: &str = "petsc";
-    pub const LOCKED_MEMORY: &str = "locked-memory";
-    pub const OPEN_FILES: &str = "open-files";
-    pub const MTU: &str = "mtu";
-    pub const LINK_RATE: &str = "link-rate";
-    pub const FIRMWARE: &str = "firmware";
+/// Something that should be alike on all hosts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fact {
+    Cpu,
+    Kernel,
+    Mpi,
+    Petsc,
+    LockedMemory,
+    Mtu,
+    LinkRate,
+    Firmware,
+}
+
+impl fmt::Display for Fact {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// What one rank measured by itself.
@@ -149,6 +181,8 @@ pub enum Exchange {
         /// The percentage of TCP segments that the two hosts sent again; 0 on other transports.
         resent: f32,
     },
+    /// Not even an empty message arrived.
+    Silent,
     /// A message of `bytes` never arrived, although those up to `passed` bytes did.
     Stuck { bytes: u32, passed: u32 },
     /// The reporting rank received a message of `bytes` that is wrong from `offset` on.
