@@ -125,11 +125,14 @@ impl Outcome {
         self.solved.as_ref()?.fingerprint.as_deref()
     }
 
-    /// The time to compare between counts: set-up and solve, or else the whole run.
-    /// `None` where the run was oversubscribed or did not end well.
-    pub fn scaling_seconds(&self) -> Option<f64> {
+    /// The time of set-up and solve, or else of the whole run.
+    pub fn work_seconds(&self) -> f64 {
         let solve = |solved: &Solved| solved.seconds.setup + solved.seconds.solve;
-        (self.verdict <= Verdict::Slow && !self.oversubscribed)
-            .then(|| self.solved.as_ref().map_or(self.seconds, solve))
+        self.solved.as_ref().map_or(self.seconds, solve)
+    }
+
+    /// The time to compare between counts; `None` where the run was oversubscribed or did not end well.
+    pub fn scaling_seconds(&self) -> Option<f64> {
+        (self.verdict <= Verdict::Slow && !self.oversubscribed).then(|| self.work_seconds())
     }
 }

@@ -1,1 +1,32 @@
-//! Terminal tables, HTML, CSV and JUnit.
+//! Terminal tables, HTML, CSV and JUnit. Every report is a pure function of a run folder.
+//!
+//! A campaign ends with [`finish`], which writes the files. Text for the terminal carries colours:
+//! print it through `anstream`, which drops them in a log and under `NO_COLOR`.
+
+mod columns;
+mod csv;
+mod folder;
+mod junit;
+mod scaling;
+mod summary;
+pub mod sweep;
+pub mod terminal;
+pub mod text;
+
+pub use folder::Folder;
+
+use std::path::Path;
+
+use anyhow::Result;
+
+/// Writes `results.csv`, `junit.xml`, `report.html` and a sweep's `summary.json` into the run folder
+/// at `path`, from its journal, its `isolation.json` and the `summary.json` of an acceptance run.
+pub fn finish(path: &Path) -> Result<Folder> {
+    let folder = Folder::read(path)?;
+    if folder.acceptance.is_none() {
+        folder::replace(&path.join(folder::SUMMARY), &summary::render(&folder)?)?;
+    }
+    folder::replace(&path.join("results.csv"), &csv::render(&folder)?)?;
+    folder::replace(&path.join("junit.xml"), &junit::render(&folder))?;
+    Ok(folder)
+}
