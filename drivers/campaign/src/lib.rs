@@ -1,6 +1,8 @@
 //! Launchers, the guard, verdicts and the planners.
 
+pub mod isolate;
 pub mod lists;
 pub mod options;
 pub mod programs;
 pub mod runner;
+pub mod vary;
