@@ -60,6 +60,8 @@ pub fn examine(lab: &mut Lab, found: &mut Found) -> Result<Hosts> {
         if let Some(conclusion) = search.conclude(found)? {
             return Ok(conclusion);
         }
+        // The failure may be rarer than its first repeats made it seem.
+        (0..5).try_for_each(|_| search.lab.launch(ORIGINAL))?;
     }
     found.caveat("The experiments on the hosts gave no clear answer.");
     Ok(Hosts::Unknown)
@@ -176,7 +178,7 @@ impl Search<'_, '_> {
         // With bad hosts in both halves, or among the spares, the blame moves to the next one.
         let mut group = Vec::new();
         while among == self.used
-            && group.len() < MOST_BLAMED.min(self.used.len() + self.spares.len() - 2)
+            && group.len() < MOST_BLAMED.min(most)
         {
             let id = self.without(&group);
             let Some(next) = blamed_in(self.lab, id).find(|host| !group.contains(host)) else {

@@ -78,7 +78,7 @@ pub fn peel(lab: &mut Lab, base: TrialId, found: &mut Found) -> Result<Layers> {
         let id = lab.vary(base, "layer", *name, |experiment| {
             experiment.workload = workload.clone()
         });
-        match lab.test(id, if is_program { Bar::Single } else { steer(lab) })? {
+        match lab.test(id, Bar::Single)? {
             Reading::Fails => {
                 let slot = if matches!(workload, Workload::Comm(_)) {
                     &mut layers.traffic
@@ -199,11 +199,11 @@ pub fn shrink_messages(lab: &mut Lab, failing: TrialId, found: &mut Found) -> Re
         fails(lab, whole.min, ladder[step as usize])
     })? as usize;
     // A shorter ladder also makes fewer calls. Only single sizes tell the size from the number of calls.
-    if !fails(lab, ladder[step], ladder[step])? {
+    let (mut low, mut bytes) = (ladder[step - 1], ladder[step]);
+    let alone = trial(lab, &traffic, Sizes { min: bytes, max: bytes });
+    if !lab.fails(alone, Bar::Single)? {
         return Ok(());
     }
-    let (mut low, high) = (ladder[step - 1], ladder[step]);
-    let mut bytes = high;
     // After a lucky pass the size just below fails its test, and the search goes on beneath it.
     while low < bytes {
         bytes = bisect(low, bytes, |bytes| fails(lab, bytes, bytes))?;
