@@ -1,1 +1,3 @@
 //! Halos, exact sums and checked traffic over MPI.
+
+pub mod traffic;

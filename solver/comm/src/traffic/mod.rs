@@ -1,0 +1,3 @@
+//! Checked traffic.
+
+pub mod payload;
