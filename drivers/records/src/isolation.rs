@@ -5,15 +5,21 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::experiment::RunId;
+
 /// The name of the record in a run folder.
 pub const FILE: &str = "isolation.json";
+/// The reproducer beside it.
+pub const SCRIPT: &str = "repro.sh";
 /// The version of its format.
 pub const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Isolation {
     pub version: u32,
-    /// The failure that was examined, in one line.
+    /// The run of the sweep that was examined.
+    pub run: RunId,
+    /// Its failure, in one line.
     pub failure: String,
     /// Only what the experiments established; empty when they established nothing.
     pub follows: Vec<Factor>,
@@ -33,6 +39,8 @@ pub struct Isolation {
     /// Why the experiments stopped early, if they did.
     pub unfinished: Option<String>,
     pub launches: u32,
+    /// The kernel, and the libraries that the workload links.
+    pub versions: Vec<String>,
 }
 
 impl Isolation {

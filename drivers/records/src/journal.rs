@@ -69,6 +69,8 @@ pub enum Entry {
     Interrupted { run: RunId },
     /// Something that the reader of a report should know, such as a count that was skipped.
     Note(String),
+    /// `isolate` began to examine run `of`. Its own runs are those numbered above `after`.
+    Isolating { of: RunId, after: RunId },
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -78,13 +78,13 @@ fn record<T: DeserializeOwned>(path: &Path, version: u32) -> Result<Option<T>> {
 }
 
 /// Replaces the file at `path` only once the new one is whole.
-pub fn replace(path: &Path, text: &str) -> Result<()> {
+pub fn replace(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     let write = || {
         let path = std::path::absolute(path)?;
         let mut file = tempfile::Builder::new()
             .permissions(Permissions::from_mode(0o666))
             .tempfile_in(path.parent().unwrap_or(&path))?;
-        file.write_all(text.as_bytes())?;
+        file.write_all(contents.as_ref())?;
         file.persist(path).map(drop).map_err(|failed| failed.error)
     };
     write().with_context(|| format!("cannot write {}", path.display()))

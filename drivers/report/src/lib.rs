@@ -3,8 +3,10 @@
 //! A campaign ends with [`finish`], which writes the files. Text for the terminal carries colours:
 //! print it through `anstream`, which drops them in a log and under `NO_COLOR`.
 
+pub mod bundle;
 mod columns;
 mod csv;
+pub mod finding;
 mod folder;
 mod junit;
 mod scaling;
@@ -12,8 +14,9 @@ mod summary;
 pub mod sweep;
 pub mod terminal;
 pub mod text;
+mod variants;
 
-pub use folder::Folder;
+pub use folder::{Folder, replace};
 
 use std::path::Path;
 
@@ -24,9 +27,9 @@ use anyhow::Result;
 pub fn finish(path: &Path) -> Result<Folder> {
     let folder = Folder::read(path)?;
     if folder.acceptance.is_none() {
-        folder::replace(&path.join(folder::SUMMARY), &summary::render(&folder)?)?;
+        folder::replace(&path.join(folder::SUMMARY), summary::render(&folder)?)?;
     }
-    folder::replace(&path.join("results.csv"), &csv::render(&folder)?)?;
-    folder::replace(&path.join("junit.xml"), &junit::render(&folder))?;
+    folder::replace(&path.join("results.csv"), csv::render(&folder)?)?;
+    folder::replace(&path.join("junit.xml"), junit::render(&folder))?;
     Ok(folder)
 }

@@ -54,7 +54,10 @@ pub fn table(alignment: Alignment, rows: impl IntoIterator<Item = Vec<String>>) 
 /// Every count's verdict and figures, then each failure, and last the result of the whole.
 pub fn sweep(folder: &Folder) -> String {
     let sweep = folder.sweep();
-    let mut paragraphs = sweep.series.iter().map(series).collect_vec();
+    let mut paragraphs = match sweep.series.len() {
+        0 | 1 => sweep.series.iter().map(series).collect_vec(),
+        _ => vec![crate::variants::render(&sweep)],
+    };
     paragraphs.push(failures(&sweep, &folder.path));
     paragraphs.push(
         folder

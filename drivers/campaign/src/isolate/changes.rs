@@ -261,16 +261,10 @@ pub fn price(lab: &mut Lab, reference: TrialId, found: &mut Found) -> Result<()>
     Ok(())
 }
 
-/// Of the solve where there is one, since launching takes longer than a small one.
 fn median_seconds(passes: &[Outcome]) -> f64 {
-    let seconds = |pass: &Outcome| {
-        pass.solved
-            .as_ref()
-            .map_or(pass.seconds, |solved| solved.seconds.solve)
-    };
     passes
         .iter()
-        .map(seconds)
+        .map(Outcome::work_seconds)
         .sorted_by(f64::total_cmp)
         .nth(passes.len() / 2)
         .unwrap_or(0.0)

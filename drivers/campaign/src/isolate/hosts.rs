@@ -177,9 +177,7 @@ impl Search<'_, '_> {
         }
         // With bad hosts in both halves, or among the spares, the blame moves to the next one.
         let mut group = Vec::new();
-        while among == self.used
-            && group.len() < MOST_BLAMED.min(most)
-        {
+        while among == self.used && group.len() < MOST_BLAMED.min(most) {
             let id = self.without(&group);
             let Some(next) = blamed_in(self.lab, id).find(|host| !group.contains(host)) else {
                 break;

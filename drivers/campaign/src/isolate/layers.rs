@@ -200,7 +200,14 @@ pub fn shrink_messages(lab: &mut Lab, failing: TrialId, found: &mut Found) -> Re
     })? as usize;
     // A shorter ladder also makes fewer calls. Only single sizes tell the size from the number of calls.
     let (mut low, mut bytes) = (ladder[step - 1], ladder[step]);
-    let alone = trial(lab, &traffic, Sizes { min: bytes, max: bytes });
+    let alone = trial(
+        lab,
+        &traffic,
+        Sizes {
+            min: bytes,
+            max: bytes,
+        },
+    );
     if !lab.fails(alone, Bar::Single)? {
         return Ok(());
     }

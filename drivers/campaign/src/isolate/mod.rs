@@ -71,6 +71,7 @@ impl Inquiry<'_> {
         let rate = format!("Unchanged, it fails {}.", lab.tally(ORIGINAL));
         let isolation = Isolation {
             version: isolation::VERSION,
+            run: outcome.run,
             failure: format!(
                 "{} ranks: {}. {}",
                 experiment.placement.ranks, outcome.verdict, outcome.explanation

@@ -112,7 +112,7 @@ pub fn arguments(experiment: &Experiment, site: &Site, reference: Option<u32>) -
         .env
         .iter()
         .map(|(name, value)| match looks_secret(name, value) {
-            true => format!("--env={name}=\"${{{name}:?}}\""),
+            true => format!("--env \"{name}=${{{name}:?}}\""),
             false => quote(&format!("--env={name}={value}")),
         });
     let workload = match &experiment.workload {
@@ -246,7 +246,7 @@ mod tests {
             .env("TMPDIR", scratch.path())
             .env("API_TOKEN", "given");
         let printed = String::from_utf8(shell.output().unwrap().stdout).unwrap();
-        let end = format!("--env=API_TOKEN=given --env=NOTE={awkward} -- ./sim {awkward}\n");
+        let end = format!("--env API_TOKEN=given --env=NOTE={awkward} -- ./sim {awkward}\n");
         assert!(
             printed.ends_with(&end) && printed.contains("--repeat=22"),
             "{printed}"

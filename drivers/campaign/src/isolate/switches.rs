@@ -198,9 +198,9 @@ fn mentions(inventory: &str, any_of: &[String]) -> bool {
     any_of.is_empty() || any_of.iter().any(|text| inventory.contains(text))
 }
 
-/// The switches of the MPI library that `experiment` runs on. A script links none, and is taken to
-/// use the same one as the solver.
-pub fn discover(table: &Table, experiment: &Experiment, op: Option<&str>) -> Vec<Switch> {
+/// What `ldd` says of the program that `experiment` runs. A script links no MPI library, and is
+/// taken to use the same one as the solver.
+pub fn linked(experiment: &Experiment) -> String {
     let own = match &experiment.workload {
         Workload::Program(program) => program
             .command
@@ -214,9 +214,14 @@ pub fn discover(table: &Table, experiment: &Experiment, op: Option<&str>) -> Vec
         .iter()
         .flatten()
         .filter_map(|path| printed(Command::new("ldd").arg(path).envs(search_path)));
-    let linked = links
+    links
         .find(|text| text.contains("libmpi"))
-        .unwrap_or_default();
+        .unwrap_or_default()
+}
+
+/// The switches of the MPI library that `experiment` runs on.
+pub fn discover(table: &Table, experiment: &Experiment, op: Option<&str>) -> Vec<Switch> {
+    let linked = linked(experiment);
     // The tool beside the library describes it; the one on the PATH may be another installation's.
     let library = linked
         .split_whitespace()
