@@ -1,5 +1,7 @@
 //! Launchers, the guard, verdicts and the planners.
 
+pub mod accept;
+pub mod doctor;
 pub mod isolate;
 pub mod lists;
 pub mod options;

@@ -141,7 +141,9 @@ pub fn compress<'a>(hosts: impl IntoIterator<Item = &'a str>) -> String {
         let stem = host.trim_end_matches(|c: char| c.is_ascii_digit());
         let digits = &host[stem.len()..];
         match digits.parse::<u32>() {
-            Ok(number) if digits.starts_with('0') => ((stem, Some(digits.len())), number),
+            Ok(number) if digits.starts_with('0') && digits != "0" => {
+                ((stem, Some(digits.len())), number)
+            }
             Ok(number) => ((stem, Some(0)), number),
             Err(_) => ((host, None), 0),
         }

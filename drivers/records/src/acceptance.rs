@@ -105,23 +105,31 @@ pub enum Metric {
     Latency,
     #[serde(rename = "bandwidth-gb-per-s")]
     Bandwidth,
-    #[serde(rename = "resent-percent")]
-    Resent,
+    #[serde(rename = "loss-percent")]
+    Loss,
 }
 
 impl Metric {
+    pub const ALL: [Self; 5] = [
+        Self::MemoryBandwidth,
+        Self::SolveRate,
+        Self::Latency,
+        Self::Bandwidth,
+        Self::Loss,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::MemoryBandwidth => "memory bandwidth",
             Self::SolveRate => "slowest core's solve",
             Self::Latency => "latency",
             Self::Bandwidth => "bandwidth",
-            Self::Resent => "TCP segments sent again",
+            Self::Loss => "packet loss",
         }
     }
 
     pub fn more_is_better(self) -> bool {
-        !matches!(self, Self::Latency | Self::Resent)
+        !matches!(self, Self::Latency | Self::Loss)
     }
 
     /// The value to three digits, with its unit.
@@ -131,7 +139,7 @@ impl Metric {
             Self::MemoryBandwidth | Self::Bandwidth => (value, " GB/s"),
             Self::SolveRate => (value, "M unknowns/s"),
             Self::Latency => (value, " us"),
-            Self::Resent => (value, "%"),
+            Self::Loss => (value, "%"),
         };
         let decimals = [100.0, 10.0].iter().filter(|&&tens| value < tens).count();
         format!("{value:.decimals$}{unit}")

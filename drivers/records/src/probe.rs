@@ -23,10 +23,14 @@ pub enum Probe {
 }
 
 impl Probe {
-    /// The probe as something to launch.
     pub fn workload(&self) -> Workload {
+        Workload::Solver(self.args())
+    }
+
+    /// The arguments that ask `shakedown-solver` for this probe.
+    pub fn args(&self) -> Vec<String> {
         let json = serde_json::to_string(self).expect("a probe has only string keys");
-        Workload::Solver(vec!["probe".into(), json])
+        vec!["probe".into(), json]
     }
 
     /// The probe that these arguments of `shakedown-solver` ask for, if any.
@@ -104,11 +108,12 @@ pub enum Reading {
 /// A host as one rank sees it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Inventory {
-    pub rank: u32,
     /// The running kernel's identity. Containers that share cores and memory have the same.
     pub boot_id: String,
     /// Physical cores.
     pub cores: u32,
+    /// Those of them that the job may use.
+    pub usable_cores: u32,
     /// The logical processors that this rank may run on, as Linux lists them.
     pub allowed_cpus: String,
     pub memory_bytes: u64,
@@ -116,8 +121,6 @@ pub struct Inventory {
     pub free_bytes: u64,
     /// A fact about ports has a value for each, sorted and without their names, which may differ.
     pub facts: BTreeMap<Fact, Vec<String>>,
-    /// The MPI and PETSc libraries that the rank has loaded.
-    pub libraries: Vec<String>,
     /// The most files that the rank may have open.
     pub open_files: u64,
     /// Port error counters, such as `symbol_error of mlx5_0/1`.
@@ -147,7 +150,6 @@ impl fmt::Display for Fact {
 /// What one rank measured by itself.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Core {
-    pub rank: u32,
     /// The logical processor that it ended on.
     pub cpu: u32,
     /// Bytes a second in each pass through memory.
@@ -178,8 +180,8 @@ pub enum Exchange {
         latency: f32,
         /// GB/s.
         bandwidth: f32,
-        /// The percentage of TCP segments that the two hosts sent again; 0 on other transports.
-        resent: f32,
+        /// The percentage of TCP segments that were lost between the two; 0 on other transports.
+        loss: f32,
     },
     /// Not even an empty message arrived.
     Silent,

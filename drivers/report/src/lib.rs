@@ -3,6 +3,7 @@
 //! A campaign ends with [`finish`], which writes the files. Text for the terminal carries colours:
 //! print it through `anstream`, which drops them in a log and under `NO_COLOR`.
 
+pub mod acceptance;
 pub mod bundle;
 mod columns;
 mod csv;

@@ -1,0 +1,369 @@
+//! What the stages share: the hosts, the clock, and what has been found.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use records::acceptance::{Acceptance, Failure, Metric, Stage};
+use records::experiment::{Experiment, Limits, Placement, Purpose, Workload};
+use records::outcome::{Outcome, Verdict};
+use records::probe::Inventory;
+
+use super::Plan;
+use crate::runner::Runner;
+
+/// A position in the host list.
+pub type HostId = u32;
+
+#[derive(Default)]
+pub struct Host {
+    pub name: String,
+    pub inventory: Inventory,
+    /// How many of the hosts run on this one's kernel, itself included.
+    pub sharers: u32,
+    pub figures: BTreeMap<Metric, f64>,
+    pub failed: bool,
+    /// Left out from now on, since it would spoil the others' results.
+    pub dropped: bool,
+    /// Missed a test that every host must pass.
+    pub untested: bool,
+}
+
+/// Something to launch on any hosts.
+#[derive(Clone)]
+pub struct Job {
+    pub name: String,
+    pub workload: Workload,
+    pub per_host: u32,
+    /// How long its ranks may work without a sign of progress, beyond the usual limit.
+    pub quiet: Duration,
+}
+
+impl Job {
+    pub fn new(name: impl Into<String>, workload: Workload, per_host: u32) -> Self {
+        Self {
+            name: name.into(),
+            workload,
+            per_host,
+            quiet: Duration::ZERO,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the budget ran out")]
+pub struct OutOfTime;
+
+pub struct Session<'a> {
+    pub plan: &'a Plan,
+    pub hosts: Vec<Host>,
+    pub links: Vec<[HostId; 2]>,
+    /// Ranks on each host.
+    pub per_host: u32,
+    /// How long it takes to start a rank on every host.
+    pub launch_time: Duration,
+    /// The parts that do not depend on the final verdict.
+    pub found: Acceptance,
+    runner: &'a mut dyn Runner,
+    finished: &'a mut dyn FnMut(&Stage),
+    ids: BTreeMap<&'a str, HostId>,
+    stage: &'static str,
+    launches: u32,
+    /// Failed launches of this stage that no retest has yet explained.
+    unexplained: Vec<(Verdict, Failure)>,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(
+        runner: &'a mut dyn Runner,
+        plan: &'a Plan,
+        finished: &'a mut dyn FnMut(&Stage),
+    ) -> Self {
+        let names = match plan.hosts.as_slice() {
+            [] => std::slice::from_ref(&plan.this_host),
+            names => names,
+        };
+        Self {
+            plan,
+            hosts: names
+                .iter()
+                .map(|name| Host {
+                    name: name.clone(),
+                    ..Host::default()
+                })
+                .collect(),
+            links: Vec::new(),
+            per_host: 1,
+            launch_time: Duration::ZERO,
+            found: Acceptance::default(),
+            runner,
+            finished,
+            ids: names.iter().map(String::as_str).zip(0..).collect(),
+            stage: "",
+            launches: 0,
+            unexplained: Vec::new(),
+        }
+    }
+
+    /// Runs a stage, which returns its summary. There is none to run once every host is dropped.
+    pub fn stage(
+        &mut self,
+        name: &'static str,
+        run: impl FnOnce(&mut Self) -> Result<String>,
+    ) -> Result<()> {
+        if self.usable().is_empty() {
+            return Ok(());
+        }
+        (self.stage, self.launches) = (name, 0);
+        let (start, failures) = (self.elapsed(), self.found.failures.len());
+        let result = run(self);
+        let explained = self.found.failures.len() > failures;
+        // A launcher may hang by itself, but a rank that crashes or computes wrongly has a cause.
+        for (verdict, failure) in std::mem::take(&mut self.unexplained).into_iter().take(3) {
+            match verdict {
+                _ if explained => {}
+                Verdict::Crash | Verdict::Wrong => self.found.failures.push(failure),
+                _ => self.found.notes.push(failure.reason),
+            }
+        }
+        let summary = match &result {
+            Ok(summary) => summary.clone(),
+            Err(error) => {
+                self.skip(format!(
+                    "The {name} stage and those after it did not finish: {error}"
+                ));
+                format!("not finished: {error}")
+            }
+        };
+        let seconds = (self.elapsed() - start).as_secs_f64();
+        let stage = Stage {
+            name: name.into(),
+            launches: self.launches,
+            seconds,
+            summary,
+        };
+        (self.finished)(&stage);
+        self.found.stages.push(stage);
+        result.map(drop)
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.runner.elapsed()
+    }
+
+    pub fn time_left(&self) -> Duration {
+        self.plan.budget.saturating_sub(self.elapsed())
+    }
+
+    pub fn host(&self, id: HostId) -> &Host {
+        &self.hosts[id as usize]
+    }
+
+    pub fn host_mut(&mut self, id: HostId) -> &mut Host {
+        &mut self.hosts[id as usize]
+    }
+
+    pub fn id(&self, name: &str) -> Option<HostId> {
+        self.ids.get(name).copied()
+    }
+
+    pub fn names(&self, ids: &[HostId]) -> Vec<String> {
+        ids.iter().map(|&id| self.host(id).name.clone()).collect()
+    }
+
+    /// The hosts in Slurm's notation.
+    pub fn list(&self, ids: &[HostId]) -> String {
+        crate::lists::compress(ids.iter().map(|&id| self.host(id).name.as_str()))
+    }
+
+    pub fn is_usable(&self, id: HostId) -> bool {
+        !self.host(id).dropped
+    }
+
+    pub fn usable(&self) -> Vec<HostId> {
+        (0..self.hosts.len() as HostId)
+            .filter(|&id| self.is_usable(id))
+            .collect()
+    }
+
+    pub fn launch(&mut self, job: &Job, hosts: &[HostId]) -> Result<Outcome> {
+        Ok(self.launch_together(job, &[hosts])?.remove(0))
+    }
+
+    /// Launches the job on each of some disjoint groups, and drops the hosts that are lost in it.
+    pub fn launch_together(&mut self, job: &Job, groups: &[&[HostId]]) -> Result<Vec<Outcome>> {
+        if self.time_left().is_zero() {
+            return Err(OutOfTime.into());
+        }
+        let (limits, allowed) = self.limits(job);
+        let experiments: Vec<_> = groups
+            .iter()
+            .map(|hosts| self.experiment(job, hosts, limits))
+            .collect();
+        self.launches += groups.len() as u32;
+        let outcomes = match experiments.as_slice() {
+            [only] => vec![self.runner.run(only)?],
+            several => self.runner.run_together(several)?,
+        };
+        for (outcome, hosts) in outcomes.iter().zip(groups) {
+            if let Some(message) = &outcome.refused {
+                anyhow::bail!("{}: {message}", job.name);
+            }
+            for id in outcome
+                .lost_hosts
+                .iter()
+                .filter_map(|name| self.ids.get(name.as_str()).copied())
+                .collect::<Vec<_>>()
+            {
+                let what = if self.host(id).sharers == 0 {
+                    "does not answer"
+                } else {
+                    "went down"
+                };
+                let reason = format!("{what}: {}", describe(job, hosts, outcome));
+                self.fail_and_drop(id, reason, Some(outcome));
+            }
+        }
+        let cut_short = |outcome: &Outcome| {
+            outcome.verdict == Verdict::Hang && outcome.seconds >= allowed.as_secs_f64()
+        };
+        if outcomes.iter().any(cut_short) {
+            return Err(OutOfTime.into());
+        }
+        Ok(outcomes)
+    }
+
+    /// Shorter than in a sweep: these workloads are known, and each hang is paid from the budget.
+    fn hang_after(&self) -> Duration {
+        let fitted =
+            (self.plan.budget / 60).clamp(Duration::from_secs(15), Duration::from_secs(60));
+        self.plan.template.limits.hang_after.unwrap_or(fitted)
+    }
+
+    pub fn stall_after(&self) -> Duration {
+        self.plan
+            .template
+            .limits
+            .stall_after
+            .unwrap_or(self.hang_after() / 2)
+    }
+
+    /// A launch may overrun the budget by the time that it takes to see a hang, so that the end
+    /// of the budget never hides one. Also returns that allowance.
+    fn limits(&self, job: &Job) -> (Limits, Duration) {
+        let given = self.plan.template.limits;
+        let hang_after = self.hang_after() + job.quiet;
+        let allowed = self.time_left() + hang_after + Duration::from_secs(5);
+        let limits = Limits {
+            stall_after: Some(self.stall_after() + job.quiet),
+            hang_after: Some(hang_after),
+            timeout: Some(
+                given
+                    .timeout
+                    .map_or(allowed, |timeout| timeout.min(allowed)),
+            ),
+            ..given
+        };
+        (limits, allowed)
+    }
+
+    fn experiment(&self, job: &Job, hosts: &[HostId], limits: Limits) -> Experiment {
+        let template = &self.plan.template;
+        let names = if self.plan.hosts.is_empty() {
+            Vec::new()
+        } else {
+            self.names(hosts)
+        };
+        Experiment {
+            purpose: Purpose::Step(job.name.clone()),
+            workload: job.workload.clone(),
+            placement: Placement {
+                binding: template.placement.binding,
+                ..Placement::on(names, job.per_host)
+            },
+            limits,
+            ..template.clone()
+        }
+    }
+
+    fn failure(&self, hosts: &[HostId], reason: String, evidence: Option<String>) -> Failure {
+        Failure {
+            hosts: self.names(hosts),
+            stage: self.stage.into(),
+            reason,
+            evidence,
+        }
+    }
+
+    /// Blames one host, the link between two, or with none the cluster.
+    pub fn fail(&mut self, hosts: &[HostId], reason: String, evidence: Option<String>) {
+        match *hosts {
+            [host] => self.host_mut(host).failed = true,
+            [a, b] => self.links.push([a.min(b), a.max(b)]),
+            _ => {}
+        }
+        let failure = self.failure(hosts, reason, evidence);
+        self.found.failures.push(failure);
+    }
+
+    pub fn fail_and_drop(&mut self, host: HostId, reason: String, shown_by: Option<&Outcome>) {
+        if !std::mem::replace(&mut self.host_mut(host).dropped, true) {
+            self.fail(&[host], reason, shown_by.and_then(evidence));
+        }
+    }
+
+    /// Keeps a failed launch, to be reported unless this stage ends by blaming someone.
+    pub fn wonder_at(&mut self, job: &Job, hosts: &[HostId], outcome: &Outcome) {
+        let reason = format!(
+            "No retest explained this: {}",
+            describe(job, hosts, outcome)
+        );
+        self.unexplained.push((
+            outcome.verdict,
+            self.failure(&[], reason, evidence(outcome)),
+        ));
+        self.unexplained
+            .sort_by_key(|(verdict, _)| !matches!(verdict, Verdict::Crash | Verdict::Wrong));
+    }
+
+    pub fn note(&mut self, note: String) {
+        self.found.notes.push(note);
+    }
+
+    pub fn skip(&mut self, what: impl Into<String>) {
+        self.found.not_tested.push(what.into());
+    }
+}
+
+pub fn evidence(outcome: &Outcome) -> Option<String> {
+    outcome.evidence.folder.clone()
+}
+
+/// "transpose on 8 hosts with 4 ranks each gave hang. Rank 3 on n2 ..."
+pub fn describe(job: &Job, hosts: &[HostId], outcome: &Outcome) -> String {
+    let (hosts, ranks) = (
+        count(hosts.len(), "host"),
+        count(job.per_host as usize, "rank"),
+    );
+    let mut text = format!(
+        "{} on {hosts} with {ranks} each gave {}",
+        job.name, outcome.verdict
+    );
+    if !outcome.explanation.is_empty() {
+        text = format!("{text}. {}", outcome.explanation.trim_end_matches('.'));
+    }
+    let mut phases = outcome
+        .evidence
+        .groups
+        .iter()
+        .filter_map(|group| group.position.phase.as_deref());
+    match phases.next() {
+        Some(phase) if !text.contains(phase) => format!("{text}. The ranks were in {phase}"),
+        _ => text,
+    }
+}
+
+/// "1 host", "2 hosts".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

@@ -1,0 +1,308 @@
+//! Retests bad pairs against good partners, and only then blames hosts and links.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use anyhow::Result;
+use itertools::Itertools;
+use records::probe::Rounds;
+
+use super::contract::shortfall;
+use super::norm::{Norm, better, is_worse, quantile, worse};
+use super::pair_table::{Diagnosis, Ends, METRICS, PairTable, Try, Yardstick, ends};
+use super::pairs::{MOST_LISTED, Meetings};
+use super::session::{HostId, Session};
+
+/// The tries that a pair gets in each retest.
+const TRIES: usize = 3;
+
+/// The partners that a suspect host is retested with, and the good pairs that run beside them.
+const PARTNERS: usize = 3;
+const CONTROLS: usize = 3;
+
+/// Longer than at first, so that a pair that is only slow is not called dead.
+pub const SLOT: Duration = Duration::from_secs(2);
+
+/// Holds tries to the norm, or to that of the good pairs `beside` them where these are slower:
+/// then it is the moment that is bad. The contract counts if the usual pair meets it.
+pub fn yardstick(session: &Session, norms: &[Norm], beside: &[Norm]) -> Yardstick {
+    let limit = |(index, norm): (usize, &Norm)| {
+        let metric = norm.metric;
+        let now = beside
+            .get(index)
+            .map(|now| now.with_noise_of_at_least(norm.noise).limit());
+        let limit = now.map_or(norm.limit(), |now| worse(metric, now, norm.limit()));
+        let promised = session
+            .plan
+            .contract
+            .bound(metric)
+            .filter(|&bound| !is_worse(metric, norm.median, bound));
+        (
+            *norm,
+            promised.map_or(limit, |bound| better(metric, bound, limit)),
+        )
+    };
+    norms.iter().enumerate().map(limit).collect()
+}
+
+fn diagnose(session: &Session, table: &PairTable) -> Diagnosis {
+    table.diagnose(&session.hosts.iter().map(|host| !host.dropped).collect_vec())
+}
+
+pub fn retest(session: &mut Session, meetings: &mut Meetings, usual: &[Norm]) -> Result<()> {
+    loop {
+        let diagnosis = diagnose(session, &meetings.table);
+        let wanted = wanted(&meetings.table, &diagnosis);
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        let accused: BTreeSet<_> = diagnosis.hosts.iter().map(|suspect| suspect.0).collect();
+        let is_good = |host: &HostId| session.is_usable(*host) && !accused.contains(host);
+        let good = meetings
+            .table
+            .pairs
+            .iter()
+            .filter(|(ends, pair)| ends.iter().all(is_good) && !pair.is_bad());
+        let controls = good.map(|(ends, _)| *ends).take(CONTROLS).collect_vec();
+        retest_pairs(session, meetings, usual, &wanted, &controls)?;
+    }
+}
+
+/// The bad pairs that are not yet confirmed. For a suspect host a few partners will do, as long
+/// as none of its retests has passed.
+fn wanted(table: &PairTable, diagnosis: &Diagnosis) -> Vec<Ends> {
+    let retested_well = table
+        .pairs
+        .iter()
+        .filter(|(_, pair)| pair.retests > 0 && !pair.is_bad());
+    let in_doubt: BTreeSet<_> = retested_well.flat_map(|(ends, _)| *ends).collect();
+    let mut wanted = diagnosis.links.clone();
+    for (index, (host, partners, _)) in diagnosis.hosts.iter().enumerate() {
+        // Suspects take different partners, so that they can be retested in the same rounds.
+        let turn = partners
+            .iter()
+            .cycle()
+            .skip(index * PARTNERS % partners.len().max(1))
+            .take(partners.len());
+        let pairs = turn.map(|&partner| ends(*host, partner));
+        let begun_first = pairs.sorted_by_key(|ends| std::cmp::Reverse(table.pairs[ends].retests));
+        wanted.extend(begun_first.take(if in_doubt.contains(host) {
+            usize::MAX
+        } else {
+            PARTNERS
+        }));
+    }
+    wanted.retain(|ends| !table.pairs[ends].is_retested());
+    wanted.truncate(MOST_LISTED / TRIES - CONTROLS);
+    wanted
+}
+
+fn retest_pairs(
+    session: &mut Session,
+    meetings: &mut Meetings,
+    usual: &[Norm],
+    pairs: &[Ends],
+    controls: &[Ends],
+) -> Result<()> {
+    let is_usable = |ends: &&Ends| ends.iter().all(|&host| session.is_usable(host));
+    let pairs = pairs.iter().filter(is_usable).copied().collect_vec();
+    if pairs.is_empty() {
+        return Ok(());
+    }
+    let all = pairs
+        .iter()
+        .chain(controls.iter().filter(is_usable))
+        .copied()
+        .collect_vec();
+    let hosts = all.iter().flatten().copied().sorted().dedup().collect_vec();
+    let ranks = all
+        .iter()
+        .map(|ends| ends.map(|host| hosts.partition_point(|&other| other < host) as u32));
+    let rounds = vec![disjoint_rounds(ranks); TRIES].concat();
+    let (job, outcome, tries) = meetings.launch(session, &hosts, Rounds::Listed(rounds), SLOT)?;
+    let (beside, mut tries): (Vec<Try>, Vec<Try>) = tries
+        .into_iter()
+        .partition(|each| controls.contains(&each.ends));
+    if !hosts.iter().all(|&host| session.is_usable(host)) {
+        // A lost host spoils its partners' later rounds.
+        return Ok(());
+    }
+    if !outcome.passed() {
+        session.wonder_at(&job, &hosts, &outcome);
+    }
+    if tries.is_empty() {
+        match *pairs {
+            [only] if controls.is_empty() => tries.push(meetings.failed_launch(only)),
+            _ => {
+                return pairs
+                    .chunks(pairs.len().div_ceil(2))
+                    .try_for_each(|half| retest_pairs(session, meetings, usual, half, &[]));
+            }
+        }
+    }
+    let norm = |(index, metric)| {
+        Norm::of(
+            metric,
+            beside
+                .iter()
+                .filter_map(|each| Some(f64::from(each.figures()?[index]))),
+        )
+    };
+    let yardstick = yardstick(
+        session,
+        usual,
+        &METRICS
+            .into_iter()
+            .enumerate()
+            .filter_map(norm)
+            .collect_vec(),
+    );
+    for tries in tries
+        .into_iter()
+        .into_group_map_by(|each| each.ends)
+        .values()
+    {
+        meetings.table.add_retest(tries, &yardstick);
+    }
+    Ok(())
+}
+
+/// Puts each pair in the first round that both its ranks have free.
+fn disjoint_rounds(pairs: impl Iterator<Item = [u32; 2]>) -> Vec<Vec<[u32; 2]>> {
+    let mut rounds: Vec<Vec<[u32; 2]>> = Vec::new();
+    for pair in pairs {
+        match rounds
+            .iter_mut()
+            .find(|round| !round.as_flattened().iter().any(|rank| pair.contains(rank)))
+        {
+            Some(round) => round.push(pair),
+            None => rounds.push(vec![pair]),
+        }
+    }
+    rounds
+}
+
+/// Blames what is confirmed. The hosts of what there was no time to confirm are untested.
+pub fn conclude(session: &mut Session, meetings: &Meetings) {
+    let table = &meetings.table;
+    let is_confirmed = |ends: &Ends| table.pairs[ends].wrong || table.pairs[ends].is_retested();
+    let story = |ends: &Ends| {
+        let pair = &table.pairs[ends];
+        let complaint = pair
+            .complaint
+            .as_deref()
+            .expect("a bad pair has a complaint");
+        (
+            format!(
+                "{complaint}; {} of {} tries were bad",
+                pair.bad_tries, pair.tries
+            ),
+            meetings.evidence[complaint.launch()].clone(),
+        )
+    };
+    let Diagnosis { hosts, links } = diagnose(session, table);
+    let mut unconfirmed = Vec::new();
+    let nothing_works = table.pairs.len() > 1 && table.pairs.values().all(|pair| pair.is_bad());
+    if let Some(ends) = table
+        .pairs
+        .keys()
+        .find(|ends| nothing_works && is_confirmed(ends))
+    {
+        let (story, evidence) = story(ends);
+        session.fail(
+            &[],
+            format!(
+                "no pair of hosts works; between {}: {story}",
+                session.names(ends).join(" and ")
+            ),
+            evidence,
+        );
+        session
+            .hosts
+            .iter_mut()
+            .for_each(|host| (host.dropped, host.untested) = (true, true));
+        return;
+    }
+    for (host, partners, met) in hosts {
+        let confirmed = partners
+            .iter()
+            .filter(|&&partner| is_confirmed(&ends(host, partner)))
+            .collect_vec();
+        let Some(&&example) = confirmed
+            .iter()
+            .max_by_key(|&&&partner| table.pairs[&ends(host, partner)].retests)
+            .filter(|_| confirmed.len() >= partners.len().min(2))
+        else {
+            unconfirmed.push(host);
+            continue;
+        };
+        let (story, evidence) = story(&ends(host, example));
+        let reason = format!(
+            "fails with {} of {met} good partners. With {}: {story}",
+            partners.len(),
+            session.host(example).name
+        );
+        session.fail(&[host], reason, evidence);
+        session.host_mut(host).dropped = true;
+    }
+    for ends in links {
+        if is_confirmed(&ends) {
+            let (story, evidence) = story(&ends);
+            session.fail(&ends, story, evidence);
+        } else {
+            unconfirmed.extend(ends);
+        }
+    }
+    if !unconfirmed.is_empty() {
+        let unconfirmed = unconfirmed.into_iter().sorted().dedup().collect_vec();
+        session.skip(format!(
+            "{}: suspect, but not retested against good partners",
+            session.list(&unconfirmed)
+        ));
+        unconfirmed
+            .iter()
+            .for_each(|&host| session.host_mut(host).untested = true);
+    }
+}
+
+/// Gives each host the median of its pairs, and holds that against the contract and the baseline.
+pub fn judge_figures(session: &mut Session, table: &PairTable, norms: &[Norm]) {
+    let mut figures: BTreeMap<HostId, Vec<[f32; 3]>> = BTreeMap::new();
+    for (&[a, b], pair) in &table.pairs {
+        for (host, partner) in [(a, b), (b, a)] {
+            if session.is_usable(partner) && !(pair.is_bad() && session.is_usable(host)) {
+                figures.entry(host).or_default().extend(pair.best);
+            }
+        }
+    }
+    session
+        .found
+        .typical
+        .extend(norms.iter().map(|norm| (norm.metric, norm.typical())));
+    for host in 0..session.hosts.len() as HostId {
+        let own = figures.remove(&host).unwrap_or_default();
+        session.host_mut(host).untested |= own.is_empty();
+        for (index, (metric, norm)) in METRICS.into_iter().zip(norms).enumerate() {
+            let mut values = own
+                .iter()
+                .map(|figures| f64::from(figures[index]))
+                .collect_vec();
+            let Some(median) = quantile(metric, &mut values, 0.5) else {
+                continue;
+            };
+            session.host_mut(host).figures.insert(metric, median);
+            if let Some(reason) = shortfall(session.plan, &session.host(host).name, median, norm)
+                .filter(|_| session.is_usable(host))
+            {
+                session.fail(
+                    &[host],
+                    format!(
+                        "{reason}; the median of {}",
+                        super::session::count(own.len(), "pair")
+                    ),
+                    None,
+                );
+            }
+        }
+    }
+}
