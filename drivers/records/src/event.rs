@@ -19,6 +19,8 @@ pub enum Event {
     Started { size: u32 },
     /// From rank 0, for each finished solve.
     Solved(Box<Solved>),
+    /// From rank 0, for each form of each traffic pattern.
+    Measured(Box<crate::traffic::Measured>),
     /// From a rank that saw wrong data.
     Wrong(Wrong),
     /// From a workload that timed a stall by itself.

@@ -74,6 +74,11 @@ impl Drop for Call {
     }
 }
 
+/// Changes whenever this rank moves.
+pub fn moves() -> u64 {
+    PAGE.progress()
+}
+
 /// Where this rank stands now.
 pub fn position() -> Position {
     PAGE.position()

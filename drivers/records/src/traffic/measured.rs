@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Form, Pattern};
+use crate::outcome::Verdict;
 
 /// The results of some patterns. A guarded run reports in parts, which `extend` joins, so that
 /// a hang costs only the results of the pattern that hung.
@@ -28,20 +29,20 @@ pub struct Curve {
     pub points: Vec<Point>,
 }
 
-/// One size. A round is a batch of calls, and times are seconds a call (one way, for ping-pong).
+/// One size. Calls are timed in batches, and times are seconds a call (one way, for ping-pong).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Point {
     /// Of one message; of the largest, where they differ.
     pub bytes: u64,
-    /// In all rounds together.
+    /// All of them were checked.
     pub calls: u64,
-    /// The median round, on the slowest rank.
+    /// The median batch, on the slowest rank.
     pub median: f64,
-    /// The worst round, on the slowest rank.
+    /// The worst batch, on the slowest rank.
     pub worst: f64,
-    /// The median round, on the fastest rank.
+    /// The median batch, on the fastest rank.
     pub fastest_rank: f64,
-    /// The median round, averaged over the ranks.
+    /// The median batch, averaged over the ranks.
     pub mean_rank: f64,
 }
 
@@ -99,6 +100,16 @@ impl Measured {
         let failures = self.findings.iter().filter(|finding| finding.fails);
         failures.rev().max_by_key(|finding| finding.kind)
     }
+
+    pub fn verdict(&self) -> Verdict {
+        match self.failure().map(|finding| finding.kind) {
+            None => Verdict::Pass,
+            Some(FindingKind::Cliff) => Verdict::Slow,
+            Some(FindingKind::Stall) => Verdict::Stall,
+            Some(FindingKind::Hang) => Verdict::Hang,
+            Some(FindingKind::Wrong) => Verdict::Wrong,
+        }
+    }
 }
 
 impl fmt::Display for FindingKind {
@@ -127,6 +138,9 @@ impl fmt::Display for Finding {
 impl fmt::Display for Skipped {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = self.form.of(self.pattern);
-        write!(f, "{name} from {} bytes: {}", self.bytes, self.why)
+        match self.bytes {
+            0 => write!(f, "{name}: {}", self.why),
+            bytes => write!(f, "{name} from {bytes} bytes: {}", self.why),
+        }
     }
 }

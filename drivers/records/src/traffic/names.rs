@@ -73,11 +73,13 @@ pub enum Form {
     /// The usual call; the only form that is searched for cliffs
     #[default]
     Plain,
+    /// Blocks of different lengths, some empty, out of order and with gaps
+    Uneven,
     /// MPI_IN_PLACE
     InPlace,
     /// The MPI_I... call and a wait
     Nonblocking,
-    /// Both of those
+    /// In place and non-blocking at once
     InPlaceNonblocking,
     /// Another root for each call
     MovingRoot,
