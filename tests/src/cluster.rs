@@ -23,10 +23,7 @@ impl Cluster {
         static MADE: AtomicU32 = AtomicU32::new(0);
         let allowed = Command::new("unshare").args(["--net", "true"]).output();
         if !allowed.is_ok_and(|output| output.status.success()) {
-            assert!(std::env::var_os("CI").is_none(), "CI needs root");
-            // Written past the harness, which hides what passing tests print.
-            let note = b"skipped: the virtual cluster needs root\n";
-            std::io::Write::write_all(&mut std::io::stderr(), note).unwrap();
+            crate::scratch::skip("the virtual cluster needs root");
             return None;
         }
         let number = MADE.fetch_add(1, Ordering::Relaxed);

@@ -6,4 +6,4 @@ mod scratch;
 
 pub use cluster::Cluster;
 pub use compiled::{fault, program, shim};
-pub use scratch::{Ran, Scratch, binary, mpirun, repository, run};
+pub use scratch::{Ran, Scratch, binary, has, mpirun, repository, run};

@@ -1,5 +1,6 @@
 //! Runs the built programs in a folder of their own.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -29,6 +30,22 @@ pub fn mpirun(ranks: u32) -> Command {
         ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
     ]);
     command
+}
+
+/// Whether `program` is on the path. If not, this says that the test is skipped, which CI does not allow.
+pub fn has(program: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let found = std::env::split_paths(&path).any(|folder| folder.join(program).exists());
+    if !found {
+        skip(&format!("{program} is not installed"));
+    }
+    found
+}
+
+pub(crate) fn skip(why: &str) {
+    assert!(std::env::var_os("CI").is_none(), "CI must not skip: {why}");
+    // Written past the harness, which hides what passing tests print.
+    writeln!(std::io::stderr(), "skipped: {why}").unwrap();
 }
 
 /// A finished command.

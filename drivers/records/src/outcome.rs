@@ -8,6 +8,7 @@ use crate::event::Event;
 use crate::experiment::RunId;
 use crate::solved::Solved;
 use crate::status::Position;
+use crate::traffic::Measured;
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
@@ -123,6 +124,18 @@ impl Outcome {
 
     pub fn fingerprint(&self) -> Option<&str> {
         self.solved.as_ref()?.fingerprint.as_deref()
+    }
+
+    /// What a run of traffic measured, with its parts joined.
+    pub fn measured(&self) -> Option<Measured> {
+        let parts = self.events.iter().filter_map(|(_, event)| match event {
+            Event::Measured(part) => Some(Measured::clone(part)),
+            _ => None,
+        });
+        parts.reduce(|mut whole, part| {
+            whole.extend(part);
+            whole
+        })
     }
 
     /// The time of set-up and solve, or else of the whole run.

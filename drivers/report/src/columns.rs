@@ -48,11 +48,7 @@ pub fn table(
     let rows = series.counts.iter().map(|count| Figures {
         count,
         point: scaling.and_then(|scaling| scaling.at(count.ranks)),
-        solved: count
-            .worst()
-            .outcome
-            .as_ref()
-            .and_then(|outcome| outcome.solved.as_ref()),
+        solved: count.solved(),
     });
     let rows = rows.collect_vec();
     let used = columns

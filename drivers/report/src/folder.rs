@@ -6,13 +6,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use records::acceptance::{self, Acceptance, ClusterVerdict};
+use records::acceptance::{self, Acceptance, ClusterVerdict, Standing};
 use records::isolation::{self, Isolation};
 use records::journal::Journal;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::sweep::Sweep;
+use crate::text::plural;
 
 pub const SUMMARY: &str = "summary.json";
 
@@ -52,12 +53,67 @@ impl Folder {
         Sweep::new(&self.journal)
     }
 
+    /// The last part of the path.
+    pub fn name(&self) -> String {
+        let path = self
+            .path
+            .canonicalize()
+            .unwrap_or_else(|_| self.path.clone());
+        path.file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into()
+    }
+
+    /// The `verdict` of `summary.json`.
+    pub fn verdict(&self) -> String {
+        match &self.acceptance {
+            Some(acceptance) => acceptance.verdict.to_string(),
+            None => self.sweep().status().to_string(),
+        }
+    }
+
     /// Whether everything that was planned has run and passed.
     pub fn passed(&self) -> bool {
         match &self.acceptance {
             Some(acceptance) => acceptance.verdict == ClusterVerdict::Pass,
             None => self.sweep().passed(),
         }
+    }
+
+    /// The whole result in a sentence or two.
+    pub fn headline(&self) -> String {
+        let Some(acceptance) = &self.acceptance else {
+            return self.sweep().headline();
+        };
+        let hosts = |standing| {
+            acceptance
+                .hosts
+                .values()
+                .filter(|&&host| host == standing)
+                .count()
+        };
+        let others = [
+            (hosts(Standing::Fail), "host", "failed"),
+            (acceptance.bad_links.len(), "link", "failed"),
+            (hosts(Standing::Untested), "host", "went untested"),
+        ];
+        let mut headline = format!(
+            "{} of {} passed",
+            hosts(Standing::Pass),
+            plural(acceptance.hosts.len(), "host")
+        );
+        for (count, noun, fate) in others.into_iter().filter(|&(count, ..)| count > 0) {
+            headline += &format!(", {} {fate}", plural(count, noun));
+        }
+        if acceptance
+            .failures
+            .iter()
+            .any(|failure| failure.hosts.is_empty())
+        {
+            headline += ", and the cluster failed as a whole";
+        }
+        headline + "."
     }
 }
 

@@ -6,9 +6,11 @@
 pub mod acceptance;
 pub mod bundle;
 mod columns;
+mod compare;
 mod csv;
 pub mod finding;
 mod folder;
+mod html;
 mod junit;
 mod scaling;
 mod summary;
@@ -23,6 +25,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
+/// The name of the page in a run folder.
+pub const PAGE: &str = "report.html";
+
 /// Writes `results.csv`, `junit.xml`, `report.html` and a sweep's `summary.json` into the run folder
 /// at `path`, from its journal, its `isolation.json` and the `summary.json` of an acceptance run.
 pub fn finish(path: &Path) -> Result<Folder> {
@@ -32,5 +37,12 @@ pub fn finish(path: &Path) -> Result<Folder> {
     }
     folder::replace(&path.join("results.csv"), csv::render(&folder)?)?;
     folder::replace(&path.join("junit.xml"), junit::render(&folder))?;
+    let page = html::render(std::slice::from_ref(&folder), true);
+    folder::replace(&path.join(PAGE), page)?;
     Ok(folder)
+}
+
+/// Writes one page with the folders laid over each other.
+pub fn write_page(folders: &[Folder], file: &Path) -> Result<()> {
+    folder::replace(file, html::render(folders, false))
 }

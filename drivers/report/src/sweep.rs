@@ -7,6 +7,7 @@ use records::case::Case;
 use records::experiment::{Purpose, Workload};
 use records::journal::{Journal, Run};
 use records::outcome::{Outcome, Verdict};
+use records::solved::Solved;
 use serde::{Serialize, Serializer};
 
 use crate::text::{plural, ranges};
@@ -112,6 +113,10 @@ impl<'a> Sweep<'a> {
         self.series.iter().flat_map(|series| &series.counts)
     }
 
+    pub fn failed(&self) -> impl Iterator<Item = &Count<'a>> {
+        self.counts().filter(|count| count.status() != Status::PASS)
+    }
+
     /// The gravest status of any run. Runs that are still to do keep a sweep from passing.
     pub fn status(&self) -> Status {
         match self.counts().map(Count::status).max() {
@@ -127,10 +132,7 @@ impl<'a> Sweep<'a> {
     /// The whole result in a sentence or two.
     pub fn headline(&self) -> String {
         let total = self.counts().count();
-        let failed = self
-            .counts()
-            .filter(|count| count.status() != Status::PASS)
-            .collect_vec();
+        let failed = self.failed().collect_vec();
         let mut headline = if failed.is_empty() {
             let mut prints = self
                 .counts()
@@ -176,7 +178,15 @@ impl<'a> Sweep<'a> {
     }
 }
 
-impl Series<'_> {
+impl<'a> Series<'a> {
+    pub fn at(&self, ranks: u32) -> Option<&Count<'a>> {
+        let index = self
+            .counts
+            .binary_search_by_key(&ranks, |count| count.ranks)
+            .ok()?;
+        Some(&self.counts[index])
+    }
+
     pub fn case(&self) -> Option<&Case> {
         match self.workload {
             Workload::Solve(case) | Workload::Solves { case, .. } => Some(case),
@@ -212,16 +222,27 @@ impl<'a> Count<'a> {
         self.runs.iter().filter_map(|run| run.outcome.as_ref())
     }
 
-    /// "10 ranks", or "16 ranks on 4 nodes", after the variant's name if there is one.
-    pub fn title(&self) -> String {
-        let variant = self.runs[0].experiment.variant.as_ref();
-        let variant = variant.map(|name| format!("{name}, ")).unwrap_or_default();
-        let nodes = if self.nodes > 1 {
-            format!(" on {} nodes", self.nodes)
+    /// What the gravest run solved.
+    pub fn solved(&self) -> Option<&'a Solved> {
+        self.worst().outcome.as_ref()?.solved.as_ref()
+    }
+
+    /// "10 ranks", or "16 ranks on 4 nodes".
+    pub fn size(&self) -> String {
+        let ranks = plural(self.ranks as usize, "rank");
+        if self.nodes > 1 {
+            format!("{ranks} on {} nodes", self.nodes)
         } else {
-            String::new()
-        };
-        format!("{variant}{}{nodes}", plural(self.ranks as usize, "rank"))
+            ranks
+        }
+    }
+
+    /// The size, after the variant's name if there is one.
+    pub fn title(&self) -> String {
+        match &self.runs[0].experiment.variant {
+            Some(variant) => format!("{variant}, {}", self.size()),
+            None => self.size(),
+        }
     }
 
     /// "Failed in 2 of 3 runs", counting the reruns that were made to confirm it. `None` after one run.

@@ -13,7 +13,7 @@ use tabwriter::TabWriter;
 use crate::scaling::Scaling;
 use crate::sweep::{Count, Series, Status, Sweep, explanation};
 use crate::text::one_line;
-use crate::{Folder, columns};
+use crate::{Folder, columns, compare};
 
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
@@ -73,6 +73,30 @@ pub fn sweep(folder: &Folder) -> String {
         .join("\n")
 }
 
+/// Each folder's result, and their counts side by side.
+pub fn comparison(folders: &[Folder]) -> String {
+    let compared = compare::series(folders);
+    let mut text = String::new();
+    if !compared.is_empty() {
+        let (headings, rows) = compare::table(&compared);
+        let headings = headings
+            .iter()
+            .map(|name| paint(STRONG, one_line(name)))
+            .collect();
+        text += &(table(Alignment::Right, chain!([headings], rows)) + "\n");
+    }
+    for folder in folders {
+        let line = format!("{}: {}", folder.path.display(), folder.headline());
+        text += &(paint(if folder.passed() { GOOD } else { BAD }, one_line(&line)) + "\n");
+    }
+    text.extend(
+        compare::disagreements(&compared)
+            .iter()
+            .map(|line| paint(BAD, one_line(line)) + "\n"),
+    );
+    text
+}
+
 fn series(series: &Series) -> String {
     let scaling = Scaling::of(series);
     let (headings, rows) = columns::table(series, scaling.as_ref(), &columns::MAIN);
@@ -112,10 +136,7 @@ fn series(series: &Series) -> String {
 }
 
 fn failures(sweep: &Sweep, folder: &Path) -> String {
-    let failed = sweep
-        .counts()
-        .filter(|count| count.status() != Status::PASS)
-        .collect_vec();
+    let failed = sweep.failed().collect_vec();
     let failure = |count: &&Count| {
         let (run, status) = (count.worst(), count.status());
         let rate = count.failure_rate(sweep.journal);

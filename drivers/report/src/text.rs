@@ -16,6 +16,19 @@ pub fn one_line(text: &str) -> String {
     printable(text).replace(['\n', '\t'], " ")
 }
 
+/// At most `most` characters: the start and the end, where names differ.
+pub fn shortened(text: &str, most: usize) -> String {
+    let characters = text.chars().collect_vec();
+    if characters.len() <= most {
+        return text.into();
+    }
+    let (start, end) = (
+        &characters[..(most - 1) / 2],
+        &characters[characters.len() - most / 2..],
+    );
+    start.iter().chain(&['…']).chain(end).collect()
+}
+
 /// "1 rank", "2 ranks".
 pub fn plural(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
@@ -89,6 +102,18 @@ pub fn bytes(bytes: u64) -> String {
     } else {
         scaled(bytes as f64, &units)
     }
+}
+
+/// One of the above without its trailing zeros, for the round numbers of an axis.
+pub fn trimmed(number: &str) -> String {
+    let (digits, unit) = number.split_at(
+        number
+            .find(|c: char| c != '.' && !c.is_ascii_digit())
+            .unwrap_or(number.len()),
+    );
+    digits
+        .parse::<f64>()
+        .map_or_else(|_| number.into(), |value| format!("{value}{unit}"))
 }
 
 pub fn percent(share: f64) -> String {

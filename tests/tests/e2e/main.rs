@@ -1,3 +1,4 @@
 //! End-to-end tests, one module a topic. They run the built programs against real MPI.
 
+mod report;
 mod usage;

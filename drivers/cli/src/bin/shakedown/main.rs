@@ -1,15 +1,18 @@
 //! The program that users run. It links no MPI, so it works on a login node and outlives a broken library.
 
+mod about;
+mod reporting;
 mod solver;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use campaign::runner::{CannotLaunch, Interrupted};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// A finite element solve at every rank count, to find the failures that only some counts show.
 #[derive(Parser)]
-#[command(name = "shakedown", version, max_term_width = 110)]
+#[command(name = "shakedown", version, long_version = about::version(), after_help = about::EXAMPLES, max_term_width = 110)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -21,6 +24,12 @@ enum Command {
     Solve(Box<solver::SolveArgs>),
     /// Checked traffic patterns over message sizes, under mpirun or srun
     Comm(solver::CommArgs),
+    /// Render or compare run folders, or pack one for a vendor
+    Report(reporting::ReportArgs),
+    /// Print a completion script: source <(shakedown completions bash)
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder, such as ~/.local/share/man/man1
+    Manual { dir: PathBuf },
 }
 
 fn main() -> ExitCode {
@@ -42,5 +51,8 @@ fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Solve(_) | Command::Comm(_) => solver::exec(),
+        Command::Report(args) => reporting::run(args),
+        Command::Completions { shell } => about::completions(Cli::command(), shell),
+        Command::Manual { dir } => about::manual(Cli::command(), &dir),
     }
 }

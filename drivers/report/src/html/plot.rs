@@ -1,0 +1,187 @@
+//! Figures, each a complete SVG with its own title and legend, so that it can be saved and published.
+
+use std::io;
+
+use itertools::Itertools;
+use maud::{Markup, PreEscaped, html};
+use plotters::coord::Shift;
+use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
+
+use super::axis::Axis;
+use crate::text::shortened;
+
+pub type Drawn<T = ()> = Result<T, DrawingAreaErrorKind<io::Error>>;
+pub type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
+pub type Chart<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<Axis, Axis>>;
+
+pub const GREY: RGBColor = RGBColor(0x80, 0x88, 0x90);
+pub const ALARM: RGBColor = RGBColor(0xc6, 0x28, 0x28);
+const INK: RGBColor = RGBColor(0x1c, 0x21, 0x28);
+const WIDTH: i32 = 570;
+const LINE: i32 = 18;
+
+/// The colours of Okabe and Ito, which stay apart for colour-blind readers.
+pub fn colour(index: usize) -> RGBColor {
+    let colours = [
+        0x0072b2,
+        0xe69f00,
+        0x009e73,
+        0xcc79a7,
+        0x56b4e9,
+        0xd55e00,
+        0x000000,
+        0xbdb200u32,
+    ];
+    let [_, red, green, blue] = colours[index % colours.len()].to_be_bytes();
+    RGBColor(red, green, blue)
+}
+
+pub fn font(size: u32) -> TextStyle<'static> {
+    ("sans-serif", size).into_font().color(&INK)
+}
+
+/// A title and a legend around a drawing of the given height.
+pub fn figure(
+    title: &str,
+    legend: &[(String, RGBColor)],
+    height: i32,
+    draw: impl FnOnce(&Area) -> Drawn,
+) -> Markup {
+    let (mut x, mut y) = (20, 30 + height);
+    let legend = legend.iter().map(|(name, colour)| {
+        let name = shortened(name, 70);
+        let width = 30 + 7 * name.chars().count() as i32;
+        if x + width > WIDTH && x > 20 {
+            (x, y) = (20, y + LINE);
+        }
+        x += width;
+        (name, colour, x - width, y)
+    });
+    let legend = legend.collect_vec();
+    let mut svg = String::new();
+    let size = (WIDTH as u32, (y + LINE + 4) as u32);
+    let drawn = (|| {
+        let area = SVGBackend::with_string(&mut svg, size).into_drawing_area();
+        area.fill(&WHITE)?;
+        area.draw_text(&shortened(title, 60), &font(18), (14, 10))?;
+        for (name, colour, x, y) in legend {
+            area.draw(&Rectangle::new([(x, y), (x + 11, y + 11)], colour.filled()))?;
+            area.draw_text(&name, &font(15), (x + 16, y + 1))?;
+        }
+        draw(&area.margin(30, y + LINE + 4 - 30 - height, 0, 0))?;
+        area.present()
+    })();
+    let file = title
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .join("-")
+        .to_lowercase();
+    html! {
+        @match drawn {
+            // Plotters escapes the text in it.
+            Ok(()) => figure aria-label=(title) { (PreEscaped(svg)) button value={ (file) ".svg" } { "Save SVG" } },
+            Err(error) => p.note { (title) " could not be drawn: " (error) },
+        }
+    }
+}
+
+/// Draws the axes and their grid.
+pub fn chart<'a, 'b>(area: &'a Area<'b>, x: Axis, y: Axis) -> Drawn<Chart<'a, 'b>> {
+    let titles = (x.title, y.title);
+    let mut chart = ChartBuilder::on(area)
+        .margin(6)
+        .margin_right(22)
+        .x_label_area_size(40)
+        .y_label_area_size(72)
+        .build_cartesian_2d(x, y)?;
+    let mut mesh = chart.configure_mesh();
+    mesh.x_desc(titles.0)
+        .y_desc(titles.1)
+        .label_style(font(15))
+        .axis_style(GREY);
+    mesh.light_line_style(TRANSPARENT)
+        .bold_line_style(GREY.mix(0.2))
+        .draw()?;
+    Ok(chart)
+}
+
+/// A curve through measured points.
+pub struct Line {
+    pub name: String,
+    pub colour: RGBColor,
+    pub points: Vec<(f64, f64)>,
+    /// The range of the repeats: x, least and most.
+    pub ranges: Vec<(f64, f64, f64)>,
+    /// What perfect scaling would give.
+    pub ideal: Vec<(f64, f64)>,
+    /// Points to ring and name.
+    pub marks: Vec<((f64, f64), String)>,
+}
+
+impl Line {
+    pub fn new(name: String, colour: RGBColor, points: Vec<(f64, f64)>) -> Self {
+        Self {
+            name,
+            colour,
+            points,
+            ranges: Vec::new(),
+            ideal: Vec::new(),
+            marks: Vec::new(),
+        }
+    }
+
+    /// Every height that the plot must show.
+    pub fn heights(&self) -> impl Iterator<Item = f64> {
+        let points = self.points.iter().chain(&self.ideal).map(|&(_, y)| y);
+        points.chain(
+            self.ranges
+                .iter()
+                .flat_map(|&(_, least, most)| [least, most]),
+        )
+    }
+}
+
+pub fn lines(title: &str, x: Axis, y: Axis, lines: &[Line]) -> Markup {
+    let mut legend = lines
+        .iter()
+        .map(|line| (line.name.clone(), line.colour))
+        .collect_vec();
+    if lines.iter().any(|line| !line.ideal.is_empty()) {
+        legend.push(("ideal (dashed)".into(), GREY));
+    }
+    figure(title, &legend, 270, |area| {
+        let mut chart = chart(area, x, y)?;
+        for line in lines {
+            let (colour, points) = (line.colour, line.points.iter().copied());
+            chart.draw_series(DashedLineSeries::new(line.ideal.clone(), 6, 4, GREY.into()))?;
+            let bars = line.ranges.iter().map(|&(x, least, most)| {
+                PathElement::new([(x, least), (x, most)], colour.mix(0.6).stroke_width(2))
+            });
+            chart.draw_series(bars)?;
+            chart.draw_series(LineSeries::new(points.clone(), colour.stroke_width(2)))?;
+            if points.len() <= 40 {
+                chart.draw_series(points.map(|point| Circle::new(point, 3, colour.filled())))?;
+            }
+        }
+        // Names of marks that nearly coincide would be unreadable, so only the first is written.
+        let mut named: Vec<(i32, i32)> = Vec::new();
+        for (point, name) in lines.iter().flat_map(|line| &line.marks) {
+            let (x, y) = chart.backend_coord(point);
+            let is_free = named
+                .iter()
+                .all(|other| (x - other.0).abs() > 120 || (y - other.1).abs() > 14);
+            let name = if is_free { name.clone() } else { String::new() };
+            named.extend(is_free.then_some((x, y)));
+            let (side, offset) = if x > 230 {
+                (HPos::Right, -10)
+            } else {
+                (HPos::Left, 10)
+            };
+            let style = font(15).color(&ALARM).pos(Pos::new(side, VPos::Bottom));
+            let ring = EmptyElement::at(*point) + Circle::new((0, 0), 7, ALARM.stroke_width(2));
+            chart.draw_series([ring + Text::new(name, (offset, -4), style)])?;
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,201 @@
+//! `shakedown report`, and the files that end every campaign.
+
+mod browser;
+mod invented;
+
+use std::collections::HashMap;
+
+use records::case::{Case, Count};
+use records::experiment::Workload;
+use records::outcome::{Outcome, Verdict};
+use serde_json::json;
+use shakedown_tests::{Scratch, run};
+
+use invented::{MARKUP, failed, solved};
+
+fn csv_rows(scratch: &Scratch, name: &str) -> Vec<HashMap<String, String>> {
+    let reader = csv::Reader::from_path(scratch.path(name)).unwrap();
+    reader.into_deserialize().map(Result::unwrap).collect()
+}
+
+/// The name and message of each failed test case.
+fn junit_failures(scratch: &Scratch, name: &str) -> Vec<(String, String)> {
+    let text = scratch.read(name);
+    let xml = roxmltree::Document::parse(&text).unwrap();
+    let failures = xml
+        .descendants()
+        .filter(|node| node.has_tag_name("failure"));
+    let failures: Vec<_> = failures
+        .map(|node| {
+            (
+                node.parent().unwrap().attribute("name").unwrap().into(),
+                node.attribute("message").unwrap().into(),
+            )
+        })
+        .collect();
+    assert_eq!(
+        xml.root_element().attribute("failures"),
+        Some(failures.len().to_string().as_str())
+    );
+    failures
+}
+
+#[test]
+fn strong_scaling_takes_medians_and_leaves_out_oversubscribed_runs() {
+    let scratch = Scratch::default();
+    let timed = [(2, 8.0, 0.0), (4, 4.0, 1.0), (8, 2.0, 2.0)];
+    let repeats = timed.into_iter().flat_map(|(ranks, compute, reductions)| {
+        [3.0, 1.0, 0.5].map(|luck| (ranks, Some(solved(8000, luck * compute, luck * reductions))))
+    });
+    let crowded = Outcome {
+        oversubscribed: true,
+        ..solved(8000, 0.001, 0.0)
+    };
+    invented::sweep(
+        &scratch,
+        "run",
+        Workload::default(),
+        repeats.chain(vec![(16, Some(crowded)); 3]),
+    );
+    scratch
+        .shakedown("report run")
+        .exits(0)
+        .says("4 of 4 counts passed, with fingerprint 5eed")
+        .says("*1.00 ms")
+        .says(
+            "Strong scaling against 2 ranks: efficiency falls under 70% at 8 ranks (50%), \
+         where the share of reductions grows from 0% to 50%.",
+        );
+    let points = &scratch.json("run/summary.json")["scaling"][0]["points"];
+    assert_eq!(points.as_array().unwrap().len(), 3);
+    assert_eq!(
+        points[1]["seconds"],
+        json!({"median": 5.0, "min": 2.5, "max": 15.0})
+    );
+    for (key, value) in [
+        ("speed_up", 1.6),
+        ("efficiency", 0.8),
+        ("unknowns_per_second", 1600.0),
+        ("imbalance", 1.25),
+    ] {
+        assert_eq!(points[1][key], value, "{key}");
+    }
+    let rows = csv_rows(&scratch, "run/results.csv");
+    assert_eq!(
+        [&rows[3]["efficiency"], &rows[9]["efficiency"]],
+        ["0.8", ""]
+    );
+}
+
+#[test]
+fn weak_scaling_allows_for_sizes_that_are_not_in_proportion() {
+    let scratch = Scratch::default();
+    let case = Case {
+        unknowns_per_rank: Some(Count(1000)),
+        ..Case::default()
+    };
+    let runs = [
+        (1, Some(solved(1000, 1.0, 0.0))),
+        (4, Some(solved(6000, 1.5, 0.0))),
+    ];
+    invented::sweep(&scratch, "run", Workload::Solve(case.into()), runs);
+    let finding =
+        "Weak scaling against 1 rank: efficiency stays at 70% or more, and is 100% at 4 ranks.";
+    scratch.shakedown("report run").exits(0).says(finding);
+}
+
+#[test]
+fn a_run_that_never_finished_passes_in_no_format() {
+    let scratch = Scratch::default();
+    invented::sweep(
+        &scratch,
+        "run",
+        Workload::default(),
+        [(1, Some(solved(8, 1.0, 0.0))), (2, None)],
+    );
+    scratch
+        .shakedown("report run")
+        .says("unfinished at 2 ranks")
+        .says("--resume");
+    assert_eq!(scratch.json("run/summary.json")["verdict"], "unfinished");
+    assert_eq!(
+        csv_rows(&scratch, "run/results.csv")[1]["verdict"],
+        "unfinished"
+    );
+    assert_eq!(junit_failures(&scratch, "run/junit.xml")[0].0, "2 ranks");
+    assert!(
+        scratch
+            .read("run/report.html")
+            .contains("<title>run: unfinished")
+    );
+}
+
+#[test]
+fn host_names_and_output_stay_text() {
+    let scratch = Scratch::default();
+    invented::sweep(
+        &scratch,
+        "sweep",
+        Workload::default(),
+        [(3, Some(failed(Verdict::Crash, MARKUP)))],
+    );
+    invented::acceptance(&scratch, "accept", &["a", "b", MARKUP].map(String::from));
+    let shown = MARKUP.replace('\u{1b}', "\u{fffd}");
+    for (folder, host) in [("sweep", "culprit_host"), ("accept", "host")] {
+        let mut coloured = scratch.command(&format!("report {folder}"));
+        let printed = run(coloured.env_remove("NO_COLOR").env("CLICOLOR_FORCE", "1"))
+            .exits(0)
+            .stdout;
+        assert!(printed.contains("\u{1b}[0m") && !printed.contains("\u{1b}[2J"));
+        assert!(!run(coloured.env("NO_COLOR", "1")).stdout.contains('\u{1b}'));
+        assert_eq!(
+            csv_rows(&scratch, &format!("{folder}/results.csv"))[0][host],
+            format!("'{shown}")
+        );
+        assert_eq!(
+            junit_failures(&scratch, &format!("{folder}/junit.xml"))[0].1,
+            shown
+        );
+        assert!(
+            !scratch
+                .read(&format!("{folder}/report.html"))
+                .contains("<script>console")
+        );
+    }
+    assert_eq!(
+        scratch.json("sweep/summary.json")["runs"][0]["culprit"]["host"],
+        MARKUP
+    );
+    assert_eq!(
+        junit_failures(&scratch, "accept/junit.xml")[1].0,
+        "link a - b"
+    );
+}
+
+#[test]
+fn folders_are_compared_by_time_and_by_fingerprint() {
+    let scratch = Scratch::default();
+    let mut other = solved(8, 3.0, 0.0);
+    other.solved.as_mut().unwrap().fingerprint = Some("bad".into());
+    invented::sweep(
+        &scratch,
+        "old",
+        Workload::default(),
+        [(2, Some(solved(8, 2.0, 0.0)))],
+    );
+    invented::sweep(&scratch, "new", Workload::default(), [(2, Some(other))]);
+    scratch
+        .shakedown("report old new --out both.html")
+        .exits(0)
+        .says("3.00 s (1.50x)")
+        .says("fingerprints differ at 2 ranks");
+    assert!(scratch.read("both.html").contains("fingerprints differ"));
+    scratch
+        .shakedown("report old nowhere")
+        .exits(2)
+        .says("is this a run folder?");
+    scratch
+        .shakedown("report old --out nowhere/a.html")
+        .exits(2)
+        .says("cannot write");
+}
