@@ -45,7 +45,7 @@ pub fn has(program: &str) -> bool {
 pub(crate) fn skip(why: &str) {
     assert!(std::env::var_os("CI").is_none(), "CI must not skip: {why}");
     // Written past the harness, which hides what passing tests print.
-    writeln!(std::io::stderr(), "skipped: {why}").unwrap();
+    writeln!(std::io::stderr().lock(), "skipped: {why}").unwrap();
 }
 
 /// A finished command.
