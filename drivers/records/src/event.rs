@@ -29,8 +29,6 @@ pub enum Event {
     Refused(String),
     /// From a rank that `accept` or `doctor` asked something.
     Probed(crate::probe::Reading),
-    /// From rank 0 of `comm`: a part of what it measured.
-    Measured(Box<crate::traffic::Measured>),
     /// From a guard, about its rank.
     Guard(Box<Sighting>),
 }
