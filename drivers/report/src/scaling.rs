@@ -197,7 +197,7 @@ fn finding(kind: Kind, points: &[Point]) -> String {
     let mut finding = format!(
         "{start} falls under {limit} at {} ({})",
         ranks(fall),
-        percent(fall.efficiency)
+        percent(fall.efficiency.min(WORTHWHILE - 0.01))
     );
     if let Some(cause) = growth(base, fall) {
         finding += &format!(", where {cause}");

@@ -13,7 +13,7 @@ pub struct Axis {
     pub title: &'static str,
     range: Range<f64>,
     is_logarithmic: bool,
-    ticks: Vec<(f64, String)>,
+    pub ticks: Vec<(f64, String)>,
 }
 
 impl Axis {

@@ -3,45 +3,61 @@
 use itertools::Itertools;
 use maud::{Markup, html};
 use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
 use records::acceptance::{Metric, PairCell, PairMap};
 
 use super::axis::Axis;
-use super::plot::{ALARM, figure, font};
+use super::plot::{ALARM, INK, figure, font, rgb};
+use crate::scaling::Sample;
 use crate::text::shortened;
 
-const UNTRIED: RGBColor = RGBColor(0xf0, 0xf0, 0xf0);
-const NO_ANSWER: RGBColor = RGBColor(0x1c, 0x21, 0x28);
-const SHADES: [u32; 6] = [0xdeebf7, 0xb5d4ea, 0x7fb8dc, 0x4a97c9, 0x2070b4, 0x08468b];
+/// How many times worse than the median pair each shade reaches. Noise stays in the palest.
+const SHADES: [(f64, RGBColor); 4] = [
+    (1.15, rgb(0xd3e5f3)),
+    (1.5, rgb(0x9cc7e3)),
+    (2.0, rgb(0x5fa4d0)),
+    (4.0, rgb(0x2b7bba)),
+];
+const WORST: RGBColor = rgb(0x08468b);
+const UNTRIED: RGBColor = rgb(0xf6f6f6);
+/// No side has more names.
+const NAMES: usize = 24;
 
-/// Shades run from zero, so that noise among healthy pairs does not look like a pattern.
 pub fn render(map: &PairMap, metric: Metric, value: fn(&PairCell) -> Option<f32>) -> Markup {
     let values = map.cells.iter().flatten().flatten().filter_map(value);
-    let Some(top) = values.map(f64::from).reduce(f64::max) else {
+    let Some(Sample { median, .. }) = Sample::of(values.map(f64::from)) else {
         return html! {};
     };
-    let step = top / SHADES.len() as f64;
-    let shade = |index: usize| {
-        let [_, red, green, blue] = SHADES[index.min(SHADES.len() - 1)].to_be_bytes();
-        RGBColor(red, green, blue)
+    let (power, within, beyond) = if metric.more_is_better() {
+        (-1, "≥", "<")
+    } else {
+        (1, "≤", ">")
     };
     let fill = |cell: &Option<PairCell>| match cell.as_ref().map(value) {
         None => UNTRIED,
-        Some(None) => NO_ANSWER,
-        Some(Some(value)) => shade((f64::from(value) / step) as usize),
+        Some(None) => INK,
+        Some(Some(value)) => {
+            let worse = (f64::from(value) / median).powi(power);
+            SHADES
+                .iter()
+                .find(|(limit, _)| worse <= *limit)
+                .map_or(WORST, |&(_, shade)| shade)
+        }
     };
-    let mut legend = (0..SHADES.len())
-        .map(|index| {
-            (
-                format!("to {}", metric.show(step * (index + 1) as f64)),
-                shade(index),
-            )
-        })
-        .collect_vec();
-    legend.extend([
-        ("not tried".into(), UNTRIED),
-        ("no answer".into(), NO_ANSWER),
-        ("bad link (ringed)".into(), ALARM),
-    ]);
+    let key = |sign, limit: f64| format!("{sign} {}", metric.show(median * limit.powi(power)));
+    let mut legend = SHADES
+        .map(|(limit, shade)| (key(within, limit), shade))
+        .to_vec();
+    legend.push((key(beyond, SHADES[SHADES.len() - 1].0), WORST));
+    legend.extend(
+        [
+            ("no answer", INK),
+            ("not tried", UNTRIED),
+            ("bad link (ringed)", ALARM),
+        ]
+        .map(|(name, fill)| (name.into(), fill)),
+    );
+
     let names = map
         .labels
         .iter()
@@ -54,28 +70,39 @@ pub fn render(map: &PairMap, metric: Metric, value: fn(&PairCell) -> Option<f32>
             .max()
             .unwrap_or(0) as u32;
     figure(
-        &format!("Host pairs: {}", metric.name()),
+        &format!(
+            "Host pairs: {}, median {}",
+            metric.name(),
+            metric.show(median)
+        ),
         &legend,
-        480,
+        470,
         |area| {
-            let axis = Axis::bands("", &names, 24);
+            let axis = Axis::bands("", &names, NAMES);
             let mut builder = ChartBuilder::on(area);
             builder
                 .margin(6)
-                .margin_left(40)
-                .margin_right(56)
-                .x_label_area_size(room)
+                .margin_left(44)
+                .margin_right(62)
+                .margin_bottom(6 + room)
                 .y_label_area_size(room);
-            let mut chart = builder.build_cartesian_2d(axis.clone(), axis.reversed())?;
-            let upright = font(14).transform(FontTransform::Rotate90);
+            let mut chart = builder.build_cartesian_2d(axis.clone(), axis.clone().reversed())?;
             chart
                 .configure_mesh()
                 .disable_mesh()
                 .axis_style(TRANSPARENT)
                 .label_style(font(14))
-                .x_label_style(upright)
                 .draw()?;
-            for (y, row) in (0..).map(f64::from).zip(&map.cells) {
+            // The axis would centre turned names on its ticks, and so run them into the picture.
+            let turned = font(14)
+                .transform(FontTransform::Rotate90)
+                .pos(Pos::new(HPos::Left, VPos::Center));
+            chart.draw_series(axis.ticks.iter().map(|(x, name)| {
+                EmptyElement::at((*x, names.len() as f64))
+                    + Text::new(name.clone(), (0, 6), turned.clone())
+            }))?;
+            let rows = (0..).map(f64::from).zip(&map.cells);
+            for (y, row) in rows.clone() {
                 // A run of one shade is one rectangle, which keeps a large cluster's page small.
                 let mut x = 0.0;
                 chart.draw_series(row.iter().map(fill).dedup_with_count().map(
@@ -86,7 +113,7 @@ pub fn render(map: &PairMap, metric: Metric, value: fn(&PairCell) -> Option<f32>
                 ))?;
             }
             let radius = (140 / names.len().max(1)).clamp(4, 12) as u32;
-            for (y, row) in (0..).map(f64::from).zip(&map.cells) {
+            for (y, row) in rows {
                 let bad = row
                     .iter()
                     .positions(|cell| cell.is_some_and(|cell| cell.bad));

@@ -15,25 +15,22 @@ pub type Drawn<T = ()> = Result<T, DrawingAreaErrorKind<io::Error>>;
 pub type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 pub type Chart<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<Axis, Axis>>;
 
-pub const GREY: RGBColor = RGBColor(0x80, 0x88, 0x90);
-pub const ALARM: RGBColor = RGBColor(0xc6, 0x28, 0x28);
-const INK: RGBColor = RGBColor(0x1c, 0x21, 0x28);
+pub const GREY: RGBColor = rgb(0x808890);
+pub const ALARM: RGBColor = rgb(0xc62828);
+pub const INK: RGBColor = rgb(0x1c2128);
 const WIDTH: i32 = 570;
 const LINE: i32 = 18;
 
 /// The colours of Okabe and Ito, which stay apart for colour-blind readers.
 pub fn colour(index: usize) -> RGBColor {
     let colours = [
-        0x0072b2,
-        0xe69f00,
-        0x009e73,
-        0xcc79a7,
-        0x56b4e9,
-        0xd55e00,
-        0x000000,
-        0xbdb200u32,
+        0x0072b2, 0xe69f00, 0x009e73, 0xcc79a7, 0x56b4e9, 0xd55e00, 0x000000, 0xbdb200,
     ];
-    let [_, red, green, blue] = colours[index % colours.len()].to_be_bytes();
+    rgb(colours[index % colours.len()])
+}
+
+pub const fn rgb(hex: u32) -> RGBColor {
+    let [_, red, green, blue] = hex.to_be_bytes();
     RGBColor(red, green, blue)
 }
 
@@ -72,6 +69,11 @@ pub fn figure(
         draw(&area.margin(30, y + LINE + 4 - 30 - height, 0, 0))?;
         area.present()
     })();
+    // Smoothing would show seams between rectangles that touch.
+    let svg = svg.replace(
+        "</svg>",
+        "<style>rect { shape-rendering: crispEdges }</style></svg>",
+    );
     let file = title
         .split(|c: char| !c.is_alphanumeric())
         .filter(|word| !word.is_empty())
@@ -166,7 +168,10 @@ pub fn lines(title: &str, x: Axis, y: Axis, lines: &[Line]) -> Markup {
         }
         // Names of marks that nearly coincide would be unreadable, so only the first is written.
         let mut named: Vec<(i32, i32)> = Vec::new();
-        for (point, name) in lines.iter().flat_map(|line| &line.marks) {
+        for (line, (point, name)) in lines
+            .iter()
+            .flat_map(|line| std::iter::repeat(line).zip(&line.marks))
+        {
             let (x, y) = chart.backend_coord(point);
             let is_free = named
                 .iter()
@@ -178,9 +183,11 @@ pub fn lines(title: &str, x: Axis, y: Axis, lines: &[Line]) -> Markup {
             } else {
                 (HPos::Left, 10)
             };
+            let falls = line.points.first().is_some_and(|first| first.1 > point.1);
+            let rise = if falls == (offset < 0) { 18 } else { -4 };
             let style = font(15).color(&ALARM).pos(Pos::new(side, VPos::Bottom));
             let ring = EmptyElement::at(*point) + Circle::new((0, 0), 7, ALARM.stroke_width(2));
-            chart.draw_series([ring + Text::new(name, (offset, -4), style)])?;
+            chart.draw_series([ring + Text::new(name, (offset, rise), style)])?;
         }
         Ok(())
     })
