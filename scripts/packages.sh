@@ -12,9 +12,10 @@ apt_update() {
     apt_updated=yes
 }
 
-apt_offers() {
+# The version of a package that apt would install, if any.
+apt_candidate() {
     apt_update
-    apt-cache show "$1" >/dev/null 2>&1
+    LC_ALL=C apt-cache policy "$1" | sed -n 's/^ *Candidate: \([0-9]\)/\1/p'
 }
 
 apt_install() {
