@@ -68,6 +68,7 @@ fn row(run: &Run) -> Value {
         "seconds": outcome.map(|outcome| outcome.seconds),
         "oversubscribed": outcome.map(|outcome| outcome.oversubscribed),
         "solved": solved,
+        "findings": outcome.and_then(|outcome| outcome.measured()).unwrap_or_default().findings,
         "evidence": outcome.map(|outcome| &outcome.evidence),
     })
 }
