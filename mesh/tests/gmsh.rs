@@ -128,6 +128,27 @@ fn windows_editors_change_nothing() {
 }
 
 #[test]
+fn big_endian_files_are_read() {
+    let ints = |ints: &[i32]| ints.iter().flat_map(|int| int.to_be_bytes()).collect_vec();
+    let node = |tag, point: [f64; 3]| [ints(&[tag]), point.map(f64::to_be_bytes).concat()].concat();
+    let parts = [
+        b"$MeshFormat\n2.2 1 8\n".to_vec(),
+        ints(&[1]),
+        b"\n$EndMeshFormat\n$Nodes\n3\n".to_vec(),
+        node(1, [0.0, 0.0, 0.0]),
+        node(2, [1.0, 0.0, 0.0]),
+        node(3, [1.0, 1.0, 0.0]),
+        b"\n$EndNodes\n$Elements\n1\n".to_vec(),
+        ints(&[2, 1, 0, 1, 1, 2, 3]),
+        b"\n$EndElements\n".to_vec(),
+    ];
+    assert_eq!(
+        parse(parts.concat()).unwrap(),
+        parse(file(&CUBE, &["1 2 0 1 2 3"])).unwrap()
+    );
+}
+
+#[test]
 fn mixed_meshes_fill_their_domain() {
     for (name, shapes) in [("mixed-2d", 2), ("mixed-3d", 4)] {
         let mesh = read(&format!("tests/meshes/{name}.msh"));
