@@ -1,3 +1,206 @@
-//! Checked traffic.
+//! Checked traffic: every pattern, in every form, over rising sizes.
+//!
+//! A pattern (`plan`) only lists its blocks and makes its calls. `batch` fills and checks them with
+//! `payload`, `bench` times them, and `climb` takes them up a `ladder` of sizes and looks for `cliffs`.
 
+mod batch;
+mod bench;
+mod cliffs;
+mod climb;
+mod forms;
+mod ladder;
+mod limits;
+mod pages;
+mod patterns;
 pub mod payload;
+mod plan;
+mod team;
+mod watch;
+
+use std::cell::OnceCell;
+use std::sync::mpsc;
+use std::thread;
+
+use mpi::topology::SimpleCommunicator;
+use records::traffic::{Finding, Form, Measured, Pattern, Skipped, Traffic};
+
+use bench::{Bench, Task};
+use climb::Climb;
+use ladder::Ladder;
+use limits::Limit;
+use team::Team;
+use watch::{Grace, Place, Watch};
+
+/// A neighbour in the solve: its rank, the values sent to it, and the values received from it.
+pub type Link = (u32, usize, usize);
+
+/// What the caller knows and `Traffic` does not say.
+#[derive(Clone, Debug, Default)]
+pub struct Setting {
+    /// This rank's neighbours, for the halo pattern.
+    pub halo: Vec<Link>,
+    /// Only ranks 0 and 1 play ping-pong.
+    pub like_imb: bool,
+}
+
+/// What a run reports as it goes, on every rank.
+#[derive(Clone, Debug)]
+pub enum News {
+    /// The results of one form of one pattern.
+    Part(Measured),
+    /// This rank has just received wrong data. A `Part` follows, unless the job dies first.
+    Wrong(Finding),
+    /// This rank stands still. It comes from another thread, as does `Hung`.
+    Waiting(Finding),
+    /// This rank has stood still for `--hang-after`. Only ending the process gets it out.
+    Hung(Finding),
+}
+
+pub type Tell<'a> = &'a (dyn Fn(News) + Sync);
+
+/// Collective. Needs funneled threading at least.
+pub fn run(world: &SimpleCommunicator, traffic: &Traffic, setting: &Setting, tell: Tell) {
+    records::status::phase("setting up traffic");
+    let team = Team::new(world);
+    let watch = &Watch::default();
+    thread::scope(|scope| {
+        let (_alive, watched) = mpsc::channel();
+        scope.spawn(move || watch.keep(traffic, watched, tell));
+        let bench = Bench::new(&team, watch, tell);
+        Run {
+            bench,
+            traffic,
+            setting,
+            limits: OnceCell::new(),
+            first_lap: true,
+            failed: false,
+        }
+        .laps();
+    });
+}
+
+struct Run<'a> {
+    bench: Bench<'a>,
+    traffic: &'a Traffic,
+    setting: &'a Setting,
+    limits: OnceCell<Vec<Limit>>,
+    /// The later laps of a soak report only what goes wrong.
+    first_lap: bool,
+    failed: bool,
+}
+
+impl Run<'_> {
+    fn laps(mut self) {
+        loop {
+            let before = self.bench.rounds();
+            for pattern in self.traffic.patterns() {
+                self.pattern(pattern);
+            }
+            let time_left = self
+                .traffic
+                .duration
+                .is_some_and(|time| self.bench.clock < time);
+            if !time_left || self.failed || self.bench.rounds() == before {
+                return;
+            }
+            self.first_lap = false;
+        }
+    }
+
+    fn pattern(&mut self, name: Pattern) {
+        let (team, traffic) = (self.bench.team, self.traffic);
+        let place = |form| Place {
+            pattern: name,
+            form,
+            bytes: 0,
+            passed: None,
+        };
+        let between = |bench: &Bench, form| bench.watch.between(place(form));
+        between(&self.bench, Form::Plain);
+        let pattern = match patterns::make(name, team, traffic, self.setting) {
+            Ok(pattern) => pattern,
+            Err(why) => return self.skip(place(Form::Plain), why),
+        };
+        let traits = pattern.traits();
+        let mut forms = traffic.forms();
+        forms.retain(|form| *form == Form::Plain || traits.forms.contains(form));
+        // One rank's single block cannot pass 2^31 bytes.
+        forms.retain(|&form| form != Form::Huge || team.ranks > 1);
+        if forms.is_empty() {
+            return self.skip(
+                place(Form::Plain),
+                "it takes none of the --forms here".into(),
+            );
+        }
+        for form in forms {
+            let (pattern, traits, place) = (&*pattern, &traits, place(form));
+            let task = Task {
+                pattern,
+                traits,
+                place,
+                grace: Grace::default(),
+                calls: 1,
+            };
+            let mut results = Measured::default();
+            let ladder = Ladder::new(&mut self.bench, traffic, task);
+            let climb = Climb {
+                bench: &mut self.bench,
+                traffic,
+                ladder,
+                limits: &self.limits,
+                results: &mut results,
+            };
+            let sound = climb.run(self.first_lap && !traffic.no_cliffs);
+            between(&self.bench, form);
+            // Whatever went wrong in the last of the bookkeeping.
+            results.findings.extend(
+                self.bench
+                    .settle(place, None, [])
+                    .err()
+                    .map(|finding| *finding),
+            );
+            self.report(results);
+            if !sound {
+                return self.skip(
+                    place,
+                    "larger sizes and later forms, after that failure".into(),
+                );
+            }
+        }
+    }
+
+    fn skip(&mut self, Place { pattern, form, .. }: Place, why: String) {
+        let skipped = vec![Skipped {
+            pattern,
+            form,
+            bytes: 0,
+            why,
+        }];
+        self.report(Measured {
+            skipped,
+            ..Measured::default()
+        });
+    }
+
+    fn report(&mut self, mut results: Measured) {
+        self.failed |= results.failure().is_some();
+        if !self.first_lap {
+            (results.curves, results.skipped) = (Vec::new(), Vec::new());
+        }
+        if results != Measured::default() {
+            let Team {
+                ranks,
+                nodes,
+                crowd,
+                ..
+            } = *self.bench.team;
+            let oversubscribed = crowd > 1;
+            (self.bench.tell)(News::Part(Measured {
+                ranks,
+                nodes,
+                oversubscribed,
+                ..results
+            }));
+        }
+    }
+}

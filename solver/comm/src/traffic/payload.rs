@@ -10,6 +10,7 @@ pub struct Payload {
     source: u32,
     destination: u32,
     round: u64,
+    part: u32,
     content: Content,
 }
 
@@ -53,13 +54,18 @@ impl Payload {
     pub const ALL: u32 = u32::MAX;
 
     pub fn new(source: u32, destination: u32, round: u64) -> Self {
-        let content = Content::Bytes;
         Self {
             source,
             destination,
             round,
-            content,
+            part: 0,
+            content: Content::Bytes,
         }
+    }
+
+    /// Another payload for the same ends and round.
+    pub fn part(self, part: u32) -> Self {
+        Self { part, ..self }
     }
 
     /// As floats that add up exactly over `ranks` ranks, in any order.
@@ -139,7 +145,12 @@ impl Payload {
     }
 
     fn key(&self, source: u32) -> u64 {
-        let parts = [source.into(), self.destination.into(), self.round];
+        let parts = [
+            source.into(),
+            self.destination.into(),
+            self.round,
+            self.part.into(),
+        ];
         xxh3_64(bytemuck::bytes_of(&parts))
     }
 

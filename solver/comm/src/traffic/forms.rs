@@ -1,0 +1,37 @@
+//! The table of forms: what each one changes in a call.
+
+use records::traffic::Form;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Style {
+    pub in_place: bool,
+    pub nonblocking: bool,
+    pub moving_root: bool,
+    pub mixed_types: bool,
+    pub null_ignored: bool,
+    /// The v collectives get blocks of different lengths, out of order and with gaps.
+    pub uneven: bool,
+    /// None of those blocks is empty. With empty ones, MPI_Ialltoallv in place is wrong in every
+    /// Open MPI 4.1.4, which would fail every cluster that has it.
+    pub none_empty: bool,
+    /// Elements by which the buffers miss a cache line.
+    pub skew: usize,
+}
+
+impl Style {
+    #[rustfmt::skip]
+    pub fn of(form: Form) -> Self {
+        let odd = Self { uneven: true, ..Self::default() };
+        match form {
+            Form::Plain | Form::Huge   => Self::default(),
+            Form::Uneven | Form::Burst => odd,
+            Form::InPlace              => Self { in_place: true, ..odd },
+            Form::Nonblocking          => Self { nonblocking: true, ..odd },
+            Form::InPlaceNonblocking   => Self { in_place: true, nonblocking: true, none_empty: true, ..odd },
+            Form::MovingRoot           => Self { moving_root: true, ..odd },
+            Form::MixedTypes           => Self { mixed_types: true, ..odd },
+            Form::Unaligned            => Self { skew: 3, ..odd },
+            Form::NullIgnored          => Self { null_ignored: true, ..odd },
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! The ranks' bookkeeping. It travels through the library under test, so it is checked too.
+
+use std::cell::Cell;
+use std::fs;
+
+use mpi::collective::SystemOperation;
+use mpi::topology::{Color, SimpleCommunicator};
+use mpi::traits::*;
+use records::status;
+use xxhash_rust::xxh3::xxh3_64;
+
+pub struct Team<'a> {
+    pub world: &'a SimpleCommunicator,
+    pub rank: u32,
+    pub ranks: u32,
+    pub nodes: u32,
+    /// The most ranks that share a core, rounded up.
+    pub crowd: u32,
+    /// The cores that this machine's ranks have between them.
+    pub cores: u32,
+    /// The ranks on one kernel. Containers that look like hosts still share memory and cores.
+    machine: SimpleCommunicator,
+    /// A reduction of the bookkeeping came back wrong on this rank.
+    pub miscounted: Cell<bool>,
+}
+
+impl<'a> Team<'a> {
+    pub fn new(world: &'a SimpleCommunicator) -> Self {
+        let (machine, node) = {
+            let _call = status::call("MPI_Comm_split", None);
+            let kernel = fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+            let colour = (xxh3_64(&kernel) >> 33) as i32;
+            let machine = world.split_by_color(Color::with_value(colour));
+            (
+                machine.expect("every rank gave a colour"),
+                world.split_shared(0),
+            )
+        };
+        let mut team = Self {
+            world,
+            rank: world.rank() as u32,
+            ranks: world.size() as u32,
+            nodes: 0,
+            crowd: 0,
+            cores: 0,
+            machine,
+            miscounted: Cell::new(false),
+        };
+        let cpus = team.reduce(&team.machine, &cpu_mask(), SystemOperation::bitwise_or());
+        team.cores = cpus
+            .iter()
+            .map(|word| word.count_ones())
+            .sum::<u32>()
+            .max(1);
+        team.crowd = team.most((team.machine.size() as u32).div_ceil(team.cores).into()) as u32;
+        team.nodes = team.sum(&[(node.rank() == 0).into()])[0] as u32;
+        team
+    }
+
+    pub fn barrier(&self) {
+        let _call = status::call("MPI_Barrier", None);
+        self.world.barrier();
+    }
+
+    pub fn most(&self, value: u64) -> u64 {
+        self.max(&[value])[0]
+    }
+
+    pub fn any(&self, holds: bool) -> bool {
+        self.most(holds.into()) > 0
+    }
+
+    /// For values below 2^63: some libraries compare unsigned words as signed.
+    pub fn max(&self, values: &[u64]) -> Vec<u64> {
+        self.reduce(self.world, values, SystemOperation::max())
+    }
+
+    pub fn sum(&self, values: &[u64]) -> Vec<u64> {
+        self.reduce(self.world, values, SystemOperation::sum())
+    }
+
+    pub fn sum_on_machine(&self, values: &[u64]) -> Vec<u64> {
+        self.reduce(&self.machine, values, SystemOperation::sum())
+    }
+
+    /// Gives every rank the text of the one rank that has one.
+    pub fn share(&self, text: Option<String>) -> String {
+        let text = text.unwrap_or_default();
+        let length = self.most(text.len() as u64) as usize;
+        let mut words = vec![0u64; length.div_ceil(8)];
+        bytemuck::cast_slice_mut(&mut words)[..text.len()].copy_from_slice(text.as_bytes());
+        let words = self.reduce(self.world, &words, SystemOperation::bitwise_or());
+        String::from_utf8_lossy(&bytemuck::cast_slice(&words)[..length]).into_owned()
+    }
+
+    /// Reduces three copies and lets them vote. Ranks that disagreed on what to do next would
+    /// deadlock, and wrong data would then be reported as a hang.
+    fn reduce(&self, over: &SimpleCommunicator, values: &[u64], how: SystemOperation) -> Vec<u64> {
+        let copies = values.repeat(3);
+        let mut results = vec![0; copies.len()];
+        let _call = status::call("MPI_Allreduce", None);
+        over.all_reduce_into(&copies, &mut results, how);
+        let vote = |index| {
+            let [a, b, c]: [u64; 3] = [0, 1, 2].map(|copy| results[copy * values.len() + index]);
+            self.miscounted
+                .set(self.miscounted.get() || a != b || b != c);
+            (a & b) | (a & c) | (b & c)
+        };
+        (0..values.len()).map(vote).collect()
+    }
+}
+
+/// The logical processors that this rank may run on, a bit each. One kernel's masks are equally long.
+fn cpu_mask() -> Vec<u64> {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status
+        .lines()
+        .find_map(|line| line.strip_prefix("Cpus_allowed:"));
+    let word = |word: &str| u64::from_str_radix(word.trim(), 16).unwrap_or(0);
+    mask.unwrap_or_default().split(',').map(word).collect()
+}
