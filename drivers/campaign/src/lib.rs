@@ -8,3 +8,4 @@ pub mod options;
 pub mod programs;
 pub mod runner;
 pub mod vary;
+pub mod guard;

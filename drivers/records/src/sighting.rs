@@ -9,8 +9,8 @@ use crate::status::Position;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Sighting {
-    /// The rank is about to start on this host, which gives it `cores` to run on.
-    Launched { host: String, cores: u32 },
+    /// The rank is about to start.
+    Launched(Seat),
     /// The program could not be started.
     Unstartable(String),
     /// Tracing is forbidden here, so there are no stacks and handled signals go unseen.
@@ -38,6 +38,15 @@ pub enum Sighting {
     },
 }
 
+/// Where a rank runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Seat {
+    pub host: String,
+    /// Identifies the running kernel, which hosts that are containers share.
+    pub machine: String,
+    pub cores: u32,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Ending {
@@ -58,7 +67,16 @@ pub struct Snapshot {
     pub stack: Vec<String>,
     /// Whether the rank uses a processor. One that waits in MPI usually does.
     pub busy: bool,
+    /// Whether the stack passes through the MPI library's own code.
+    pub in_library: bool,
     /// The addresses of the rank's host, and those that do not answer it.
     pub addresses: Vec<IpAddr>,
     pub unanswered: Vec<IpAddr>,
+}
+
+impl Snapshot {
+    /// Whether the rank is doing work of its own, however long that takes.
+    pub fn is_computing(&self) -> bool {
+        self.busy && self.position.call.is_none()
+    }
 }

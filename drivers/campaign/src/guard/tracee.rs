@@ -1,0 +1,153 @@
+//! The rank as a traced process, with its threads and whatever it forks.
+//!
+//! This calls `libc` and not `nix`, whose signal type cannot pass on real-time signals.
+#![allow(unsafe_code)]
+
+use std::collections::VecDeque;
+use std::io::{self, Read};
+use std::time::{Duration, Instant};
+
+use libc::{c_int, pid_t};
+use nix::sys::ptrace::{self, Options};
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::unistd::{ForkResult, Pid, fork};
+
+/// Something that happened to one thread. After the first two it stands still until resumed.
+pub enum Change {
+    Signalled(c_int),
+    Exiting { by_signal: bool },
+    Gone(Fate),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fate {
+    Exit(i32),
+    Signal(c_int),
+}
+
+pub struct Tracee {
+    pub root: pid_t,
+    /// The root and its living descendants, oldest first.
+    pub processes: Vec<pid_t>,
+    /// Why the rank is not traced.
+    pub untraced: Option<String>,
+    unhandled: VecDeque<(pid_t, c_int)>,
+}
+
+impl Tracee {
+    /// Forks a child that calls `exec` once it is traced. The caller must have one thread.
+    pub fn spawn(trace: bool, exec: impl FnOnce()) -> io::Result<Self> {
+        let (mut gate, opener) = io::pipe()?;
+        // SAFETY: the guard has a single thread, so the child inherits no lock that is held.
+        let child = match unsafe { fork() }? {
+            ForkResult::Parent { child } => child,
+            ForkResult::Child => {
+                drop(opener);
+                let _ = nix::sys::prctl::set_pdeathsig(Signal::SIGKILL);
+                let _ = gate.read(&mut [0]);
+                let _ = SigSet::empty().thread_set_mask();
+                exec();
+                std::process::exit(127)
+            }
+        };
+        let options = Options::PTRACE_O_TRACEFORK
+            | Options::PTRACE_O_TRACEVFORK
+            | Options::PTRACE_O_TRACECLONE
+            | Options::PTRACE_O_TRACEEXIT
+            | Options::PTRACE_O_EXITKILL;
+        let untraced = match trace.then(|| ptrace::seize(child, options)) {
+            Some(seized) => seized.err().map(|error| error.to_string()),
+            None => Some("switched off".into()),
+        };
+        Ok(Self {
+            root: child.as_raw(),
+            processes: vec![child.as_raw()],
+            untraced,
+            unhandled: VecDeque::new(),
+        })
+    }
+
+    /// The next change that has already happened. Stops of no interest are resumed on the way.
+    pub fn next_change(&mut self) -> Option<(pid_t, Change)> {
+        loop {
+            let (thread, status) = self.unhandled.pop_front().or_else(|| poll_status(-1))?;
+            if !libc::WIFSTOPPED(status) {
+                self.processes.retain(|&process| process != thread);
+                return Some((thread, Change::Gone(fate(status))));
+            }
+            let signal = libc::WSTOPSIG(status);
+            let message = || ptrace::getevent(Pid::from_raw(thread)).ok();
+            match status >> 16 {
+                0 => return Some((thread, Change::Signalled(signal))),
+                libc::PTRACE_EVENT_EXIT => {
+                    let by_signal = message().is_none_or(|end| libc::WIFSIGNALED(end as c_int));
+                    return Some((thread, Change::Exiting { by_signal }));
+                }
+                // Stopped by job control, which must hold until SIGCONT as it would untraced.
+                libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => {
+                    request(libc::PTRACE_LISTEN as _, thread, 0);
+                }
+                libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK => {
+                    self.processes.extend(message().map(|child| child as pid_t));
+                    resume(thread, 0);
+                }
+                _ => resume(thread, 0),
+            }
+        }
+    }
+
+    /// Stops `thread` until the next call of `next_change`. False if it will not stop soon, as
+    /// when it waits for a file server.
+    pub fn pause(&mut self, thread: pid_t) -> bool {
+        if self.unhandled.iter().any(|stop| stop.0 == thread) {
+            return true;
+        }
+        if ptrace::interrupt(Pid::from_raw(thread)).is_err() {
+            return false;
+        }
+        let deadline = Instant::now() + Duration::from_millis(500);
+        while Instant::now() < deadline {
+            if let Some((_, status)) = poll_status(thread) {
+                self.unhandled.push_back((thread, status));
+                return libc::WIFSTOPPED(status);
+            }
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        false
+    }
+
+    pub fn kill(&self) {
+        for &process in &self.processes {
+            let _ = kill(Pid::from_raw(process), Signal::SIGKILL);
+        }
+    }
+}
+
+/// Lets a stopped thread go on, delivering `signal` unless that is 0.
+pub fn resume(thread: pid_t, signal: c_int) {
+    request(libc::PTRACE_CONT as _, thread, signal);
+}
+
+/// Failure means that the thread was killed meanwhile, which `waitpid` will tell.
+fn request(request: c_int, thread: pid_t, signal: c_int) {
+    // SAFETY: the two requests made here take a signal number and touch none of our memory.
+    unsafe { libc::ptrace(request as _, thread, 0usize, signal as usize) };
+}
+
+fn poll_status(thread: pid_t) -> Option<(pid_t, c_int)> {
+    let mut status = 0;
+    // SAFETY: `status` is a valid place for one integer.
+    let changed = unsafe { libc::waitpid(thread, &mut status, libc::__WALL | libc::WNOHANG) };
+    (changed > 0).then_some((changed, status))
+}
+
+fn fate(status: c_int) -> Fate {
+    match libc::WIFEXITED(status) {
+        true => Fate::Exit(libc::WEXITSTATUS(status)),
+        false => Fate::Signal(libc::WTERMSIG(status)),
+    }
+}
+
+pub fn signal_name(signal: c_int) -> String {
+    Signal::try_from(signal).map_or_else(|_| format!("signal {signal}"), |known| known.to_string())
+}
