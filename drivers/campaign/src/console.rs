@@ -1,0 +1,42 @@
+//! Progress on standard error: plain lines, and on a terminal one more line that is redrawn.
+
+use std::io::{IsTerminal, Write};
+
+const ERASE_LINE: &str = "\r\x1b[K";
+
+fn can_redraw() -> bool {
+    std::io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+/// A closed pipe must not end a campaign.
+fn write(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+/// Prints a line that stays.
+pub fn say(line: &str) {
+    let erase = if can_redraw() { ERASE_LINE } else { "" };
+    write(&format!("{erase}{}\n", line.replace(char::is_control, " ")));
+}
+
+/// Shows what is going on, until the next call or `say`. A log gets nothing.
+pub fn show(line: &str) {
+    if can_redraw() {
+        let line: String = line.replace(char::is_control, " ").chars().take(78).collect();
+        write(&format!("{ERASE_LINE}{line}"));
+    }
+}
+
+/// `0.4 s`, `12 s` or `3m 20s`.
+pub fn time(seconds: f64) -> String {
+    match seconds {
+        ..9.95 => format!("{seconds:.1} s"),
+        ..90.0 => format!("{seconds:.0} s"),
+        _ => humantime::format_duration(std::time::Duration::from_secs(seconds as u64)).to_string(),
+    }
+}
+
+/// `1 rank` or `9 ranks`.
+pub fn ranks(count: usize) -> String {
+    format!("{count} rank{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,81 @@
+//! Any other launcher, given as a command line with names in braces.
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+
+use super::{Launch, Request, lines};
+
+const NAMES: [&str; 7] = ["ranks", "nodes", "ppn", "threads", "hosts", "slots", "hostfile"];
+/// A word that stands for the rank's command, which otherwise comes last.
+const COMMAND: [&str; 3] = ["{command}", "{program}", "{cmd}"];
+
+pub fn parse(template: &str) -> Result<Vec<String>> {
+    let words = shlex::split(template).filter(|words| !words.is_empty());
+    let words = words.context("--launcher has an unclosed quote")?;
+    for word in words.iter().filter(|word| !COMMAND.contains(&word.as_str())) {
+        let rest = fill(word, &NAMES.map(|name| (name, String::new())));
+        ensure!(
+            !rest.replace("${", "").contains('{'),
+            "--launcher: in '{word}', only {{{}}} and a word {{command}} can be filled",
+            NAMES.join("}, {")
+        );
+    }
+    Ok(words)
+}
+
+pub fn launch(mut launch: Launch, request: &Request, words: &[String], command: Vec<String>) -> Launch {
+    let placement = request.placement;
+    let mut shares = placement.shares();
+    if shares.is_empty() {
+        shares.push(("localhost", placement.ranks));
+    }
+    let values = [
+        placement.ranks.to_string(),
+        placement.nodes().to_string(),
+        placement.most_per_host().to_string(),
+        request.threads.to_string(),
+        shares.iter().map(|share| share.0).join(","),
+        shares.iter().map(|(host, ranks)| format!("{host}:{ranks}")).join(","),
+        request.host_file.into(),
+    ];
+    if words.iter().any(|word| word.contains("{hostfile}")) {
+        let mut hosts = placement.host_of_each_rank();
+        hosts.resize(placement.ranks as usize, "localhost");
+        launch.host_file = lines(hosts);
+    }
+    let values = NAMES.into_iter().zip(values).collect_vec();
+    let mut parts = words.splitn(2, |word| COMMAND.contains(&word.as_str()));
+    let mut next_part = || parts.next().unwrap_or_default().iter().map(|word| fill(word, &values));
+    launch.add(next_part());
+    launch.add(request.args);
+    launch.add(command);
+    launch.add(next_part());
+    launch
+}
+
+/// Replaces each `{name}` by its value, once. Other braces stay, and so does a shell's `${name}`.
+pub fn fill(text: &str, values: &[(&str, String)]) -> String {
+    let mut pieces = text.split('{');
+    let mut filled = pieces.next().unwrap_or_default().to_string();
+    for piece in pieces {
+        let known = piece.split_once('}').and_then(|(name, rest)| {
+            let (_, value) = values.iter().find(|(known, _)| *known == name)?;
+            (!filled.ends_with('$')).then(|| format!("{value}{rest}"))
+        });
+        filled += &known.unwrap_or_else(|| format!("{{{piece}"));
+    }
+    filled
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_known_names_are_filled() {
+        let values = [("ranks", "{dir}".into()), ("dir", "d".into())];
+        let filled = fill("{{ranks}} ${dir} {print $2} {dir}", &values);
+        assert_eq!(filled, "{{dir}} ${dir} {print $2} d");
+        assert!(parse("aprun -n {rank}").is_err());
+    }
+}

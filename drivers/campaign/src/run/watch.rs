@@ -1,0 +1,120 @@
+//! Follows a running job, and decides when waiting longer is pointless.
+
+use std::thread::ScopedJoinHandle;
+use std::time::{Duration, Instant};
+
+use super::job::Job;
+use super::log::Log;
+use super::process::{Process, Stream};
+use super::{interrupt, probe};
+use crate::console;
+use crate::verdict::{Stop, Testimony};
+
+const TICK: Duration = Duration::from_millis(100);
+/// Seconds for a launcher to end the job by itself once a rank has failed.
+const AFTER_FAILURE: f64 = 5.0;
+/// Seconds for a launcher to exit once every rank has ended well.
+const AFTER_SUCCESS: f64 = 20.0;
+/// Seconds past the time limit for the guards' last look to arrive.
+const LAST_LOOK: f64 = 1.0;
+
+/// Gives what was seen, why the job stopped, and the hosts that were lost while it ran.
+pub fn watch(job: &Job, mut process: Process, log: &mut Log) -> (Testimony, Stop, Vec<String>) {
+    let start = Instant::now();
+    let now = || start.elapsed().as_secs_f64();
+    let mut testimony = Testimony::new(&job.experiment.placement, job.is_ours());
+    let mut lost = Vec::new();
+    let stop = std::thread::scope(|scope| {
+        let mut probing: Option<ScopedJoinHandle<Vec<String>>> = None;
+        let (mut looked, mut announced) = (0.0, false);
+        loop {
+            let mut take = |stream: Stream, line: &[u8]| {
+                let (output, event) = log.take(stream, line);
+                output.into_iter().for_each(|line| testimony.read(now(), line));
+                event.into_iter().for_each(|(rank, event)| testimony.hear(now(), rank, event));
+            };
+            let is_running = process.pump(TICK, &mut take);
+            let is_done = |probe: &mut ScopedJoinHandle<_>| !is_running || probe.is_finished();
+            if let Some(probe) = probing.take_if(is_done) {
+                lost = probe.join().expect("a probe does not panic");
+                lost.retain(|host| testimony.is_still_silent(host));
+                testimony.reset_silence(now());
+            }
+            if interrupt::is_requested() {
+                return Some(Stop::Interrupted);
+            } else if !is_running {
+                return None;
+            } else if !lost.is_empty() {
+                return Some(Stop::HostLost);
+            } else if now() - looked < TICK.as_secs_f64() {
+                continue;
+            }
+            looked = now();
+            log.flush();
+            if probing.is_some() {
+                continue;
+            }
+            if let Some(stop) = reason_to_stop(job, &testimony, looked) {
+                return Some(stop);
+            }
+            announce_standstill(job, &testimony, looked, &mut announced);
+            let silent = testimony.take_silent_hosts(looked - job.patience.silence);
+            if !silent.is_empty() {
+                probing = Some(scope.spawn(move || probe::unresponsive(job, &silent, false)));
+            }
+        }
+    });
+    testimony.close(now());
+    // What the ranks say while they are being killed is no evidence.
+    let status = process.end(&mut |stream, line| drop(log.take(stream, line)));
+    (testimony, stop.unwrap_or(Stop::Exited(status.unwrap_or(-1))), lost)
+}
+
+fn reason_to_stop(job: &Job, testimony: &Testimony, now: f64) -> Option<Stop> {
+    let patience = &job.patience;
+    let waited = |since: f64, limit: f64| now - since >= limit;
+    if testimony.misfire.is_some() {
+        return Some(Stop::Abandoned);
+    }
+    if testimony.failed_at.is_some_and(|failed| waited(failed, AFTER_FAILURE)) {
+        return Some(Stop::Abandoned);
+    }
+    if testimony.all_ended_at().is_some_and(|ended| waited(ended, AFTER_SUCCESS)) {
+        return Some(Stop::Abandoned);
+    }
+    if let Some(limit) = patience.timeout.filter(|&limit| now >= limit)
+        && (testimony.has_seen_all() || waited(limit, LAST_LOOK))
+    {
+        return Some(Stop::Timeout(limit));
+    }
+    if !testimony.has_launched_all() {
+        return waited(testimony.last_launch, patience.launch).then_some(Stop::NotLaunched(now));
+    }
+    let still = testimony.standstill()?;
+    let limit = if testimony.is_handling_signal() {
+        Some(AFTER_FAILURE)
+    } else if still.is_computing {
+        patience.hang_while_computing
+    } else if testimony.is_starting_mpi() {
+        Some(patience.launch)
+    } else {
+        patience.hang.filter(|_| still.is_in_mpi || !patience.hang_is_guessed)
+    };
+    waited(still.since, limit?).then_some(Stop::Standstill(now - still.since))
+}
+
+/// Tells a waiting user once why nothing happens.
+fn announce_standstill(job: &Job, testimony: &Testimony, now: f64, announced: &mut bool) {
+    let still = testimony.standstill().filter(|still| !still.is_computing && still.is_in_mpi);
+    let Some(seconds) = still.map(|still| now - still.since).filter(|&seconds| seconds >= 20.0) else {
+        return;
+    };
+    if !std::mem::replace(announced, true) {
+        let ranks = console::ranks(job.experiment.placement.ranks as usize);
+        let prospect = match job.patience.hang.map(console::time) {
+            Some(limit) => format!("the run ends as a hang at {limit} (--hang-after)"),
+            None => "only --hang-after or --timeout would end the run".into(),
+        };
+        console::say(&format!("{ranks}: no progress for {}; {prospect}", console::time(seconds)));
+    }
+}
