@@ -29,9 +29,23 @@ pub fn survey(args: &LaunchArgs) -> Result<Site> {
     })
 }
 
+/// Identifies each launcher once.
+#[derive(Default)]
+pub(crate) struct Launchers(HashMap<String, Launcher>);
+
+impl Launchers {
+    pub fn find(&mut self, site: &Site, experiment: &Experiment) -> Result<Launcher> {
+        let name = experiment.launcher.as_ref().unwrap_or(&site.launcher);
+        if !self.0.contains_key(name) {
+            self.0.insert(name.clone(), Launcher::named(name)?);
+        }
+        Ok(self.0[name].clone())
+    }
+}
+
 pub struct Cluster {
     folder: RunFolder,
-    launchers: HashMap<String, Launcher>,
+    launchers: Launchers,
     began: Instant,
 }
 
@@ -41,7 +55,7 @@ impl Cluster {
         interrupt::listen()?;
         Ok(Self {
             folder,
-            launchers: HashMap::new(),
+            launchers: Launchers::default(),
             began: Instant::now(),
         })
     }
@@ -57,11 +71,7 @@ impl Cluster {
     /// Puts the experiment on record, unless it cannot even be turned into a job.
     fn enrol<'a>(&mut self, experiment: &'a Experiment) -> Result<Job<'a>> {
         let journal = self.folder.journal();
-        let name = experiment.launcher.as_ref().unwrap_or(&journal.header.site.launcher);
-        if !self.launchers.contains_key(name) {
-            self.launchers.insert(name.clone(), Launcher::named(name)?);
-        }
-        let launcher = self.launchers[name].clone();
+        let launcher = self.launchers.find(&journal.header.site, experiment)?;
         let job = Job::new(journal.last_run + 1, experiment, launcher, self.folder.path())?;
         self.folder.launch(experiment)?;
         Ok(job)

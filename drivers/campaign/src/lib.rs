@@ -15,3 +15,4 @@ pub mod folder;
 pub mod launcher;
 mod run;
 mod verdict;
+pub mod sweep;

@@ -44,6 +44,16 @@ pub enum Purpose {
     Step(String),
 }
 
+impl Purpose {
+    /// Which repeat of its count a run is; 0 outside a sweep's rows.
+    pub fn repeat(&self) -> u32 {
+        match *self {
+            Self::Count { repeat } => repeat,
+            _ => 0,
+        }
+    }
+}
+
 impl Default for Purpose {
     fn default() -> Self {
         Self::Count { repeat: 0 }

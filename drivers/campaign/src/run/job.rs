@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use itertools::chain;
-use records::experiment::{Experiment, Placement, Purpose, RunId, Workload};
+use records::experiment::{Experiment, Placement, RunId, Workload};
 use records::secret::{WITHHELD, looks_secret};
 
 use super::patience::Patience;
@@ -78,16 +78,12 @@ impl<'a> Job<'a> {
     /// Fills `{ranks}` and the like into the user's text. `quote` guards the names of files.
     pub fn fill(&self, text: &str, quote: impl Fn(&str) -> String) -> String {
         let placement = &self.experiment.placement;
-        let repeat = match self.experiment.purpose {
-            Purpose::Count { repeat } => repeat,
-            _ => 0,
-        };
         let path = |name| quote(&self.path.join(name).to_string_lossy());
         let values = [
             ("ranks", placement.ranks.to_string()),
             ("nodes", placement.nodes().to_string()),
             ("ppn", placement.most_per_host().to_string()),
-            ("repeat", repeat.to_string()),
+            ("repeat", self.experiment.purpose.repeat().to_string()),
             ("run", self.run.to_string()),
             ("dir", quote(&self.path.to_string_lossy())),
             ("output", path("stdout.txt")),

@@ -1,0 +1,132 @@
+//! `shakedown sweep`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use campaign::cluster::{Cluster, survey};
+use campaign::folder::RunFolder;
+use campaign::launcher::allocated_hosts;
+use campaign::sweep::{self, PlanArgs};
+use campaign::{console, runner::Interrupted};
+use clap::Args;
+use records::experiment::{Experiment, Limits};
+use records::journal::{FILE_NAME, SweepPlan};
+use records::outcome::Verdict;
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  shakedown sweep --ranks 1..16 --cells 64 --order 2
+  shakedown sweep --nodes 16..1 --ppn 32 --hang-after 2m
+  shakedown sweep --ranks 1..64 --workload comm:all
+  shakedown sweep --ranks 1..16 --check 'grep -q converged' -- ./simulator --parts {ranks}
+  shakedown sweep --resume --out DIR")]
+pub struct SweepArgs {
+    /// Print the launch commands and run nothing
+    #[arg(long, conflicts_with = "resume")]
+    dry_run: bool,
+    /// Write a Slurm batch script for this sweep and run nothing
+    #[arg(long, value_name = "FILE", conflicts_with = "dry_run")]
+    sbatch: Option<PathBuf>,
+    #[command(flatten)]
+    plan: PlanArgs,
+}
+
+pub fn run(args: &SweepArgs) -> Result<ExitCode> {
+    let launch = &args.plan.launch;
+    if let Some(file) = &args.sbatch {
+        return write_script(&args.plan, file);
+    }
+    // A requeued job can say --resume from its first start on.
+    let out = launch.out.as_deref();
+    let is_new = |out: &Path| args.plan.describes_runs() && !out.join(FILE_NAME).exists();
+    if let Some(out) = out.filter(|out| launch.resume && !is_new(out)) {
+        return resume(&args.plan, out);
+    }
+    let site = survey(launch)?;
+    let plan = args.plan.plan(site.hosts.len())?;
+    sweep::check_room(&plan, site.hosts.len())?;
+    sweep::inspect(&plan)?;
+    if args.dry_run {
+        let commands = sweep::commands(&plan, &site, out.unwrap_or("DIR".as_ref()))?;
+        let _ = writeln!(std::io::stdout(), "{}", commands.join("\n"));
+        return Ok(ExitCode::SUCCESS);
+    }
+    let hosts = site.hosts.clone();
+    let folder = RunFolder::create(out, "sweep", site, Some(plan.clone()))?;
+    conduct(folder, &plan, hosts)
+}
+
+fn write_script(args: &PlanArgs, file: &Path) -> Result<ExitCode> {
+    let hosts = args.launch.hosts.clone().map(|hosts| hosts.0).unwrap_or_default();
+    let plan = args.plan(hosts.len())?;
+    sweep::inspect(&plan)?;
+    let words: Vec<_> = std::env::args().skip(1).collect();
+    let script = sweep::sbatch::script(&plan, &hosts, &words)?;
+    let written = std::fs::File::create_new(file).and_then(|mut file| file.write_all(script.as_bytes()));
+    written.with_context(|| format!("--sbatch {}", file.display()))?;
+    console::say(&format!("Submit it with: sbatch {}", file.display()));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The hosts and the limits may change from one sitting to the next, and nothing else.
+fn resume(args: &PlanArgs, out: &Path) -> Result<ExitCode> {
+    let folder = RunFolder::open(&std::path::absolute(out)?)?;
+    let header = folder.journal().header.clone();
+    let mut plan = header.sweep.with_context(|| format!("{} holds no sweep", out.display()))?;
+    if args.describes_runs() {
+        let asked = args.plan(header.site.hosts.len())?;
+        ensure!(
+            essence(&asked) == essence(&plan),
+            "{} holds a different sweep; give the same flags again, or only --resume and --out",
+            out.display()
+        );
+        plan = asked;
+    }
+    for limits in plan.variants.iter_mut().map(|variant| &mut variant.limits) {
+        limits.stall_after = args.launch.stall_after.or(limits.stall_after);
+        limits.hang_after = args.launch.hang_after.or(limits.hang_after);
+        limits.timeout = args.launch.timeout.or(limits.timeout);
+    }
+    for variant in &mut plan.variants {
+        variant.launcher = variant.launcher.take().or(args.launch.launcher.clone());
+    }
+    let hosts = args.launch.hosts.clone().map_or_else(allocated_hosts, |hosts| Ok(hosts.0))?;
+    let hosts = if hosts.is_empty() { header.site.hosts } else { hosts };
+    // The program's arguments may name files by where the sweep began.
+    let _ = std::env::set_current_dir(&header.site.directory);
+    conduct(folder, &plan, hosts)
+}
+
+fn essence(plan: &SweepPlan) -> SweepPlan {
+    let essence = |variant: &Experiment| Experiment {
+        limits: Limits::default(),
+        ..variant.without_secrets()
+    };
+    SweepPlan {
+        variants: plan.variants.iter().map(essence).collect(),
+        ..plan.clone()
+    }
+}
+
+fn conduct(folder: RunFolder, plan: &SweepPlan, hosts: Vec<String>) -> Result<ExitCode> {
+    let path = folder.path().to_path_buf();
+    console::say(&format!("Run folder: {}", path.display()));
+    let mut cluster = Cluster::new(folder)?;
+    let ran = sweep::run(&mut cluster, plan, hosts);
+    let reported = report::finish(&path);
+    if let Ok(folder) = &reported
+        && ran.as_ref().err().is_none_or(|error| error.is::<Interrupted>())
+    {
+        let _ = write!(anstream::stdout(), "\n{}", report::terminal::sweep(folder));
+    }
+    ran?;
+    let rows = cluster.folder().journal().rows();
+    let mut outcomes = rows.iter().filter_map(|run| run.outcome.as_ref());
+    Ok(ExitCode::from(match reported?.passed() {
+        true => 0,
+        false if outcomes.all(|outcome| outcome.verdict == Verdict::LaunchFailed) => 3,
+        false => 1,
+    }))
+}
