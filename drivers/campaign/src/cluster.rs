@@ -23,7 +23,10 @@ pub fn survey(args: &LaunchArgs) -> Result<Site> {
     Ok(Site {
         launcher: launcher.name,
         launcher_version: launcher.version,
-        hosts: args.hosts.clone().map_or_else(allocated_hosts, |hosts| Ok(hosts.0))?,
+        hosts: args
+            .hosts
+            .clone()
+            .map_or_else(allocated_hosts, |hosts| Ok(hosts.0))?,
         driver_host: crate::guard::seat().host,
         directory: std::env::current_dir()?.display().to_string(),
     })
@@ -72,7 +75,12 @@ impl Cluster {
     fn enrol<'a>(&mut self, experiment: &'a Experiment) -> Result<Job<'a>> {
         let journal = self.folder.journal();
         let launcher = self.launchers.find(&journal.header.site, experiment)?;
-        let job = Job::new(journal.last_run + 1, experiment, launcher, self.folder.path())?;
+        let job = Job::new(
+            journal.last_run + 1,
+            experiment,
+            launcher,
+            self.folder.path(),
+        )?;
         self.folder.launch(experiment)?;
         Ok(job)
     }
@@ -82,11 +90,15 @@ impl Cluster {
         let jobs = experiments.iter().map(|experiment| self.enrol(experiment));
         let mut jobs = jobs.collect::<Result<Vec<_>>>()?;
         let ranks_in_flight = jobs.iter().map(|job| job.ranks_in_flight).sum();
-        jobs.iter_mut().for_each(|job| job.ranks_in_flight = ranks_in_flight);
+        jobs.iter_mut()
+            .for_each(|job| job.ranks_in_flight = ranks_in_flight);
         self.folder.secure()?;
         let mut results = Vec::new();
         std::thread::scope(|scope| {
-            let running: Vec<_> = jobs.iter().map(|job| scope.spawn(|| run::execute(job))).collect();
+            let running: Vec<_> = jobs
+                .iter()
+                .map(|job| scope.spawn(|| run::execute(job)))
+                .collect();
             for (job, thread) in jobs.iter().zip(running) {
                 let result = thread.join().expect("a run does not panic");
                 let entry = match &result {
@@ -103,7 +115,9 @@ impl Cluster {
 
 impl Runner for Cluster {
     fn run(&mut self, experiment: &Experiment) -> Result<Outcome> {
-        Ok(self.run_at_once(std::slice::from_ref(experiment))?.remove(0))
+        Ok(self
+            .run_at_once(std::slice::from_ref(experiment))?
+            .remove(0))
     }
 
     fn run_together(&mut self, experiments: &[Experiment]) -> Result<Vec<Outcome>> {

@@ -22,7 +22,11 @@ pub fn say(line: &str) {
 /// Shows what is going on, until the next call or `say`. A log gets nothing.
 pub fn show(line: &str) {
     if can_redraw() {
-        let line: String = line.replace(char::is_control, " ").chars().take(78).collect();
+        let line: String = line
+            .replace(char::is_control, " ")
+            .chars()
+            .take(78)
+            .collect();
         write(&format!("{ERASE_LINE}{line}"));
     }
 }

@@ -18,13 +18,21 @@ pub struct RunFolder {
 
 impl RunFolder {
     /// Makes the folder `out`, or one named by the campaign and the time. Nothing is overwritten.
-    pub fn create(out: Option<&Path>, campaign: &str, site: Site, sweep: Option<SweepPlan>) -> Result<Self> {
+    pub fn create(
+        out: Option<&Path>,
+        campaign: &str,
+        site: Site,
+        sweep: Option<SweepPlan>,
+    ) -> Result<Self> {
         let started = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
         let path = match out {
             Some(path) => claim(path)?,
             None => claim_by_time(campaign, &started)?,
         };
-        let file = File::options().append(true).create_new(true).open(path.join(FILE_NAME));
+        let file = File::options()
+            .append(true)
+            .create_new(true)
+            .open(path.join(FILE_NAME));
         let file = file.with_context(|| format!("cannot start a journal in {}", path.display()))?;
         let header = Header {
             format: FORMAT,
@@ -33,7 +41,11 @@ impl RunFolder {
             campaign: campaign.into(),
             site,
             sweep: sweep.map(|plan| SweepPlan {
-                variants: plan.variants.iter().map(Experiment::without_secrets).collect(),
+                variants: plan
+                    .variants
+                    .iter()
+                    .map(Experiment::without_secrets)
+                    .collect(),
                 ..plan
             }),
         };
@@ -56,10 +68,13 @@ impl RunFolder {
     pub fn open(path: &Path) -> Result<Self> {
         let name = path.join(FILE_NAME);
         let file = File::options().append(true).open(&name);
-        let file = file.with_context(|| format!("{} is no run folder: {}", path.display(), name.display()))?;
+        let file = file
+            .with_context(|| format!("{} is no run folder: {}", path.display(), name.display()))?;
         lock(&file, path)?;
         let journal = Journal::read(path)?;
-        let last_break = std::fs::read(&name)?.iter().rposition(|&byte| byte == b'\n');
+        let last_break = std::fs::read(&name)?
+            .iter()
+            .rposition(|&byte| byte == b'\n');
         file.set_len(last_break.map_or(0, |at| at as u64 + 1))?;
         Ok(Self {
             path: path.into(),
@@ -97,12 +112,16 @@ impl RunFolder {
 
     fn append(&mut self, line: &impl Serialize) -> Result<()> {
         let line = serde_json::to_string(line)? + "\n";
-        self.file.write_all(line.as_bytes()).with_context(|| self.cannot_write())
+        self.file
+            .write_all(line.as_bytes())
+            .with_context(|| self.cannot_write())
     }
 
     fn cannot_write(&self) -> String {
         let path = self.path.display();
-        format!("cannot write the journal in {path}; finished runs are kept, and --resume does the rest")
+        format!(
+            "cannot write the journal in {path}; finished runs are kept, and --resume does the rest"
+        )
     }
 }
 
@@ -125,7 +144,10 @@ fn claim(path: &Path) -> Result<PathBuf> {
 }
 
 fn claim_by_time(campaign: &str, time: &str) -> Result<PathBuf> {
-    let stem = format!("{campaign}-{}", time.replace(['-', ':', 'Z'], "").replace('T', "-"));
+    let stem = format!(
+        "{campaign}-{}",
+        time.replace(['-', ':', 'Z'], "").replace('T', "-")
+    );
     let mut path = PathBuf::from(&stem);
     for number in 2.. {
         match std::fs::create_dir(&path) {

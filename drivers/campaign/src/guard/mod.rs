@@ -51,13 +51,18 @@ pub fn run(orders: &Orders) -> Result<u8> {
     let seat = seat();
     let mut command = Command::new(&orders.command[0]);
     surroundings::give_way_if_crowded(orders, &seat, &mut command);
-    command.args(&orders.command[1..]).envs(orders.env.iter().cloned());
+    command
+        .args(&orders.command[1..])
+        .envs(orders.env.iter().cloned());
     command.env(RANK_VARIABLE, rank.to_string());
     let mut page = None;
     let page_file = File::from(memfd_create("status", MFdFlags::empty())?);
     if !orders.foreign {
         page = Some(Page::map(&page_file)?);
-        command.env(PAGE_VARIABLE, format!("/proc/self/fd/{}", page_file.as_raw_fd()));
+        command.env(
+            PAGE_VARIABLE,
+            format!("/proc/self/fd/{}", page_file.as_raw_fd()),
+        );
     }
 
     // Launchers send the user signals to the rank as well, so the guard only has to outlive them.
@@ -71,7 +76,10 @@ pub fn run(orders: &Orders) -> Result<u8> {
     let trace = !orders.env.contains(&(TRACE_VARIABLE.into(), "0".into()));
     let tracee = Tracee::spawn(trace, || {
         let error = command.exec();
-        report(rank, Sighting::Unstartable(format!("{}: {error}", orders.command[0])));
+        report(
+            rank,
+            Sighting::Unstartable(format!("{}: {error}", orders.command[0])),
+        );
     })?;
     if let Some(reason) = &tracee.untraced {
         report(rank, Sighting::Untraced(reason.clone()));
@@ -97,7 +105,9 @@ fn report(rank: u32, sighting: Sighting) {
 }
 
 fn wall_clock() -> f64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0.0, |time| time.as_secs_f64())
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .map_or(0.0, |time| time.as_secs_f64())
 }
 
 struct Guard<'a> {
@@ -123,7 +133,8 @@ impl Guard<'_> {
         let mut next_sample = start + self.observer.period();
         let mut look = self.orders.look_after.map(|after| start + after);
         // A host's guards take turns, so that heartbeats grow with hosts and not with ranks.
-        let (turn, turns) = surroundings::local_rank().map_or((0, 1), |turn| (turn, self.orders.per_host));
+        let (turn, turns) =
+            surroundings::local_rank().map_or((0, 1), |turn| (turn, self.orders.per_host));
         let mut next_beat = self.orders.beat.map(|beat| start + beat * (turn + 1));
         loop {
             while let Some((thread, change)) = self.tracee.next_change() {
@@ -131,7 +142,10 @@ impl Guard<'_> {
                     return self.finish(fate);
                 }
             }
-            let due = [look, next_beat].into_iter().flatten().fold(next_sample, Instant::min);
+            let due = [look, next_beat]
+                .into_iter()
+                .flatten()
+                .fold(next_sample, Instant::min);
             self.listen(due.saturating_duration_since(Instant::now()));
             if self.is_dismissed {
                 return self.finish(Fate::Signal(libc::SIGTERM));
@@ -142,7 +156,10 @@ impl Guard<'_> {
                 next_beat = self.orders.beat.map(|beat| now + beat * turns.max(1));
             }
             if look.take_if(|due| *due <= now).is_some() {
-                report(self.rank, Sighting::Seen(self.observer.look(&mut self.tracee)));
+                report(
+                    self.rank,
+                    Sighting::Seen(self.observer.look(&mut self.tracee)),
+                );
             }
             if next_sample <= now {
                 self.sample();
@@ -238,21 +255,30 @@ impl Guard<'_> {
         let at = wall_clock();
         let (position, stack) = self.observer.look_at_stopped(thread);
         let name = signal_name(signal);
-        report(self.rank, Sighting::Signalled { signal: name, at, position });
+        report(
+            self.rank,
+            Sighting::Signalled {
+                signal: name,
+                at,
+                position,
+            },
+        );
         report(self.rank, Sighting::Seen(self.observer.snapshot(&stack)));
         self.fault = Some(Fault::new(thread, signal, self.tracee.root));
     }
 
     fn finish(mut self, fate: Fate) -> u8 {
         let at = wall_clock();
-        let was_killed = fate == Fate::Signal(libc::SIGKILL)
-            || (fate != Fate::Exit(0) && self.lost_child);
+        let was_killed =
+            fate == Fate::Signal(libc::SIGKILL) || (fate != Fate::Exit(0) && self.lost_child);
         let ending = match fate {
             _ if was_killed && vitals::memory_kills() > self.memory_kills => Ending::OutOfMemory {
                 resident_bytes: self.peak_bytes,
             },
             Fate::Exit(status) => Ending::Exit(status),
-            _ if self.is_dismissed || (was_killed && self.is_dismissed_shortly()) => Ending::Dismissed,
+            _ if self.is_dismissed || (was_killed && self.is_dismissed_shortly()) => {
+                Ending::Dismissed
+            }
             Fate::Signal(signal) => Ending::Signal(signal_name(signal)),
         };
         match ending {
@@ -261,7 +287,14 @@ impl Guard<'_> {
             _ => {}
         }
         let position = self.observer.position();
-        report(self.rank, Sighting::Ended { ending, at, position });
+        report(
+            self.rank,
+            Sighting::Ended {
+                ending,
+                at,
+                position,
+            },
+        );
         self.tracee.kill();
         match fate {
             Fate::Exit(status) => status as u8,
@@ -271,5 +304,7 @@ impl Guard<'_> {
 }
 
 fn is_dismissal(signal: c_int) -> bool {
-    DISMISSALS.iter().any(|&dismissal| dismissal as c_int == signal)
+    DISMISSALS
+        .iter()
+        .any(|&dismissal| dismissal as c_int == signal)
 }

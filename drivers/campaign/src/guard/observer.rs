@@ -69,7 +69,9 @@ impl Observer {
         }
         let known = self.unanswered.len();
         let snapshot = self.look(tracee);
-        let was = self.stuck.replace((Instant::now(), snapshot.is_computing()));
+        let was = self
+            .stuck
+            .replace((Instant::now(), snapshot.is_computing()));
         let is_news = was.is_none_or(|was| was.1 != snapshot.is_computing());
         let seconds = self.moved.elapsed().as_secs_f64();
         (is_news || self.unanswered.len() > known).then_some(Sighting::Stuck { seconds, snapshot })
@@ -125,6 +127,9 @@ fn subject(tracee: &Tracee) -> pid_t {
     match &tracee.processes[..] {
         [] => tracee.root,
         [only] => *only,
-        all @ [.., newest] => *all.iter().find(|&&each| vitals::uses_mpi(each)).unwrap_or(newest),
+        all @ [.., newest] => *all
+            .iter()
+            .find(|&&each| vitals::uses_mpi(each))
+            .unwrap_or(newest),
     }
 }

@@ -50,7 +50,10 @@ impl Orders {
             ("look-after", self.look_after.map(seconds)),
             ("token", self.token.clone()),
             ("machine", self.machine.clone()),
-            ("ranks-in-flight", self.ranks_in_flight.map(|n| n.to_string())),
+            (
+                "ranks-in-flight",
+                self.ranks_in_flight.map(|n| n.to_string()),
+            ),
         ];
         let env = self.env.iter();
         let env = env.map(|(name, value)| ("env", Some(format!("{name}={value}"))));
@@ -91,7 +94,9 @@ mod tests {
         let orders = Orders {
             quiet: Duration::from_millis(1500),
             env: vec![("A".into(), "b=c d".into())],
-            command: ["a b", ":", "", "%d", "--", "--mca"].map(String::from).into(),
+            command: ["a b", ":", "", "%d", "--", "--mca"]
+                .map(String::from)
+                .into(),
             ..Orders::default()
         };
         let words = orders.to_args();

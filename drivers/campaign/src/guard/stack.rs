@@ -63,7 +63,10 @@ impl Stack {
     }
 
     pub fn mpi_call(&self) -> Option<String> {
-        let named = self.frames[..=self.entry()?].iter().rev().find_map(Frame::mpi_call);
+        let named = self.frames[..=self.entry()?]
+            .iter()
+            .rev()
+            .find_map(Frame::mpi_call);
         Some(named.unwrap_or_else(|| "MPI".into()))
     }
 
@@ -77,7 +80,9 @@ impl Stack {
         let mut hasher = DefaultHasher::new();
         let callers = self.frames.get(self.entry().map_or(1, |entry| entry + 1)..);
         let callers = callers.unwrap_or_default();
-        callers.iter().for_each(|frame| frame.address.hash(&mut hasher));
+        callers
+            .iter()
+            .for_each(|frame| frame.address.hash(&mut hasher));
         if let (Some(_), [first, .., last]) = (self.entry(), callers) {
             const SAVED_REGISTERS: u64 = 56;
             let start = first.stack_pointer.saturating_sub(SAVED_REGISTERS);
@@ -100,10 +105,17 @@ impl Stack {
                 Some(format!(" at {}:{}", place.file?, place.line?))
             });
             let function = match frame.function {
-                Some(name) => addr2line::demangle_auto(name.into(), None).chars().take(160).collect(),
+                Some(name) => addr2line::demangle_auto(name.into(), None)
+                    .chars()
+                    .take(160)
+                    .collect(),
                 None => format!("{:#x}", frame.address),
             };
-            format!("{function}{} ({})", place.unwrap_or_default(), frame.file_name())
+            format!(
+                "{function}{} ({})",
+                place.unwrap_or_default(),
+                frame.file_name()
+            )
         };
         self.frames.iter().map(describe).collect()
     }
@@ -125,7 +137,10 @@ impl Binary {
         let bytes: &'static [u8] = Box::leak(Box::new(bytes));
         let elf = object::File::parse(bytes).ok()?;
         let data = |name| elf.section_by_name(name)?.data().ok();
-        let span = |name| elf.section_by_name(name).map(|s| s.address()..s.address() + s.size());
+        let span = |name| {
+            elf.section_by_name(name)
+                .map(|s| s.address()..s.address() + s.size())
+        };
         let segments = elf.segments().map(|segment| {
             let (start, size) = segment.file_range();
             (start..start + size, segment.address())
@@ -174,15 +189,25 @@ impl Reader {
             let (frame, module) = self.locate(&maps, address.address_for_lookup(), registers.sp());
             stack.frames.push(frame);
             let mut unwinder = UnwinderNative::new();
-            module.into_iter().for_each(|module| unwinder.add_module(module));
+            module
+                .into_iter()
+                .for_each(|module| unwinder.add_module(module));
             let caller = unwinder.unwind_frame(address, &mut registers, &mut cache, &mut read_word);
-            next = caller.ok().flatten().and_then(FrameAddress::from_return_address);
+            next = caller
+                .ok()
+                .flatten()
+                .and_then(FrameAddress::from_return_address);
         }
         stack.sign(&memory);
         Some(stack)
     }
 
-    fn locate(&mut self, maps: &str, address: u64, stack_pointer: u64) -> (Frame, Option<Module<&'static [u8]>>) {
+    fn locate(
+        &mut self,
+        maps: &str,
+        address: u64,
+        stack_pointer: u64,
+    ) -> (Frame, Option<Module<&'static [u8]>>) {
         let mapping = mapping(maps, address);
         let mut frame = Frame {
             path: mapping.as_ref().map_or("?", |mapping| mapping.2).into(),
@@ -194,12 +219,22 @@ impl Reader {
             let binary = self.binaries.entry(path.into());
             let binary = binary.or_insert_with(|| Binary::read(path)).as_ref()?;
             let offset = offset + (address - range.start);
-            let (in_file, start) = binary.segments.iter().find(|(range, _)| range.contains(&offset))?;
+            let (in_file, start) = binary
+                .segments
+                .iter()
+                .find(|(range, _)| range.contains(&offset))?;
             frame.address = start + (offset - in_file.start);
             let mut functions = binary.functions.iter();
-            frame.function = functions.find(|(range, _)| range.contains(&frame.address)).map(|f| f.1);
+            frame.function = functions
+                .find(|(range, _)| range.contains(&frame.address))
+                .map(|f| f.1);
             let base = address.wrapping_sub(frame.address);
-            Some(Module::new(path.into(), range, base, binary.sections.clone()))
+            Some(Module::new(
+                path.into(),
+                range,
+                base,
+                binary.sections.clone(),
+            ))
         });
         (frame, module)
     }
@@ -212,7 +247,9 @@ fn mapping(maps: &str, address: u64) -> Option<(Range<u64>, u64, &str)> {
         let (range, _, offset, _, _, path) = line.splitn(6, ' ').collect_tuple()?;
         let (start, end) = range.split_once('-')?;
         let range = hex(start)?..hex(end)?;
-        range.contains(&address).then_some((range, hex(offset)?, path.trim()))
+        range
+            .contains(&address)
+            .then_some((range, hex(offset)?, path.trim()))
     })
 }
 
@@ -221,5 +258,8 @@ fn registers(thread: pid_t) -> Option<(u64, UnwindRegsNative)> {
     #[cfg(target_arch = "x86_64")]
     return Some((all.rip, UnwindRegsNative::new(all.rip, all.rsp, all.rbp)));
     #[cfg(target_arch = "aarch64")]
-    return Some((all.pc, UnwindRegsNative::new(all.regs[30], all.sp, all.regs[29])));
+    return Some((
+        all.pc,
+        UnwindRegsNative::new(all.regs[30], all.sp, all.regs[29]),
+    ));
 }

@@ -38,7 +38,9 @@ const GIVE_WAY: [(&str, &str); 4] = [
 ];
 
 fn first_number(variables: &[&str]) -> Option<u32> {
-    variables.iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
+    variables
+        .iter()
+        .find_map(|name| std::env::var(name).ok()?.parse().ok())
 }
 
 pub fn rank() -> u32 {

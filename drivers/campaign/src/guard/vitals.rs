@@ -22,7 +22,10 @@ pub fn seat() -> Seat {
     let cores = sysconf(SysconfVar::_NPROCESSORS_ONLN).ok().flatten();
     Seat {
         host: host.to_string_lossy().into(),
-        machine: read("sys/kernel/random", "boot_id").chars().take(8).collect(),
+        machine: read("sys/kernel/random", "boot_id")
+            .chars()
+            .take(8)
+            .collect(),
         cores: cores.unwrap_or(1) as u32,
     }
 }
@@ -102,7 +105,9 @@ pub fn is_cut_off_from_launcher(process: pid_t) -> bool {
     let (maps, is_set) = (maps(process), |name| std::env::var_os(name).is_some());
     let open_mpi_alone = maps.contains("/libopen-pal")
         && !is_set("PMIX_RANK")
-        && (is_set("MPI_LOCALNRANKS") || (is_set("SLURM_STEP_ID") && !maps.contains("/libpmi.")) && !maps.contains("/libpmi2."));
+        && (is_set("MPI_LOCALNRANKS")
+            || (is_set("SLURM_STEP_ID") && !maps.contains("/libpmi."))
+                && !maps.contains("/libpmi2."));
     let mpich_alone = (maps.contains("/libmpi.so.12") || maps.contains("/libmpich"))
         && is_set("OMPI_COMM_WORLD_RANK")
         && !maps.contains("/libpmix");
@@ -111,8 +116,12 @@ pub fn is_cut_off_from_launcher(process: pid_t) -> bool {
 
 pub fn addresses() -> Vec<IpAddr> {
     let interfaces = nix::ifaddrs::getifaddrs().into_iter().flatten();
-    let addresses = interfaces.filter_map(|interface| Some(interface.address?.as_sockaddr_in()?.ip()));
-    addresses.filter(|address| !address.is_loopback()).map(IpAddr::V4).collect()
+    let addresses =
+        interfaces.filter_map(|interface| Some(interface.address?.as_sockaddr_in()?.ip()));
+    addresses
+        .filter(|address| !address.is_loopback())
+        .map(IpAddr::V4)
+        .collect()
 }
 
 /// The IPv4 addresses to which this host sends in vain: TCP keeps retransmitting, or ARP fails.

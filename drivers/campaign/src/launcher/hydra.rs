@@ -13,8 +13,15 @@ pub fn arguments(launch: &mut Launch, request: &Request, is_intel: bool) {
         // Hydra goes round the list until every rank has a place, which suits only even shares.
         Mapping::Cyclic => {
             let is_even = placement.ranks.is_multiple_of(placement.nodes());
-            let turn = if is_even { placement.nodes() } else { placement.ranks };
-            let hosts = placement.host_of_each_rank().into_iter().take(turn as usize);
+            let turn = if is_even {
+                placement.nodes()
+            } else {
+                placement.ranks
+            };
+            let hosts = placement
+                .host_of_each_rank()
+                .into_iter()
+                .take(turn as usize);
             hosts.map(|host| format!("{host}:1")).collect()
         }
     };

@@ -63,13 +63,20 @@ pub struct Launch {
 impl Launch {
     /// As it would be typed, word by word.
     pub fn to_words(&self) -> Vec<String> {
-        let settings = self.env.iter().map(|(name, value)| format!("{name}={value}"));
+        let settings = self
+            .env
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"));
         let env = (!self.env.is_empty()).then(|| "env".into());
-        env.into_iter().chain(settings).chain(self.words.clone()).collect()
+        env.into_iter()
+            .chain(settings)
+            .chain(self.words.clone())
+            .collect()
     }
 
     fn add(&mut self, words: impl IntoIterator<Item = impl ToString>) {
-        self.words.extend(words.into_iter().map(|word| word.to_string()));
+        self.words
+            .extend(words.into_iter().map(|word| word.to_string()));
     }
 
     fn set(&mut self, name: &str, value: &str) {
@@ -151,7 +158,11 @@ impl Launcher {
         let first_line = text.lines().next()?.trim().to_string();
         let last_word = |line: &str| line.split_whitespace().last().unwrap_or("").to_string();
         let (name, version, kind) = if text.contains("Open MPI") || text.contains("OpenRTE") {
-            let major = last_word(&first_line).split('.').next()?.parse().unwrap_or(5);
+            let major = last_word(&first_line)
+                .split('.')
+                .next()?
+                .parse()
+                .unwrap_or(5);
             ("openmpi", first_line, Kind::OpenMpi { major })
         } else if text.contains("Intel(R) MPI") {
             ("hydra", first_line, Kind::Hydra { is_intel: true })
@@ -181,13 +192,19 @@ impl Launcher {
     /// The launch of `command` on every rank.
     pub fn launch(&self, request: &Request, command: Vec<String>) -> Launch {
         let mut launch = Launch {
- host_file_path: request.host_file.into(), ..Launch::default() };
+            host_file_path: request.host_file.into(),
+            ..Launch::default()
+        };
         launch.add([self.program.display()]);
         match &self.kind {
-            Kind::OpenMpi { major } => openmpi::arguments(&mut launch, request, *major, &self.program),
+            Kind::OpenMpi { major } => {
+                openmpi::arguments(&mut launch, request, *major, &self.program)
+            }
             Kind::Hydra { is_intel } => hydra::arguments(&mut launch, request, *is_intel),
             Kind::Slurm { plugin } => slurm::arguments(&mut launch, request, *plugin),
-            Kind::Template(words) => return template::launch(launch, request, &words[1..], command),
+            Kind::Template(words) => {
+                return template::launch(launch, request, &words[1..], command);
+            }
         }
         launch.add(request.args);
         launch.add(command);
@@ -196,7 +213,10 @@ impl Launcher {
 }
 
 fn output_of(program: &Path, args: &[&str]) -> String {
-    let output = Command::new(program).args(args).stdin(Stdio::null()).output();
+    let output = Command::new(program)
+        .args(args)
+        .stdin(Stdio::null())
+        .output();
     let text = |output: std::process::Output| [output.stdout, output.stderr].concat();
     String::from_utf8_lossy(&output.map(text).unwrap_or_default()).into()
 }

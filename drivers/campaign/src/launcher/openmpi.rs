@@ -8,7 +8,12 @@ use records::experiment::{Binding, Mapping};
 use super::{Launch, MOST_HOSTS_IN_LINE, Request, lines};
 
 /// Other launchers forward the whole environment; this one only what it is told to.
-const FORWARDED: [&str; 4] = ["PATH", "LD_LIBRARY_PATH", "PETSC_OPTIONS", "OMP_NUM_THREADS"];
+const FORWARDED: [&str; 4] = [
+    "PATH",
+    "LD_LIBRARY_PATH",
+    "PETSC_OPTIONS",
+    "OMP_NUM_THREADS",
+];
 
 pub fn arguments(launch: &mut Launch, request: &Request, major: u32, program: &Path) {
     let placement = request.placement;
@@ -57,10 +62,13 @@ fn name_hosts(launch: &mut Launch, request: &Request) {
         launch.host_file = lines(shares.iter().map(|(host, n)| format!("{host} slots={n}")));
         launch.add(["--hostfile", request.host_file]);
     }
-    if request.placement.mapping == Mapping::Cyclic && !request.user_gave(&["--map-by", "-map-by"]) {
+    if request.placement.mapping == Mapping::Cyclic && !request.user_gave(&["--map-by", "-map-by"])
+    {
         launch.add(["--map-by", "node"]);
     }
-    let inherited = FORWARDED.into_iter().filter(|name| std::env::var_os(name).is_some());
+    let inherited = FORWARDED
+        .into_iter()
+        .filter(|name| std::env::var_os(name).is_some());
     for name in inherited.chain(request.forward.iter().copied()) {
         launch.add(["-x", name]);
     }
@@ -77,24 +85,42 @@ fn default(launch: &mut Launch, request: &Request, name: &str, value: &str) {
 fn skip_absent_hardware(launch: &mut Launch, request: &Request, program: &Path) {
     let has_cards = ["/sys/class/infiniband", "/sys/class/cxi"]
         .iter()
-        .any(|class| Path::new(class).read_dir().is_ok_and(|mut cards| cards.next().is_some()));
+        .any(|class| {
+            Path::new(class)
+                .read_dir()
+                .is_ok_and(|mut cards| cards.next().is_some())
+        });
     if has_cards || chooses_transport(request, program) {
         return;
     }
     launch.set("OMPI_MCA_mtl", "^ofi,psm,psm2");
     if request.is_ours {
-        default(launch, request, "HWLOC_COMPONENTS", "-opencl,-gl,-pci,-linuxio");
+        default(
+            launch,
+            request,
+            "HWLOC_COMPONENTS",
+            "-opencl,-gl,-pci,-linuxio",
+        );
     }
 }
 
 fn chooses_transport(request: &Request, program: &Path) -> bool {
     let files = [
         Some("/etc/openmpi/openmpi-mca-params.conf".into()),
-        program.ancestors().nth(2).map(|prefix| prefix.join("etc/openmpi-mca-params.conf")),
+        program
+            .ancestors()
+            .nth(2)
+            .map(|prefix| prefix.join("etc/openmpi-mca-params.conf")),
         std::env::home_dir().map(|home| home.join(".openmpi/mca-params.conf")),
     ];
-    let texts = files.into_iter().flatten().flat_map(std::fs::read_to_string).join("\n");
-    let choices = texts.lines().filter(|line| !line.starts_with('#') && !line.contains('^'));
+    let texts = files
+        .into_iter()
+        .flatten()
+        .flat_map(std::fs::read_to_string)
+        .join("\n");
+    let choices = texts
+        .lines()
+        .filter(|line| !line.starts_with('#') && !line.contains('^'));
     let inherited = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     let mut settings = choices
         .map(String::from)

@@ -55,7 +55,10 @@ pub fn arguments(launch: &mut Launch, request: &Request, plugin: Option<&str>) {
             format!("--nodes={}", hosts.len()),
             format!("--nodelist={list}"),
             format!("--ntasks-per-node={}", shares[0]),
-            format!("--distribution={}", if is_cyclic { "cyclic" } else { "block" }),
+            format!(
+                "--distribution={}",
+                if is_cyclic { "cyclic" } else { "block" }
+            ),
         ]);
     } else {
         launch.host_file = lines(placement.host_of_each_rank());
@@ -74,7 +77,9 @@ fn fewest_cpus() -> Option<u32> {
 /// The way of starting MPI that suits the library on the path, where the site has chosen none.
 pub fn plugin(srun: &Path) -> Option<&'static str> {
     let settings = output_of(&programs::find("scontrol")?, &["show", "config"]);
-    let default = settings.lines().find(|line| line.starts_with("MpiDefault"))?;
+    let default = settings
+        .lines()
+        .find(|line| line.starts_with("MpiDefault"))?;
     let has_choice = !default.ends_with("none") && !default.ends_with("(null)");
     if has_choice || std::env::var_os("SLURM_MPI_TYPE").is_some() {
         return None;
@@ -83,5 +88,7 @@ pub fn plugin(srun: &Path) -> Option<&'static str> {
         Kind::OpenMpi { .. } => "pmix",
         _ => "pmi2",
     };
-    output_of(srun, &["--mpi=list"]).contains(wanted).then_some(wanted)
+    output_of(srun, &["--mpi=list"])
+        .contains(wanted)
+        .then_some(wanted)
 }

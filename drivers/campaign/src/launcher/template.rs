@@ -5,14 +5,19 @@ use itertools::Itertools;
 
 use super::{Launch, Request, lines};
 
-const NAMES: [&str; 7] = ["ranks", "nodes", "ppn", "threads", "hosts", "slots", "hostfile"];
+const NAMES: [&str; 7] = [
+    "ranks", "nodes", "ppn", "threads", "hosts", "slots", "hostfile",
+];
 /// A word that stands for the rank's command, which otherwise comes last.
 const COMMAND: [&str; 3] = ["{command}", "{program}", "{cmd}"];
 
 pub fn parse(template: &str) -> Result<Vec<String>> {
     let words = shlex::split(template).filter(|words| !words.is_empty());
     let words = words.context("--launcher has an unclosed quote")?;
-    for word in words.iter().filter(|word| !COMMAND.contains(&word.as_str())) {
+    for word in words
+        .iter()
+        .filter(|word| !COMMAND.contains(&word.as_str()))
+    {
         let rest = fill(word, &NAMES.map(|name| (name, String::new())));
         ensure!(
             !rest.replace("${", "").contains('{'),
@@ -23,7 +28,12 @@ pub fn parse(template: &str) -> Result<Vec<String>> {
     Ok(words)
 }
 
-pub fn launch(mut launch: Launch, request: &Request, words: &[String], command: Vec<String>) -> Launch {
+pub fn launch(
+    mut launch: Launch,
+    request: &Request,
+    words: &[String],
+    command: Vec<String>,
+) -> Launch {
     let placement = request.placement;
     let mut shares = placement.shares();
     if shares.is_empty() {
@@ -35,7 +45,10 @@ pub fn launch(mut launch: Launch, request: &Request, words: &[String], command: 
         placement.most_per_host().to_string(),
         request.threads.to_string(),
         shares.iter().map(|share| share.0).join(","),
-        shares.iter().map(|(host, ranks)| format!("{host}:{ranks}")).join(","),
+        shares
+            .iter()
+            .map(|(host, ranks)| format!("{host}:{ranks}"))
+            .join(","),
         request.host_file.into(),
     ];
     if words.iter().any(|word| word.contains("{hostfile}")) {
@@ -45,7 +58,13 @@ pub fn launch(mut launch: Launch, request: &Request, words: &[String], command: 
     }
     let values = NAMES.into_iter().zip(values).collect_vec();
     let mut parts = words.splitn(2, |word| COMMAND.contains(&word.as_str()));
-    let mut next_part = || parts.next().unwrap_or_default().iter().map(|word| fill(word, &values));
+    let mut next_part = || {
+        parts
+            .next()
+            .unwrap_or_default()
+            .iter()
+            .map(|word| fill(word, &values))
+    };
     launch.add(next_part());
     launch.add(request.args);
     launch.add(command);

@@ -35,7 +35,12 @@ pub fn objection(job: &Job, check: &str) -> Result<Option<String>> {
     std::fs::write(job.path.join("check.txt"), &output)?;
     let output = String::from_utf8_lossy(&output);
     let last_line = output.lines().rfind(|line| !line.trim().is_empty());
-    let said: String = last_line.map(|line| format!(": {}", line.trim())).unwrap_or_default().chars().take(200).collect();
+    let said: String = last_line
+        .map(|line| format!(": {}", line.trim()))
+        .unwrap_or_default()
+        .chars()
+        .take(200)
+        .collect();
     Ok(match status {
         Some(0) => None,
         Some(status) => Some(format!("The check failed with status {status}{said}")),

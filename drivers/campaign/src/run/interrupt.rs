@@ -13,7 +13,10 @@ pub fn listen() -> std::io::Result<()> {
     let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
     let ignored = ignored.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
     let under_nohup = ignored.is_some_and(|mask| mask >> (SIGHUP - 1) & 1 == 1);
-    for signal in [SIGINT, SIGTERM].into_iter().chain((!under_nohup).then_some(SIGHUP)) {
+    for signal in [SIGINT, SIGTERM]
+        .into_iter()
+        .chain((!under_nohup).then_some(SIGHUP))
+    {
         signal_hook::flag::register(signal, REQUESTED.clone())?;
     }
     // Handled, a file size limit gives an error that can be explained.

@@ -35,7 +35,12 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    pub fn new(run: RunId, experiment: &'a Experiment, launcher: Launcher, run_folder: &Path) -> Result<Self> {
+    pub fn new(
+        run: RunId,
+        experiment: &'a Experiment,
+        launcher: Launcher,
+        run_folder: &Path,
+    ) -> Result<Self> {
         let mut secrets = BTreeMap::new();
         for (name, value) in &experiment.env {
             if value == WITHHELD {
@@ -70,7 +75,10 @@ impl<'a> Job<'a> {
             Workload::Solve(case) | Workload::Solves { case, .. } => case.threads() as u32,
             _ => {
                 let threads = self.experiment.env.get("OMP_NUM_THREADS");
-                threads.and_then(|text| text.parse().ok()).unwrap_or(1u32).clamp(1, 1024)
+                threads
+                    .and_then(|text| text.parse().ok())
+                    .unwrap_or(1u32)
+                    .clamp(1, 1024)
             }
         }
     }
@@ -102,11 +110,18 @@ impl<'a> Job<'a> {
     }
 
     fn workload(&self) -> Result<Vec<String>> {
-        let words = |words: &[&str]| words.iter().map(|word| word.to_string()).collect::<Vec<_>>();
+        let words = |words: &[&str]| {
+            words
+                .iter()
+                .map(|word| word.to_string())
+                .collect::<Vec<_>>()
+        };
         let args = match &self.experiment.workload {
             Workload::Program(program) => {
                 let command = program.command.iter();
-                return Ok(command.map(|word| self.fill(word, str::to_string)).collect());
+                return Ok(command
+                    .map(|word| self.fill(word, str::to_string))
+                    .collect());
             }
             Workload::Solve(case) => [words(&["solve"]), case.to_args()].concat(),
             Workload::Solves { case, counts } => {
@@ -116,7 +131,11 @@ impl<'a> Job<'a> {
             Workload::Comm(args) => [words(&["comm"]), args.clone()].concat(),
             Workload::Solver(args) => args.clone(),
         };
-        let solver = self.experiment.solver.clone().map_or_else(programs::solver, Ok)?;
+        let solver = self
+            .experiment
+            .solver
+            .clone()
+            .map_or_else(programs::solver, Ok)?;
         Ok(chain!([solver.display().to_string()], args).collect())
     }
 
@@ -129,7 +148,10 @@ impl<'a> Job<'a> {
             quiet: seconds(self.patience.quiet),
             beat: is_remote.then(|| seconds(self.patience.silence / 4.0)),
             per_host: placement.most_per_host(),
-            look_after: self.patience.timeout.map(|limit| seconds((0.9 * limit).max(limit - 5.0))),
+            look_after: self
+                .patience
+                .timeout
+                .map(|limit| seconds((0.9 * limit).max(limit - 5.0))),
             token: is_remote.then(|| self.token.clone()),
             machine: is_remote.then(|| guard::seat().machine),
             ranks_in_flight: is_remote.then_some(self.ranks_in_flight),
@@ -144,10 +166,21 @@ impl<'a> Job<'a> {
     pub fn probe(&self, host: &str, reap: bool) -> Result<Launch> {
         let token = reap.then(|| self.token.clone());
         let placement = Placement::on(vec![host.into()], 1);
-        self.launch_on(&placement, &format!("probe-{host}.txt"), "probe", Vec::from_iter(token))
+        self.launch_on(
+            &placement,
+            &format!("probe-{host}.txt"),
+            "probe",
+            Vec::from_iter(token),
+        )
     }
 
-    fn launch_on(&self, placement: &Placement, host_file: &str, role: &str, args: Vec<String>) -> Result<Launch> {
+    fn launch_on(
+        &self,
+        placement: &Placement,
+        host_file: &str,
+        role: &str,
+        args: Vec<String>,
+    ) -> Result<Launch> {
         let host_file = self.path.join(host_file);
         let request = Request {
             placement,
@@ -158,10 +191,17 @@ impl<'a> Job<'a> {
             is_ours: self.is_ours(),
             host_file: &host_file.to_string_lossy(),
         };
-        let command = chain!([programs::driver()?.display().to_string(), role.into()], args);
+        let command = chain!(
+            [programs::driver()?.display().to_string(), role.into()],
+            args
+        );
         let mut launch = self.launcher.launch(&request, command.collect());
-        let is_for_launcher = |name: &str| FOR_LAUNCHERS.iter().any(|start| name.starts_with(start));
-        launch.env.extend(self.open_settings().filter(|(name, _)| is_for_launcher(name)));
+        let is_for_launcher =
+            |name: &str| FOR_LAUNCHERS.iter().any(|start| name.starts_with(start));
+        launch.env.extend(
+            self.open_settings()
+                .filter(|(name, _)| is_for_launcher(name)),
+        );
         Ok(launch)
     }
 

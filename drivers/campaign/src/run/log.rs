@@ -56,7 +56,8 @@ impl<'a> Log<'a> {
             self.tail.pop_front();
         }
         let end = (TAIL_WIDTH - 3..=TAIL_WIDTH).find(|&end| text.is_char_boundary(end));
-        self.tail.push_back(text[..end.unwrap_or(text.len())].trim_end().into());
+        self.tail
+            .push_back(text[..end.unwrap_or(text.len())].trim_end().into());
         (self.tail.back().map(String::as_str), event)
     }
 

@@ -37,11 +37,14 @@ pub fn execute(job: &Job) -> Result<Outcome> {
 fn attempt(job: &Job) -> Result<Outcome> {
     let cannot_keep = || {
         let path = job.path.display();
-        format!("cannot keep the output in {path}; finished runs are kept, and --resume does the rest")
+        format!(
+            "cannot keep the output in {path}; finished runs are kept, and --resume does the rest"
+        )
     };
     std::fs::create_dir_all(&job.path).with_context(cannot_keep)?;
     if let Some(workdir) = job.workdir() {
-        std::fs::create_dir_all(&workdir).with_context(|| format!("--workdir {}", workdir.display()))?;
+        std::fs::create_dir_all(&workdir)
+            .with_context(|| format!("--workdir {}", workdir.display()))?;
     }
     let mut log = Log::create(job).with_context(cannot_keep)?;
     let launch = job.launch()?;
@@ -53,7 +56,10 @@ fn attempt(job: &Job) -> Result<Outcome> {
             if stop != Stop::Exited(0) {
                 lost.extend(probe::unresponsive(job, &doubtful, true));
             }
-            ensure!(!interrupt::is_requested() || stop == Stop::Exited(0), Interrupted);
+            ensure!(
+                !interrupt::is_requested() || stop == Stop::Exited(0),
+                Interrupted
+            );
             verdict::judge(Trial {
                 experiment: job.experiment,
                 testimony,
@@ -68,7 +74,10 @@ fn attempt(job: &Job) -> Result<Outcome> {
         Err(error) => Outcome::new(Verdict::LaunchFailed, format!("{error:#}")),
     };
     if let Workload::Program(program) = &job.experiment.workload
-        && let Some(check) = program.check.as_ref().filter(|_| outcome.verdict <= Verdict::Stall)
+        && let Some(check) = program
+            .check
+            .as_ref()
+            .filter(|_| outcome.verdict <= Verdict::Stall)
         && let Some(objection) = check::objection(job, check)?
     {
         (outcome.verdict, outcome.explanation) = (Verdict::Wrong, objection);
@@ -94,7 +103,9 @@ fn start(job: &Job, launch: &Launch) -> Result<Process> {
     }
     command.envs(launch.env.iter().cloned()).envs(&job.secrets);
     if let Some(workdir) = job.workdir() {
-        command.env("PWD", std::path::absolute(&workdir)?).current_dir(workdir);
+        command
+            .env("PWD", std::path::absolute(&workdir)?)
+            .current_dir(workdir);
     }
     Process::spawn(&mut command).with_context(|| format!("Could not start {}", launch.words[0]))
 }
@@ -102,7 +113,9 @@ fn start(job: &Job, launch: &Launch) -> Result<Process> {
 fn stacks(outcome: &Outcome) -> String {
     let groups = outcome.evidence.groups.iter().map(|group| {
         let frames = group.stack.iter().enumerate();
-        let frames = frames.map(|(depth, frame)| format!("  #{depth:<2} {frame}\n")).join("");
+        let frames = frames
+            .map(|(depth, frame)| format!("  #{depth:<2} {frame}\n"))
+            .join("");
         let who = verdict::name_ranks(&group.ranks);
         format!("{who}{}\n{frames}", group.position)
     });

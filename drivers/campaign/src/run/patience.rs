@@ -25,9 +25,13 @@ pub struct Patience {
 impl Patience {
     pub fn of(experiment: &Experiment) -> Self {
         let limits = experiment.limits;
-        let [stall, hang, timeout, longest_pass] =
-            [limits.stall_after, limits.hang_after, limits.timeout, limits.longest_pass]
-                .map(|limit| limit.map(|time| time.as_secs_f64()));
+        let [stall, hang, timeout, longest_pass] = [
+            limits.stall_after,
+            limits.hang_after,
+            limits.timeout,
+            limits.longest_pass,
+        ]
+        .map(|limit| limit.map(|time| time.as_secs_f64()));
         let is_ours = !matches!(experiment.workload, Workload::Program(_));
         let stall = stall.or(is_ours.then_some(30.0));
         let stated_hang = hang.or(is_ours.then_some(600.0));

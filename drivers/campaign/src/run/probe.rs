@@ -16,11 +16,19 @@ pub fn unresponsive(job: &Job, hosts: &[String], reap: bool) -> Vec<String> {
     let next = AtomicUsize::new(0);
     let ask = || {
         let hosts = std::iter::from_fn(|| hosts.get(next.fetch_add(1, Relaxed)));
-        hosts.filter(|host| !answers(job, host, reap)).cloned().collect::<Vec<_>>()
+        hosts
+            .filter(|host| !answers(job, host, reap))
+            .cloned()
+            .collect::<Vec<_>>()
     };
     std::thread::scope(|scope| {
-        let askers: Vec<_> = (0..hosts.len().min(MOST_AT_ONCE)).map(|_| scope.spawn(ask)).collect();
-        askers.into_iter().flat_map(|asker| asker.join().expect("a probe does not panic")).collect()
+        let askers: Vec<_> = (0..hosts.len().min(MOST_AT_ONCE))
+            .map(|_| scope.spawn(ask))
+            .collect();
+        askers
+            .into_iter()
+            .flat_map(|asker| asker.join().expect("a probe does not panic"))
+            .collect()
     })
 }
 
@@ -28,7 +36,11 @@ pub fn unresponsive(job: &Job, hosts: &[String], reap: bool) -> Vec<String> {
 fn answers(job: &Job, host: &str, reap: bool) -> bool {
     let began = Instant::now();
     let has_time = || {
-        let limit = if interrupt::is_requested() { 3.0 } else { job.patience.probe };
+        let limit = if interrupt::is_requested() {
+            3.0
+        } else {
+            job.patience.probe
+        };
         began.elapsed().as_secs_f64() < limit
     };
     (0..2).take_while(|_| has_time()).any(|_| {
@@ -36,7 +48,8 @@ fn answers(job: &Job, host: &str, reap: bool) -> bool {
             return false;
         };
         let mut answered = false;
-        let mut listen = |_, line: &[u8]| answered |= String::from_utf8_lossy(line).contains(ANSWER);
+        let mut listen =
+            |_, line: &[u8]| answered |= String::from_utf8_lossy(line).contains(ANSWER);
         while process.pump(Duration::from_millis(100), &mut listen) && has_time() {}
         process.end(&mut listen);
         answered

@@ -78,20 +78,32 @@ impl Process {
         if self.has_ended {
             // The bound is for an orphan that never stops printing.
             let _ = (0..256).find(|_| !self.read(Duration::ZERO, take));
-            self.pipes.drain(..).for_each(|pipe| take(pipe.stream, &pipe.unfinished));
+            self.pipes
+                .drain(..)
+                .for_each(|pipe| take(pipe.stream, &pipe.unfinished));
         }
         !self.has_ended
     }
 
     /// Whether there was anything to read.
     fn read(&mut self, time: Duration, take: &mut impl FnMut(Stream, &[u8])) -> bool {
-        let ends = self.pipes.iter().map(|pipe| pipe.file.as_fd()).chain([self.ended.as_fd()]);
-        let mut ends: Vec<_> = ends.map(|end| PollFd::new(end, PollFlags::POLLIN)).collect();
-        let _ = poll(&mut ends, PollTimeout::try_from(time).unwrap_or(PollTimeout::MAX));
+        let ends = self
+            .pipes
+            .iter()
+            .map(|pipe| pipe.file.as_fd())
+            .chain([self.ended.as_fd()]);
+        let mut ends: Vec<_> = ends
+            .map(|end| PollFd::new(end, PollFlags::POLLIN))
+            .collect();
+        let _ = poll(
+            &mut ends,
+            PollTimeout::try_from(time).unwrap_or(PollTimeout::MAX),
+        );
         let mut ready: Vec<_> = ends.iter().map(|end| end.any() == Some(true)).collect();
         self.has_ended |= ready.pop() == Some(true);
         let mut is_ready = ready.iter();
-        self.pipes.retain_mut(|pipe| is_ready.next() != Some(&true) || pipe.read(take));
+        self.pipes
+            .retain_mut(|pipe| is_ready.next() != Some(&true) || pipe.read(take));
         ready.contains(&true)
     }
 

@@ -30,8 +30,12 @@ pub fn watch(job: &Job, mut process: Process, log: &mut Log) -> (Testimony, Stop
         loop {
             let mut take = |stream: Stream, line: &[u8]| {
                 let (output, event) = log.take(stream, line);
-                output.into_iter().for_each(|line| testimony.read(now(), line));
-                event.into_iter().for_each(|(rank, event)| testimony.hear(now(), rank, event));
+                output
+                    .into_iter()
+                    .for_each(|line| testimony.read(now(), line));
+                event
+                    .into_iter()
+                    .for_each(|(rank, event)| testimony.hear(now(), rank, event));
             };
             let is_running = process.pump(TICK, &mut take);
             let is_done = |probe: &mut ScopedJoinHandle<_>| !is_running || probe.is_finished();
@@ -67,7 +71,11 @@ pub fn watch(job: &Job, mut process: Process, log: &mut Log) -> (Testimony, Stop
     testimony.close(now());
     // What the ranks say while they are being killed is no evidence.
     let status = process.end(&mut |stream, line| drop(log.take(stream, line)));
-    (testimony, stop.unwrap_or(Stop::Exited(status.unwrap_or(-1))), lost)
+    (
+        testimony,
+        stop.unwrap_or(Stop::Exited(status.unwrap_or(-1))),
+        lost,
+    )
 }
 
 fn reason_to_stop(job: &Job, testimony: &Testimony, now: f64) -> Option<Stop> {
@@ -76,10 +84,16 @@ fn reason_to_stop(job: &Job, testimony: &Testimony, now: f64) -> Option<Stop> {
     if testimony.misfire.is_some() {
         return Some(Stop::Abandoned);
     }
-    if testimony.failed_at.is_some_and(|failed| waited(failed, AFTER_FAILURE)) {
+    if testimony
+        .failed_at
+        .is_some_and(|failed| waited(failed, AFTER_FAILURE))
+    {
         return Some(Stop::Abandoned);
     }
-    if testimony.all_ended_at().is_some_and(|ended| waited(ended, AFTER_SUCCESS)) {
+    if testimony
+        .all_ended_at()
+        .is_some_and(|ended| waited(ended, AFTER_SUCCESS))
+    {
         return Some(Stop::Abandoned);
     }
     if let Some(limit) = patience.timeout.filter(|&limit| now >= limit)
@@ -98,15 +112,22 @@ fn reason_to_stop(job: &Job, testimony: &Testimony, now: f64) -> Option<Stop> {
     } else if testimony.is_starting_mpi() {
         Some(patience.launch)
     } else {
-        patience.hang.filter(|_| still.is_in_mpi || !patience.hang_is_guessed)
+        patience
+            .hang
+            .filter(|_| still.is_in_mpi || !patience.hang_is_guessed)
     };
     waited(still.since, limit?).then_some(Stop::Standstill(now - still.since))
 }
 
 /// Tells a waiting user once why nothing happens.
 fn announce_standstill(job: &Job, testimony: &Testimony, now: f64, announced: &mut bool) {
-    let still = testimony.standstill().filter(|still| !still.is_computing && still.is_in_mpi);
-    let Some(seconds) = still.map(|still| now - still.since).filter(|&seconds| seconds >= 20.0) else {
+    let still = testimony
+        .standstill()
+        .filter(|still| !still.is_computing && still.is_in_mpi);
+    let Some(seconds) = still
+        .map(|still| now - still.since)
+        .filter(|&seconds| seconds >= 20.0)
+    else {
         return;
     };
     if !std::mem::replace(announced, true) {
@@ -115,6 +136,9 @@ fn announce_standstill(job: &Job, testimony: &Testimony, now: f64, announced: &m
             Some(limit) => format!("the run ends as a hang at {limit} (--hang-after)"),
             None => "only --hang-after or --timeout would end the run".into(),
         };
-        console::say(&format!("{ranks}: no progress for {}; {prospect}", console::time(seconds)));
+        console::say(&format!(
+            "{ranks}: no progress for {}; {prospect}",
+            console::time(seconds)
+        ));
     }
 }

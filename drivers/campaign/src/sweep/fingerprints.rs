@@ -16,11 +16,18 @@ pub fn revisions(rows: &[&Run]) -> Vec<Outcome> {
     let exact = rows.iter().filter_map(|run| {
         let outcome = run.outcome.as_ref()?;
         let is_open = outcome.verdict <= Verdict::Stall || outcome.explanation.starts_with(LEAD);
-        let solved = outcome.solved.as_ref().filter(|solved| is_open && solved.fingerprint.is_some())?;
+        let solved = outcome
+            .solved
+            .as_ref()
+            .filter(|solved| is_open && solved.fingerprint.is_some())?;
         Some((problem(run)?, (outcome, solved)))
     });
     let mut revised = Vec::new();
-    for (_, runs) in exact.into_group_map().into_iter().sorted_by(|a, b| a.0.cmp(&b.0)) {
+    for (_, runs) in exact
+        .into_group_map()
+        .into_iter()
+        .sorted_by(|a, b| a.0.cmp(&b.0))
+    {
         let votes = runs.iter().counts_by(|(_, solved)| &solved.fingerprint);
         // Of two opinions with equal support, the one with fewer messages behind it is the safer.
         let standing = |solved: &&Solved| (votes[&solved.fingerprint], Reverse(solved.ranks));
@@ -61,20 +68,36 @@ fn problem(run: &Run) -> Option<String> {
         simd: None,
         ..(**case).clone()
     };
-    Some(format!("{:?}", (case.to_args(), ranks, &run.experiment.solver)))
+    Some(format!(
+        "{:?}",
+        (case.to_args(), ranks, &run.experiment.solver)
+    ))
 }
 
 fn difference(solved: &Solved, reference: &Solved) -> String {
     let mut pairs = solved.trail.iter().zip(&reference.trail);
-    let parting = pairs.position(|(ours, theirs)| ours != theirs).map(|entry| entry as u64);
+    let parting = pairs
+        .position(|(ours, theirs)| ours != theirs)
+        .map(|entry| entry as u64);
     let when = match (parting, solved.trail_stride) {
-        _ if solved.trail_stride != reference.trail_stride => "after another number of iterations".into(),
-        (None, _) if solved.trail.len() == reference.trail.len() => "though every residual agrees".into(),
-        (None, _) => format!("after {} iterations instead of {}", solved.iterations, reference.iterations),
+        _ if solved.trail_stride != reference.trail_stride => {
+            "after another number of iterations".into()
+        }
+        (None, _) if solved.trail.len() == reference.trail.len() => {
+            "though every residual agrees".into()
+        }
+        (None, _) => format!(
+            "after {} iterations instead of {}",
+            solved.iterations, reference.iterations
+        ),
         (Some(entry), ..=1) => format!("and the residuals first differ in iteration {entry}"),
-        (Some(entry), stride) => format!("and the residuals first differ by iteration {}", entry * stride),
+        (Some(entry), stride) => format!(
+            "and the residuals first differ by iteration {}",
+            entry * stride
+        ),
     };
-    let [ours, theirs] = [solved, reference].map(|each| each.fingerprint.as_deref().unwrap_or_default());
+    let [ours, theirs] =
+        [solved, reference].map(|each| each.fingerprint.as_deref().unwrap_or_default());
     format!("{LEAD}: {ours} instead of {theirs}, {when}")
 }
 
@@ -113,6 +136,9 @@ mod tests {
         second.outcome = Some(blamed);
         let revised = revisions(&[&odd, &second, &run(3, "a", &[1, 2, 3])]);
         let verdicts = revised.iter().map(|outcome| (outcome.run, outcome.verdict));
-        assert_eq!(verdicts.collect_vec(), [(1, Verdict::Wrong), (2, Verdict::Pass)]);
+        assert_eq!(
+            verdicts.collect_vec(),
+            [(1, Verdict::Wrong), (2, Verdict::Pass)]
+        );
     }
 }

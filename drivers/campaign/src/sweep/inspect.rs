@@ -31,9 +31,14 @@ pub fn inspect(plan: &SweepPlan) -> Result<()> {
         }
         seen.push(case);
         let mut command = Command::new(solver);
-        command.args(["inspect", "--counts", &counts]).args(case.to_args());
+        command
+            .args(["inspect", "--counts", &counts])
+            .args(case.to_args());
         let output = command.stdin(Stdio::null()).output();
-        if let Some(output) = output.ok().filter(|output| output.status.code() == Some(BAD_INPUT)) {
+        if let Some(output) = output
+            .ok()
+            .filter(|output| output.status.code() == Some(BAD_INPUT))
+        {
             let message = String::from_utf8_lossy(&output.stderr);
             bail!("{}", message.trim().trim_start_matches("error: "));
         }

@@ -37,7 +37,12 @@ struct Row<'a> {
 impl Row<'_> {
     fn all(plan: &SweepPlan) -> Vec<Row<'_>> {
         let rows = iproduct!(0..plan.repeat, &plan.variants, &plan.placements);
-        rows.map(|(repeat, variant, placement)| Row { variant, placement, repeat }).collect()
+        rows.map(|(repeat, variant, placement)| Row {
+            variant,
+            placement,
+            repeat,
+        })
+        .collect()
     }
 
     fn shares_a_launch_with(&self, other: &Self) -> bool {
@@ -46,7 +51,9 @@ impl Row<'_> {
 
     fn at(&self, placement: Placement) -> Experiment {
         Experiment {
-            purpose: Purpose::Count { repeat: self.repeat },
+            purpose: Purpose::Count {
+                repeat: self.repeat,
+            },
             placement,
             ..self.variant.clone()
         }
@@ -58,7 +65,11 @@ impl Row<'_> {
             Some(_) => plan::hosts_needed(self.placement),
             None => hosts.len().min(self.placement.ranks as usize),
         };
-        let hosts = if hosts.is_empty() { hosts } else { hosts.get(..wanted)? };
+        let hosts = if hosts.is_empty() {
+            hosts
+        } else {
+            hosts.get(..wanted)?
+        };
         Some(self.at(Placement {
             hosts: hosts.into(),
             ..self.placement.clone()
@@ -70,13 +81,18 @@ impl Row<'_> {
 pub fn commands(plan: &SweepPlan, site: &Site, out: &Path) -> Result<Vec<String>> {
     let rows = Row::all(plan);
     let experiments = match plan.one_launch {
-        true => rows.chunk_by(Row::shares_a_launch_with).filter_map(|rows| one_launch::carrier(rows, &site.hosts)).collect_vec(),
+        true => rows
+            .chunk_by(Row::shares_a_launch_with)
+            .filter_map(|rows| one_launch::carrier(rows, &site.hosts))
+            .collect_vec(),
         false => rows.iter().filter_map(|row| row.on(&site.hosts)).collect(),
     };
     let mut launchers = Launchers::default();
     let command = |(run, experiment)| {
         let launcher = launchers.find(site, experiment)?;
-        let words = Job::new(run, experiment, launcher, out)?.launch()?.to_words();
+        let words = Job::new(run, experiment, launcher, out)?
+            .launch()?
+            .to_words();
         Ok(shlex::try_join(words.iter().map(String::as_str))?)
     };
     (1..).zip(&experiments).map(command).collect()
@@ -94,8 +110,14 @@ pub fn run(cluster: &mut Cluster, plan: &SweepPlan, hosts: Vec<String>) -> Resul
     let ran = sweep.run_rows(plan);
     // Also after an interruption, so that the report on the finished runs is true.
     let revisions = fingerprints::revisions(&sweep.cluster.folder().journal().rows());
-    let compared = revisions.into_iter().try_for_each(|outcome| sweep.revise(outcome));
-    let ended = ran.and(compared).and_then(|()| plan.variants.iter().try_for_each(|variant| sweep.confirm_slow_counts(variant)));
+    let compared = revisions
+        .into_iter()
+        .try_for_each(|outcome| sweep.revise(outcome));
+    let ended = ran.and(compared).and_then(|()| {
+        plan.variants
+            .iter()
+            .try_for_each(|variant| sweep.confirm_slow_counts(variant))
+    });
     console::show("");
     ended
 }
@@ -114,22 +136,43 @@ impl Sweep<'_> {
     fn run_rows(&mut self, plan: &SweepPlan) -> Result<()> {
         let rows = Row::all(plan);
         let total = rows.len();
-        let earlier: Vec<Run> = self.cluster.folder().journal().rows().into_iter().cloned().collect();
-        let earlier: HashMap<_, _> = earlier.iter().map(|run| {
-            let experiment = &run.experiment;
-            ((&experiment.variant, experiment.placement.ranks, experiment.purpose.repeat()), run)
-        }).collect();
+        let earlier: Vec<Run> = self
+            .cluster
+            .folder()
+            .journal()
+            .rows()
+            .into_iter()
+            .cloned()
+            .collect();
+        let earlier: HashMap<_, _> = earlier
+            .iter()
+            .map(|run| {
+                let experiment = &run.experiment;
+                (
+                    (
+                        &experiment.variant,
+                        experiment.placement.ranks,
+                        experiment.purpose.repeat(),
+                    ),
+                    run,
+                )
+            })
+            .collect();
         let (mut fresh, mut unfinished) = (Vec::new(), Vec::new());
         for row in rows {
             let run = earlier.get(&(&row.variant.variant, row.placement.ranks, row.repeat));
             match run.map(|run| (&run.experiment, &run.outcome)) {
                 Some((experiment, None)) => {
                     let title = progress::title(experiment);
-                    self.note(format!("The run at {title} was launched and never finished; it was run again"))?;
+                    self.note(format!(
+                        "The run at {title} was launched and never finished; it was run again"
+                    ))?;
                     unfinished.push(row);
                 }
                 // One with no command was never launched, for want of hosts.
-                Some((experiment, Some(outcome))) if !outcome.evidence.command.is_empty() => self.learn(experiment, outcome),
+                Some((experiment, Some(outcome))) if !outcome.evidence.command.is_empty() => {
+                    self.learn(experiment, outcome)
+                }
                 _ => fresh.push(row),
             }
         }
@@ -141,15 +184,24 @@ impl Sweep<'_> {
             }
         }
         // Last, in case they take the driver down again.
-        unfinished.iter().try_for_each(|row| self.run_row(row).map(drop))
+        unfinished
+            .iter()
+            .try_for_each(|row| self.run_row(row).map(drop))
     }
 
     fn run_row(&mut self, row: &Row) -> Result<Outcome> {
-        let experiment = row.on(&self.hosts).filter(|_| self.is_local || !self.hosts.is_empty());
+        let experiment = row
+            .on(&self.hosts)
+            .filter(|_| self.is_local || !self.hosts.is_empty());
         let Some(mut experiment) = experiment else {
             let (needed, left) = (plan::hosts_needed(row.placement), self.hosts.len());
-            let text = format!("Not launched: it needs {needed} hosts and {left} are left; --resume tries again");
-            return self.record_row(&row.at(row.placement.clone()), Outcome::new(Verdict::LaunchFailed, text));
+            let text = format!(
+                "Not launched: it needs {needed} hosts and {left} are left; --resume tries again"
+            );
+            return self.record_row(
+                &row.at(row.placement.clone()),
+                Outcome::new(Verdict::LaunchFailed, text),
+            );
         };
         experiment.limits.longest_pass = self.longest_pass.get(&experiment.variant).copied();
         self.progress.start(&experiment);
@@ -167,14 +219,19 @@ impl Sweep<'_> {
         if !outcome.lost_hosts.is_empty() {
             self.hosts.retain(|host| !outcome.lost_hosts.contains(host));
             let lost = compress(outcome.lost_hosts.iter().map(String::as_str));
-            self.note(format!("{lost} does not answer, and later runs went without it"))?;
+            self.note(format!(
+                "{lost} does not answer, and later runs went without it"
+            ))?;
         }
         Ok(outcome)
     }
 
     fn learn(&mut self, experiment: &Experiment, outcome: &Outcome) {
         if outcome.passed() {
-            let longest = self.longest_pass.entry(experiment.variant.clone()).or_default();
+            let longest = self
+                .longest_pass
+                .entry(experiment.variant.clone())
+                .or_default();
             *longest = Duration::from_secs_f64(outcome.seconds).max(*longest);
         }
     }

@@ -13,7 +13,10 @@ use crate::runner::Runner;
 
 /// The job that solves all of `rows`, which share a variant, in the place of the largest.
 pub(super) fn carrier(rows: &[Row], hosts: &[String]) -> Option<Experiment> {
-    let largest = rows.iter().max_by_key(|row| row.placement.ranks)?.on(hosts)?;
+    let largest = rows
+        .iter()
+        .max_by_key(|row| row.placement.ranks)?
+        .on(hosts)?;
     let Workload::Solve(case) = largest.workload.clone() else {
         return None;
     };
@@ -27,11 +30,16 @@ pub(super) fn carrier(rows: &[Row], hosts: &[String]) -> Option<Experiment> {
 
 /// Where the first `ranks` of a job run.
 fn first_ranks(whole: &Placement, ranks: u32) -> Placement {
-    let hosts = whole.host_of_each_rank().into_iter().take(ranks as usize).unique();
+    let hosts = whole
+        .host_of_each_rank()
+        .into_iter()
+        .take(ranks as usize)
+        .unique();
     Placement {
         ranks,
         hosts: hosts.map(String::from).collect(),
-        per_host: (whole.mapping == Mapping::Block && !whole.hosts.is_empty()).then(|| whole.most_per_host()),
+        per_host: (whole.mapping == Mapping::Block && !whole.hosts.is_empty())
+            .then(|| whole.most_per_host()),
         ..whole.clone()
     }
 }
@@ -76,12 +84,17 @@ impl Sweep<'_> {
         }
         let (verdict, explanation) = (whole.verdict, &whole.explanation);
         self.note(format!("The single launch failed ({verdict}. {explanation}), so {} of its counts were launched separately", rest.len()))?;
-        let alone = rest.iter().map(|row| self.run_row(row)).collect::<Result<Vec<_>>>()?;
+        let alone = rest
+            .iter()
+            .map(|row| self.run_row(row))
+            .collect::<Result<Vec<_>>>()?;
         if alone.iter().all(Outcome::passed) && verdict != Verdict::LaunchFailed {
             // A failure that does not come again has still happened.
             let outcome = Outcome {
                 run: alone[0].run,
-                explanation: format!("In the single launch, though not in one of its own: {explanation}"),
+                explanation: format!(
+                    "In the single launch, though not in one of its own: {explanation}"
+                ),
                 events: Vec::new(),
                 ..whole
             };

@@ -69,7 +69,10 @@ impl PlanArgs {
         let shared = self.launch.experiment()?;
         let placements = self.counts(hosts)?.into_iter().map(|ranks| Placement {
             ranks,
-            per_host: shared.placement.per_host.or(self.nodes.is_some().then_some(1)),
+            per_host: shared
+                .placement
+                .per_host
+                .or(self.nodes.is_some().then_some(1)),
             ..shared.placement.clone()
         });
         let placements = placements.collect();
@@ -88,7 +91,10 @@ impl PlanArgs {
             one_launch: self.one_launch,
         };
         let runs = plan.variants.len() * plan.placements.len() * plan.repeat as usize;
-        ensure!(runs <= MOST_RUNS, "that makes {runs} runs, and a sweep holds at most {MOST_RUNS}");
+        ensure!(
+            runs <= MOST_RUNS,
+            "that makes {runs} runs, and a sweep holds at most {MOST_RUNS}"
+        );
         Ok(plan)
     }
 
@@ -115,7 +121,11 @@ impl PlanArgs {
     fn counts(&self, hosts: usize) -> Result<Vec<u32>> {
         let up_to = |most: u32| {
             let mut counts: Vec<_> = (1..=most.min(EVERY_COUNT_UP_TO)).collect();
-            counts.extend(awkward(most).into_iter().filter(|&count| count > EVERY_COUNT_UP_TO));
+            counts.extend(
+                awkward(most)
+                    .into_iter()
+                    .filter(|&count| count > EVERY_COUNT_UP_TO),
+            );
             counts
         };
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
@@ -125,18 +135,27 @@ impl PlanArgs {
             (None, None) if hosts > 1 => up_to(hosts as u32),
             (None, None) => return Ok(up_to(self.launch.ppn.unwrap_or(cores.max(4)))),
         };
-        let ranks = |nodes: u32| nodes.checked_mul(self.launch.ppn.unwrap_or(1)).filter(|&ranks| ranks <= MOST_RANKS);
+        let ranks = |nodes: u32| {
+            nodes
+                .checked_mul(self.launch.ppn.unwrap_or(1))
+                .filter(|&ranks| ranks <= MOST_RANKS)
+        };
         let counts: Option<_> = nodes.into_iter().map(ranks).collect();
         counts.with_context(|| format!("--nodes times --ppn is more than {MOST_RANKS} ranks"))
     }
 
     fn workload(&self, is_remote: bool) -> Result<Workload> {
         if let Some((name, args)) = self.program.split_first() {
-            ensure!(!self.has_case(), "a case describes the built-in solve, so it does not go with a program after --");
+            ensure!(
+                !self.has_case(),
+                "a case describes the built-in solve, so it does not go with a program after --"
+            );
             // Absolute, so that it means the same in each run's folder and on each host.
             let path = match programs::find(name) {
                 Some(path) => path,
-                None if name.contains('{') || (is_remote && name.starts_with('/')) => std::path::absolute(name)?,
+                None if name.contains('{') || (is_remote && name.starts_with('/')) => {
+                    std::path::absolute(name)?
+                }
                 None => bail!("{name} is not an executable file, here or on the PATH"),
             };
             return Ok(Workload::Program(Program {
@@ -148,12 +167,20 @@ impl PlanArgs {
         let case = self.case.resolve()?;
         let name = self.workload.as_deref().unwrap_or("solve").trim();
         if name == "solve" {
-            ensure!(self.bytes.is_none(), "--bytes goes only with --workload comm:PATTERN");
+            ensure!(
+                self.bytes.is_none(),
+                "--bytes goes only with --workload comm:PATTERN"
+            );
             return Ok(Workload::Solve(Box::new(case)));
         }
-        let line = name.strip_prefix("comm:").or((name == "comm").then_some("all"));
-        let words = line.and_then(shlex::split).filter(|words| !words.is_empty());
-        let words = words.with_context(|| format!("--workload {name}: give solve, comm:PATTERN or comm:all"))?;
+        let line = name
+            .strip_prefix("comm:")
+            .or((name == "comm").then_some("all"));
+        let words = line
+            .and_then(shlex::split)
+            .filter(|words| !words.is_empty());
+        let words = words
+            .with_context(|| format!("--workload {name}: give solve, comm:PATTERN or comm:all"))?;
         let TrafficLine { traffic } = TrafficLine::try_parse_from(words).map_err(|error| {
             let message = error.to_string();
             let cause = message.split("\n\n").next().unwrap_or_default();
@@ -170,15 +197,21 @@ impl PlanArgs {
 }
 
 pub fn hosts_needed(placement: &Placement) -> usize {
-    placement.per_host.map_or(1, |each| placement.ranks.div_ceil(each)) as usize
+    placement
+        .per_host
+        .map_or(1, |each| placement.ranks.div_ceil(each)) as usize
 }
 
 /// Refuses a plan that needs more hosts than there are.
 pub fn check_room(plan: &SweepPlan, hosts: usize) -> Result<()> {
     let needed = plan.placements.iter().map(hosts_needed).max().unwrap_or(1);
     match hosts {
-        0 if needed > 1 => bail!("the largest count needs {needed} hosts; give --hosts, or run inside an allocation"),
-        1.. if needed > hosts => bail!("the largest count needs {needed} hosts, and there are {hosts}"),
+        0 if needed > 1 => bail!(
+            "the largest count needs {needed} hosts; give --hosts, or run inside an allocation"
+        ),
+        1.. if needed > hosts => {
+            bail!("the largest count needs {needed} hosts, and there are {hosts}")
+        }
         _ => Ok(()),
     }
 }

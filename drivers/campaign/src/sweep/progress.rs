@@ -27,7 +27,10 @@ impl Progress {
     }
 
     pub fn start(&self, experiment: &Experiment) {
-        let left = self.time_left().map(|left| format!(", {left}")).unwrap_or_default();
+        let left = self
+            .time_left()
+            .map(|left| format!(", {left}"))
+            .unwrap_or_default();
         console::show(&format!("running {}{left}", title(experiment)));
     }
 
@@ -39,13 +42,20 @@ impl Progress {
         let detail = match outcome.passed() {
             true => {
                 let time = Some(console::time(outcome.seconds));
-                let parts = [time, outcome.fingerprint().map(String::from), self.time_left()];
+                let parts = [
+                    time,
+                    outcome.fingerprint().map(String::from),
+                    self.time_left(),
+                ];
                 format!("  {}", itertools::join(parts.into_iter().flatten(), "  "))
             }
             false => format!(". {}", outcome.explanation),
         };
         let (done, title) = (self.done, title(experiment));
-        console::say(&format!("[{done:width$}/{total}] {title}: {}{detail}", outcome.verdict));
+        console::say(&format!(
+            "[{done:width$}/{total}] {title}: {}{detail}",
+            outcome.verdict
+        ));
     }
 }
 
@@ -55,5 +65,9 @@ pub fn title(experiment: &Experiment) -> String {
     let variant = experiment.variant.as_ref().map(|name| format!("{name}, "));
     let nodes = (placement.nodes() > 1).then(|| format!(" on {} nodes", placement.nodes()));
     let ranks = console::ranks(placement.ranks as usize);
-    format!("{}{ranks}{}", variant.unwrap_or_default(), nodes.unwrap_or_default())
+    format!(
+        "{}{ranks}{}",
+        variant.unwrap_or_default(),
+        nodes.unwrap_or_default()
+    )
 }

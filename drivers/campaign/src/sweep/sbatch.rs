@@ -19,9 +19,16 @@ pub fn script(plan: &SweepPlan, hosts: &[String], args: &[String]) -> Result<Str
         Some("--exclusive".into()),
         Some("--no-kill".into()),
     ];
-    let directives = directives.into_iter().flatten().map(|flag| format!("#SBATCH {flag}\n"));
+    let directives = directives
+        .into_iter()
+        .flatten()
+        .map(|flag| format!("#SBATCH {flag}\n"));
     let mut command = vec![quote(&crate::programs::driver()?.to_string_lossy())?];
-    let (ours, program) = args.split_at(args.iter().position(|word| word == "--").unwrap_or(args.len()));
+    let (ours, program) = args.split_at(
+        args.iter()
+            .position(|word| word == "--")
+            .unwrap_or(args.len()),
+    );
     let mut words = ours.iter();
     while let Some(word) = words.next() {
         if word == "--sbatch" {
@@ -30,7 +37,12 @@ pub fn script(plan: &SweepPlan, hosts: &[String], args: &[String]) -> Result<Str
             command.push(without_secret(word)?);
         }
     }
-    command.extend(program.iter().map(|word| quote(word)).collect::<Result<Vec<_>>>()?);
+    command.extend(
+        program
+            .iter()
+            .map(|word| quote(word))
+            .collect::<Result<Vec<_>>>()?,
+    );
     Ok(format!(
         "#!/bin/bash\n{}\
          # --no-kill lets the sweep go on after a node is lost. Add your site's --time, --partition and --account.\n\
@@ -47,11 +59,17 @@ fn without_secret(word: &str) -> Result<String> {
     if let Ok((name, value)) = setting(text)
         && looks_secret(&name, &value)
     {
-        return Ok(format!("{}\"{name}=${{{name}:?}}\"", &word[..word.len() - text.len()]));
+        return Ok(format!(
+            "{}\"{name}=${{{name}:?}}\"",
+            &word[..word.len() - text.len()]
+        ));
     }
     let mut inner = word.split([' ', ':']).filter_map(|part| setting(part).ok());
     let secret = inner.find(|(name, value)| looks_secret(name, value));
-    anyhow::ensure!(secret.is_none(), "a variant sets what looks like a secret, which cannot go into a script");
+    anyhow::ensure!(
+        secret.is_none(),
+        "a variant sets what looks like a secret, which cannot go into a script"
+    );
     quote(word)
 }
 

@@ -21,15 +21,34 @@ impl Sweep<'_> {
             _ => return Ok(()),
         };
         let journal = self.cluster.folder().journal();
-        let timed = journal.rows().into_iter().filter(|run| run.experiment.variant == variant.variant);
-        let timed = timed.filter_map(|run| Some((run.outcome.as_ref()?.scaling_seconds()?, run.clone())));
+        let timed = journal
+            .rows()
+            .into_iter()
+            .filter(|run| run.experiment.variant == variant.variant);
+        let timed =
+            timed.filter_map(|run| Some((run.outcome.as_ref()?.scaling_seconds()?, run.clone())));
         let counts = timed.into_group_map_by(|(_, run)| run.experiment.placement.ranks);
-        let counts = counts.into_iter().sorted_by_key(|count| count.0).collect_vec();
+        let counts = counts
+            .into_iter()
+            .sorted_by_key(|count| count.0)
+            .collect_vec();
         let fastest = |runs: &[(f64, Run)]| runs.iter().map(|run| run.0).fold(f64::MAX, f64::min);
-        let curve = counts.iter().map(|(ranks, runs)| (*ranks, fastest(runs))).collect_vec();
-        for Suspect { count, neighbour, ratio } in suspects(&curve, noise) {
+        let curve = counts
+            .iter()
+            .map(|(ranks, runs)| (*ranks, fastest(runs)))
+            .collect_vec();
+        for Suspect {
+            count,
+            neighbour,
+            ratio,
+        } in suspects(&curve, noise)
+        {
             let runs = &counts[count].1;
-            if runs.iter().any(|(_, run)| run.outcome.as_ref().is_some_and(|outcome| !outcome.passed())) {
+            if runs.iter().any(|(_, run)| {
+                run.outcome
+                    .as_ref()
+                    .is_some_and(|outcome| !outcome.passed())
+            }) {
                 continue;
             }
             // The neighbour runs again too, in case it is the machine that has become slower.
@@ -38,7 +57,9 @@ impl Sweep<'_> {
             for _ in 0..RERUNS {
                 if is_slow {
                     own = own.min(self.time_again(variant, &runs[0].1)?.unwrap_or(0.0));
-                    other = self.time_again(variant, &counts[neighbour].1[0].1)?.unwrap_or(other);
+                    other = self
+                        .time_again(variant, &counts[neighbour].1[0].1)?
+                        .unwrap_or(other);
                     is_slow = own > ratio * other + noise;
                 }
             }
@@ -49,7 +70,11 @@ impl Sweep<'_> {
                 console::time(other),
                 console::ranks(curve[neighbour].0 as usize)
             );
-            for outcome in runs.iter().filter_map(|(_, run)| run.outcome.clone()).filter(|_| is_slow) {
+            for outcome in runs
+                .iter()
+                .filter_map(|(_, run)| run.outcome.clone())
+                .filter(|_| is_slow)
+            {
                 self.revise(Outcome {
                     verdict: Verdict::Slow,
                     explanation: explanation.clone(),
@@ -67,7 +92,12 @@ impl Sweep<'_> {
             placement: row.experiment.placement.clone(),
             ..variant.clone()
         };
-        if !experiment.placement.hosts.iter().all(|host| self.hosts.contains(host)) {
+        if !experiment
+            .placement
+            .hosts
+            .iter()
+            .all(|host| self.hosts.contains(host))
+        {
             return Ok(None);
         }
         experiment.limits.longest_pass = self.longest_pass.get(&variant.variant).copied();
@@ -76,7 +106,11 @@ impl Sweep<'_> {
         let seconds = outcome.scaling_seconds();
         if !outcome.passed() {
             let explanation = format!("When run again: {}", outcome.explanation);
-            self.revise(Outcome { run: row.id, explanation, ..outcome })?;
+            self.revise(Outcome {
+                run: row.id,
+                explanation,
+                ..outcome
+            })?;
         }
         Ok(seconds)
     }
@@ -107,7 +141,11 @@ fn suspects(curve: &Curve, noise: f64) -> Vec<Suspect> {
         let neighbour = below.into_iter().chain(above).max_by(by_time)?;
         let margin = if below.and(above).is_some() { 2.0 } else { 3.0 };
         let ratio = margin * allowance(neighbour);
-        (seconds > ratio * curve[neighbour].1 + noise).then_some(Suspect { count, neighbour, ratio })
+        (seconds > ratio * curve[neighbour].1 + noise).then_some(Suspect {
+            count,
+            neighbour,
+            ratio,
+        })
     };
     (0..curve.len()).filter_map(suspect).collect()
 }
@@ -116,7 +154,10 @@ fn suspects(curve: &Curve, noise: f64) -> Vec<Suspect> {
 mod tests {
     fn slow(curve: &super::Curve) -> Vec<u32> {
         let suspects = super::suspects(curve, 0.1);
-        suspects.iter().map(|suspect| curve[suspect.count].0).collect()
+        suspects
+            .iter()
+            .map(|suspect| curve[suspect.count].0)
+            .collect()
     }
 
     #[test]

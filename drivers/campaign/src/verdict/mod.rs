@@ -68,7 +68,8 @@ pub fn judge(mut trial: Trial) -> Outcome {
         Trial::stall,
     ];
     let ruling = rules.iter().find_map(|rule| rule(&trial));
-    let Ruling(verdict, culprit, explanation) = ruling.unwrap_or(Ruling(Verdict::Pass, None, String::new()));
+    let Ruling(verdict, culprit, explanation) =
+        ruling.unwrap_or(Ruling(Verdict::Pass, None, String::new()));
     let mut outcome = Outcome {
         culprit,
         seconds: trial.testimony.seconds,
@@ -126,23 +127,44 @@ impl Trial<'_> {
     }
 
     fn misfire(&self) -> Option<Ruling> {
-        let seats = self.ranks().iter().map(|rank| rank.seat.as_ref().map(|seat| &seat.host));
-        let used = seats.collect::<Option<Vec<_>>>().map(|hosts| hosts.iter().unique().count());
+        let seats = self
+            .ranks()
+            .iter()
+            .map(|rank| rank.seat.as_ref().map(|seat| &seat.host));
+        let used = seats
+            .collect::<Option<Vec<_>>>()
+            .map(|hosts| hosts.iter().unique().count());
         let asked = self.experiment.placement.nodes() as usize;
         let misplaced = used.filter(|&used| used < asked);
-        let misplaced = misplaced.map(|used| format!("Asked for {asked} hosts, but the launcher used {used}"));
-        let reason = self.testimony.misfire.clone().or(self.refusal()).or(misplaced)?;
+        let misplaced =
+            misplaced.map(|used| format!("Asked for {asked} hosts, but the launcher used {used}"));
+        let reason = self
+            .testimony
+            .misfire
+            .clone()
+            .or(self.refusal())
+            .or(misplaced)?;
         Some(Ruling(Verdict::LaunchFailed, None, reason))
     }
 
     fn lost_host(&self) -> Option<Ruling> {
         let ranks = self.ranks();
-        let is_lost = |rank: &Rank| rank.is_launched && rank.host.as_ref().is_some_and(|host| self.lost.contains(host));
+        let is_lost = |rank: &Rank| {
+            rank.is_launched
+                && rank
+                    .host
+                    .as_ref()
+                    .is_some_and(|host| self.lost.contains(host))
+        };
         let first = ranks.iter().position(is_lost)?;
         let hosts = compress(self.lost.iter().map(String::as_str));
-        let gone = (0..).zip(ranks).filter(|(_, rank)| is_lost(rank)).map(|(number, _)| number);
+        let gone = (0..)
+            .zip(ranks)
+            .filter(|(_, rank)| is_lost(rank))
+            .map(|(number, _)| number);
         let gone = name_ranks(&gone.collect_vec()).to_lowercase();
-        let mut text = format!("Host {hosts} fell silent with {gone} and does not answer a launch of its own");
+        let mut text =
+            format!("Host {hosts} fell silent with {gone} and does not answer a launch of its own");
         if let Some(witness) = ranks.iter().find(|rank| rank.position.call.is_some()) {
             text += &format!("; the job stood{}", witness.position);
         }
@@ -158,7 +180,9 @@ impl Trial<'_> {
             let failure = self.solves().find_map(|solved| solved.failure.as_ref())?;
             return Some(Ruling(Verdict::Wrong, None, capitalised(failure)));
         };
-        let is_earlier = |crash: crash::Crash| crash.signal.is_some() && Some(crash.moment.order) < self.testimony.wrong_order;
+        let is_earlier = |crash: crash::Crash| {
+            crash.signal.is_some() && Some(crash.moment.order) < self.testimony.wrong_order
+        };
         if crash::first(self.ranks()).is_some_and(is_earlier) {
             return None;
         }
@@ -172,7 +196,10 @@ impl Trial<'_> {
             peer_host: host(wrong.peer),
         };
         let place = |rank: Option<u32>| Some(format!("rank {} is on {}", rank?, host(rank)?));
-        let places = [wrong.culprit, wrong.peer].into_iter().filter_map(place).join(", ");
+        let places = [wrong.culprit, wrong.peer]
+            .into_iter()
+            .filter_map(place)
+            .join(", ");
         let mut text = capitalised(&wrong.what);
         if !places.is_empty() && !self.experiment.placement.hosts.is_empty() {
             text += &format!(" ({places})");
@@ -184,19 +211,31 @@ impl Trial<'_> {
         let crash = crash::first(self.ranks())?;
         let text = crash.explain(self.ranks());
         let is_ours = !matches!(self.experiment.workload, Workload::Program(_));
-        let never_ran = crash.status.is_some_and(|status| NOT_STARTED.contains(&status))
+        let never_ran = crash
+            .status
+            .is_some_and(|status| NOT_STARTED.contains(&status))
             || (is_ours && crash.signal.is_none() && self.testimony.is_starting_mpi());
         if never_ran {
             let who = subject(self.ranks(), crash.rank);
             let text = format!("{who} ended before MPI had started{}", self.last_words());
-            return Some(Ruling(Verdict::LaunchFailed, Some(crash.culprit(self.ranks())), text));
+            return Some(Ruling(
+                Verdict::LaunchFailed,
+                Some(crash.culprit(self.ranks())),
+                text,
+            ));
         }
         // A workload that has reported a stall says so again by its exit status.
-        let has_stalled = self.events().any(|event| matches!(event, Event::Stalled(_)));
+        let has_stalled = self
+            .events()
+            .any(|event| matches!(event, Event::Stalled(_)));
         if has_stalled && crash.status == Some(1) {
             return self.stall();
         }
-        Some(Ruling(Verdict::Crash, Some(crash.culprit(self.ranks())), text))
+        Some(Ruling(
+            Verdict::Crash,
+            Some(crash.culprit(self.ranks())),
+            text,
+        ))
     }
 
     fn incomplete_launch(&self) -> Option<Ruling> {
@@ -204,14 +243,20 @@ impl Trial<'_> {
         if launched == asked {
             return None;
         }
-        let started = format!("The launcher started {launched} of {}", console::ranks(asked));
+        let started = format!(
+            "The launcher started {launched} of {}",
+            console::ranks(asked)
+        );
         let mut text = match self.stop {
             Stop::Exited(status) => format!("{started} and exited with status {status}"),
             _ => format!("{started} in {}", console::time(self.testimony.seconds)),
         };
         text += &match self.lost.is_empty() {
             true => self.last_words(),
-            false => format!("; {} does not answer", compress(self.lost.iter().map(String::as_str))),
+            false => format!(
+                "; {} does not answer",
+                compress(self.lost.iter().map(String::as_str))
+            ),
         };
         let culprit = self.lost.first().map(|host| Culprit {
             host: Some(host.clone()),
@@ -224,7 +269,9 @@ impl Trial<'_> {
         let lead = match self.stop {
             _ if self.testimony.all_ended_at().is_some() => return None,
             Stop::Standstill(seconds) => format!("No progress for {}", console::time(seconds)),
-            Stop::Timeout(limit) => format!("Still running at the --timeout of {}", console::time(limit)),
+            Stop::Timeout(limit) => {
+                format!("Still running at the --timeout of {}", console::time(limit))
+            }
             _ => return None,
         };
         if !self.ranks().iter().any(|rank| rank.snapshot.is_some()) {
@@ -241,13 +288,22 @@ impl Trial<'_> {
             Stop::Exited(status) => Some(status),
             _ => None,
         };
-        let is_vouched_for = |rank: &Rank| rank.ending.is_none() && self.trusts_launcher && status == Some(0);
-        let ended_well = ranks.iter().all(|rank| rank.ended_well() || is_vouched_for(rank));
+        let is_vouched_for =
+            |rank: &Rank| rank.ending.is_none() && self.trusts_launcher && status == Some(0);
+        let ended_well = ranks
+            .iter()
+            .all(|rank| rank.ended_well() || is_vouched_for(rank));
         if !ended_well || status.is_some_and(|status| status != 0) {
             let status = status.unwrap_or(0);
             let (culprit, text) = match crash::deserter(ranks, status) {
                 Some(crash) => (Some(crash.culprit(ranks)), crash.explain(ranks)),
-                None => (None, format!("The job ended with status {status}, though no rank was seen to fail{}", self.last_words())),
+                None => (
+                    None,
+                    format!(
+                        "The job ended with status {status}, though no rank was seen to fail{}",
+                        self.last_words()
+                    ),
+                ),
             };
             return Some(Ruling(Verdict::Crash, culprit, text));
         }
@@ -279,24 +335,35 @@ impl Trial<'_> {
     fn stall(&self) -> Option<Ruling> {
         if let Some((seconds, ranks)) = self.watched_stall() {
             let (culprit, clause) = standstill::explain(ranks);
-            let text = format!("Went on after {} without progress: {clause}", console::time(*seconds));
+            let text = format!(
+                "Went on after {} without progress: {clause}",
+                console::time(*seconds)
+            );
             return Some(Ruling(Verdict::Stall, culprit, text));
         }
         let stall = self.timed_stall()?;
         let culprit = Culprit {
             rank: stall.culprit,
-            host: stall.culprit.and_then(|rank| self.ranks().get(rank as usize)?.host.clone()),
+            host: stall
+                .culprit
+                .and_then(|rank| self.ranks().get(rank as usize)?.host.clone()),
             call: stall.call.clone(),
             ..Culprit::default()
         };
-        Some(Ruling(Verdict::Stall, Some(culprit), capitalised(&stall.what)))
+        Some(Ruling(
+            Verdict::Stall,
+            Some(culprit),
+            capitalised(&stall.what),
+        ))
     }
 
     fn is_oversubscribed(&self) -> bool {
         let seats = self.ranks().iter().filter_map(|rank| rank.seat.as_ref());
         let machines = seats.counts_by(|seat| (&seat.machine, seat.cores));
         let is_local = self.experiment.placement.hosts.is_empty();
-        let allowed = std::thread::available_parallelism().ok().filter(|_| is_local);
+        let allowed = std::thread::available_parallelism()
+            .ok()
+            .filter(|_| is_local);
         let is_crowded = |((_, cores), ranks): ((_, u32), usize)| {
             ranks * self.threads as usize > allowed.map_or(cores as usize, usize::from)
         };
@@ -307,14 +374,18 @@ impl Trial<'_> {
         let evidence = &mut outcome.evidence;
         match self.stop {
             Stop::Exited(status) => evidence.exit_status = Some(status),
-            Stop::Abandoned => evidence.notes.push("The launcher did not exit by itself".into()),
+            Stop::Abandoned => evidence
+                .notes
+                .push("The launcher did not exit by itself".into()),
             _ => {}
         }
         evidence.notes.extend(self.testimony.untraced.iter().map(|cause| {
             format!("Ranks ran untraced ({cause}), so there are no stacks and handled signals went unseen")
         }));
         let watched = self.watched_stall();
-        evidence.stall_seconds = watched.map(|stall| stall.0).or(self.timed_stall().map(|stall| stall.seconds));
+        evidence.stall_seconds = watched
+            .map(|stall| stall.0)
+            .or(self.timed_stall().map(|stall| stall.seconds));
         if outcome.verdict != Verdict::Pass {
             let stalled = watched.filter(|_| outcome.verdict == Verdict::Stall);
             let blamed = outcome.culprit.as_ref().and_then(|culprit| culprit.rank);
@@ -326,23 +397,44 @@ impl Trial<'_> {
 
 /// Ranks by where they stood: the blamed one alone and first, then the smallest groups.
 fn groups(ranks: &[Rank], blamed: Option<u32>) -> Vec<Group> {
-    let stack = |rank: &Rank| rank.snapshot.as_ref().map(|seen| seen.stack.clone()).unwrap_or_default();
+    let stack = |rank: &Rank| {
+        rank.snapshot
+            .as_ref()
+            .map(|seen| seen.stack.clone())
+            .unwrap_or_default()
+    };
     let known = (0..).zip(ranks).filter(|(_, rank)| {
-        (rank.signal.is_some() || !rank.ended_well()) && (rank.snapshot.is_some() || rank.position != Default::default())
+        (rank.signal.is_some() || !rank.ended_well())
+            && (rank.snapshot.is_some() || rank.position != Default::default())
     });
     let groups = known.into_group_map_by(|&(number, rank)| {
         let position = &rank.position;
         // The inner frames differ from moment to moment as a rank polls.
-        let callers = stack(rank).into_iter().rev().take_while(|frame| !frame.contains("MPI_"));
+        let callers = stack(rank)
+            .into_iter()
+            .rev()
+            .take_while(|frame| !frame.contains("MPI_"));
         let callers = callers.filter(|_| position.call.is_some()).collect_vec();
-        (Some(number) == blamed, &position.call, &position.phase, position.iteration, callers)
+        (
+            Some(number) == blamed,
+            &position.call,
+            &position.phase,
+            position.iteration,
+            callers,
+        )
     });
     let groups = groups.into_values().map(|members| Group {
         ranks: members.iter().map(|member| member.0).collect(),
         position: members[0].1.position.clone(),
         stack: stack(members[0].1),
     });
-    let order = |group: &Group| (Some(group.ranks[0]) != blamed, group.ranks.len(), group.ranks[0]);
+    let order = |group: &Group| {
+        (
+            Some(group.ranks[0]) != blamed,
+            group.ranks.len(),
+            group.ranks[0],
+        )
+    };
     groups.sorted_by_key(order).take(MOST_GROUPS).collect()
 }
 
@@ -361,7 +453,10 @@ fn culprit(ranks: &[Rank], number: usize) -> Culprit {
 
 /// "Rank 7 on n4".
 fn subject(ranks: &[Rank], number: usize) -> String {
-    let host = ranks[number].host.as_ref().map(|host| format!(" on {host}"));
+    let host = ranks[number]
+        .host
+        .as_ref()
+        .map(|host| format!(" on {host}"));
     format!("Rank {number}{}", host.unwrap_or_default())
 }
 
@@ -377,5 +472,10 @@ pub fn name_ranks(ranks: &[u32]) -> String {
 
 pub fn capitalised(clause: &str) -> String {
     let mut letters = clause.chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+    letters
+        .next()
+        .into_iter()
+        .flat_map(char::to_uppercase)
+        .chain(letters)
+        .collect()
 }

@@ -91,7 +91,11 @@ impl Testimony {
         Self {
             ranks,
             is_ours,
-            hosts: placement.shares().iter().map(|share| share.0.into()).collect(),
+            hosts: placement
+                .shares()
+                .iter()
+                .map(|share| share.0.into())
+                .collect(),
             ..Self::default()
         }
     }
@@ -115,10 +119,16 @@ impl Testimony {
         self.order += 1;
         let count = self.ranks.len();
         let Some(rank) = self.ranks.get_mut(number as usize) else {
-            return self.misfired(format!("The launcher started a rank {number} in a job of {count}"));
+            return self.misfired(format!(
+                "The launcher started a rank {number} in a job of {count}"
+            ));
         };
         rank.is_launched = true;
-        if let Some(voice) = rank.host.as_ref().and_then(|host| self.voices.get_mut(host)) {
+        if let Some(voice) = rank
+            .host
+            .as_ref()
+            .and_then(|host| self.voices.get_mut(host))
+        {
             (voice.heard, voice.is_being_probed) = (now, false);
         }
         match event {
@@ -138,21 +148,38 @@ impl Testimony {
     }
 
     fn sight(&mut self, now: f64, number: usize, sighting: Sighting) {
-        if matches!(sighting, Sighting::Resumed | Sighting::Ended { ending: Ending::Exit(0), .. }) {
+        if matches!(
+            sighting,
+            Sighting::Resumed
+                | Sighting::Ended {
+                    ending: Ending::Exit(0),
+                    ..
+                }
+        ) {
             self.note_stall(now);
         }
         let order = self.order;
-        let moment = |at| Moment { order, clock: Some(at) };
+        let moment = |at| Moment {
+            order,
+            clock: Some(at),
+        };
         let rank = &mut self.ranks[number];
         match sighting {
             Sighting::Launched(seat) => self.seat(now, number, seat),
-            Sighting::Unstartable(cause) => self.misfired(format!("Rank {number} could not start {cause}")),
+            Sighting::Unstartable(cause) => {
+                self.misfired(format!("Rank {number} could not start {cause}"))
+            }
             Sighting::Untraced(cause) => self.untraced = Some(cause),
             Sighting::Heartbeat => {}
-            Sighting::Signalled { signal, at, position } => {
+            Sighting::Signalled {
+                signal,
+                at,
+                position,
+            } => {
                 // A handler that passes its signal on has not survived it.
                 let first = rank.signal.take().map_or(moment(at), |first| first.0);
-                (rank.signal, rank.position, rank.snapshot) = (Some((first, signal)), position, None);
+                (rank.signal, rank.position, rank.snapshot) =
+                    (Some((first, signal)), position, None);
             }
             Sighting::Survived => (rank.signal, rank.snapshot) = (None, None),
             Sighting::Seen(snapshot) => rank.see(snapshot),
@@ -166,7 +193,11 @@ impl Testimony {
                     (rank.position, rank.snapshot) = Default::default();
                 }
             }
-            Sighting::Ended { ending, at, position } => {
+            Sighting::Ended {
+                ending,
+                at,
+                position,
+            } => {
                 if ending != Ending::Exit(0) {
                     self.failed_at.get_or_insert(now);
                 }
@@ -175,7 +206,11 @@ impl Testimony {
                 }
                 rank.ending = Some((moment(at), ending));
                 self.last_ending = now;
-                if let Some(voice) = rank.host.as_ref().and_then(|host| self.voices.get_mut(host)) {
+                if let Some(voice) = rank
+                    .host
+                    .as_ref()
+                    .and_then(|host| self.voices.get_mut(host))
+                {
                     voice.running = voice.running.saturating_sub(1);
                 }
             }
@@ -193,7 +228,9 @@ impl Testimony {
         let is_seat = |name: &&String| name.split('.').next() == seat.host.split('.').next();
         let rank = &mut self.ranks[number];
         let planned = rank.host.as_ref();
-        let named = planned.filter(is_seat).or_else(|| self.hosts.iter().find(is_seat));
+        let named = planned
+            .filter(is_seat)
+            .or_else(|| self.hosts.iter().find(is_seat));
         let host = named.or(planned).unwrap_or(&seat.host).clone();
         if planned.is_some() {
             let voice = self.voices.entry(host.clone()).or_insert(Voice {
@@ -211,7 +248,10 @@ impl Testimony {
     }
 
     fn moment(&self, clock: Option<f64>) -> Moment {
-        Moment { order: self.order, clock }
+        Moment {
+            order: self.order,
+            clock,
+        }
     }
 
     /// Called when something moves, which ends any standstill.
@@ -231,7 +271,11 @@ impl Testimony {
     }
 
     pub fn standstill(&self) -> Option<Standstill> {
-        let mut unended = self.ranks.iter().filter(|rank| rank.ending.is_none()).peekable();
+        let mut unended = self
+            .ranks
+            .iter()
+            .filter(|rank| rank.ending.is_none())
+            .peekable();
         unended.peek()?;
         let start = Standstill {
             since: self.last_output.max(self.last_ending),
@@ -241,14 +285,20 @@ impl Testimony {
         unended.try_fold(start, |still, rank| {
             Some(Standstill {
                 since: still.since.max(rank.stuck_since?),
-                is_computing: still.is_computing || rank.snapshot.as_ref().is_some_and(Snapshot::is_computing),
+                is_computing: still.is_computing
+                    || rank.snapshot.as_ref().is_some_and(Snapshot::is_computing),
                 is_in_mpi: still.is_in_mpi || rank.position.call.is_some(),
             })
         })
     }
 
     pub fn is_starting_mpi(&self) -> bool {
-        let is_in_init = |rank: &Rank| rank.position.call.as_ref().is_some_and(|call| call.starts_with("MPI_Init"));
+        let is_in_init = |rank: &Rank| {
+            rank.position
+                .call
+                .as_ref()
+                .is_some_and(|call| call.starts_with("MPI_Init"))
+        };
         match self.is_ours {
             true => !self.ranks.iter().any(|rank| rank.has_started_mpi),
             false => self.ranks.iter().all(is_in_init),
@@ -264,16 +314,24 @@ impl Testimony {
     }
 
     pub fn has_seen_all(&self) -> bool {
-        self.ranks.iter().all(|rank| !rank.is_running() || rank.snapshot.is_some())
+        self.ranks
+            .iter()
+            .all(|rank| !rank.is_running() || rank.snapshot.is_some())
     }
 
     pub fn all_ended_at(&self) -> Option<f64> {
-        self.ranks.iter().all(|rank| rank.ending.is_some()).then_some(self.last_ending)
+        self.ranks
+            .iter()
+            .all(|rank| rank.ending.is_some())
+            .then_some(self.last_ending)
     }
 
     /// The hosts with running ranks that have said nothing after `time`, which are now to be probed.
     pub fn take_silent_hosts(&mut self, time: f64) -> Vec<String> {
-        let silent = self.voices.iter_mut().filter(|(_, voice)| voice.running > 0 && voice.heard < time);
+        let silent = self
+            .voices
+            .iter_mut()
+            .filter(|(_, voice)| voice.running > 0 && voice.heard < time);
         let mark = |(host, voice): (&String, &mut Voice)| {
             voice.is_being_probed = true;
             host.clone()
@@ -282,20 +340,33 @@ impl Testimony {
     }
 
     pub fn is_still_silent(&self, host: &str) -> bool {
-        self.voices.get(host).is_some_and(|voice| voice.is_being_probed)
+        self.voices
+            .get(host)
+            .is_some_and(|voice| voice.is_being_probed)
     }
 
     /// Gives the probed hosts a fresh term of silence.
     pub fn reset_silence(&mut self, now: f64) {
-        for voice in self.voices.values_mut().filter(|voice| voice.is_being_probed) {
+        for voice in self
+            .voices
+            .values_mut()
+            .filter(|voice| voice.is_being_probed)
+        {
             (voice.heard, voice.is_being_probed) = (now, false);
         }
     }
 
     /// The named hosts with a rank whose end was not reported.
     pub fn hosts_unaccounted_for(&self) -> Vec<String> {
-        let unended = self.ranks.iter().filter(|rank| rank.ending.is_none() && !self.hosts.is_empty());
-        unended.filter_map(|rank| rank.host.as_ref()).unique().cloned().collect()
+        let unended = self
+            .ranks
+            .iter()
+            .filter(|rank| rank.ending.is_none() && !self.hosts.is_empty());
+        unended
+            .filter_map(|rank| rank.host.as_ref())
+            .unique()
+            .cloned()
+            .collect()
     }
 }
 

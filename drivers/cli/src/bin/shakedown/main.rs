@@ -3,6 +3,7 @@
 mod about;
 mod reporting;
 mod solver;
+mod sweep;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -22,6 +23,8 @@ struct Cli {
 enum Command {
     /// One solve: alone, or under mpirun or srun
     Solve(Box<solver::SolveArgs>),
+    /// The solve, or your own MPI program, at every rank or node count
+    Sweep(Box<sweep::SweepArgs>),
     /// Checked traffic patterns over message sizes, under mpirun or srun
     Comm(solver::CommArgs),
     /// Render or compare run folders, or pack one for a vendor
@@ -30,6 +33,12 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a folder, such as ~/.local/share/man/man1
     Manual { dir: PathBuf },
+    /// Start one rank and watch it; sweeps launch this
+    #[command(hide = true)]
+    Guard(campaign::guard::Orders),
+    /// Show that this host answers, and end what is left here of the run that TOKEN names
+    #[command(hide = true)]
+    Probe { token: Option<String> },
 }
 
 fn main() -> ExitCode {
@@ -51,6 +60,12 @@ fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Solve(_) | Command::Comm(_) => solver::exec(),
+        Command::Sweep(args) => sweep::run(&args),
+        Command::Guard(orders) => campaign::guard::run(&orders).map(ExitCode::from),
+        Command::Probe { token } => {
+            campaign::guard::reap(token.as_deref());
+            Ok(ExitCode::SUCCESS)
+        }
         Command::Report(args) => reporting::run(args),
         Command::Completions { shell } => about::completions(Cli::command(), shell),
         Command::Manual { dir } => about::manual(Cli::command(), &dir),

@@ -59,12 +59,18 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
 }
 
 fn write_script(args: &PlanArgs, file: &Path) -> Result<ExitCode> {
-    let hosts = args.launch.hosts.clone().map(|hosts| hosts.0).unwrap_or_default();
+    let hosts = args
+        .launch
+        .hosts
+        .clone()
+        .map(|hosts| hosts.0)
+        .unwrap_or_default();
     let plan = args.plan(hosts.len())?;
     sweep::inspect(&plan)?;
     let words: Vec<_> = std::env::args().skip(1).collect();
     let script = sweep::sbatch::script(&plan, &hosts, &words)?;
-    let written = std::fs::File::create_new(file).and_then(|mut file| file.write_all(script.as_bytes()));
+    let written =
+        std::fs::File::create_new(file).and_then(|mut file| file.write_all(script.as_bytes()));
     written.with_context(|| format!("--sbatch {}", file.display()))?;
     console::say(&format!("Submit it with: sbatch {}", file.display()));
     Ok(ExitCode::SUCCESS)
@@ -74,7 +80,9 @@ fn write_script(args: &PlanArgs, file: &Path) -> Result<ExitCode> {
 fn resume(args: &PlanArgs, out: &Path) -> Result<ExitCode> {
     let folder = RunFolder::open(&std::path::absolute(out)?)?;
     let header = folder.journal().header.clone();
-    let mut plan = header.sweep.with_context(|| format!("{} holds no sweep", out.display()))?;
+    let mut plan = header
+        .sweep
+        .with_context(|| format!("{} holds no sweep", out.display()))?;
     if args.describes_runs() {
         let asked = args.plan(header.site.hosts.len())?;
         ensure!(
@@ -92,8 +100,16 @@ fn resume(args: &PlanArgs, out: &Path) -> Result<ExitCode> {
     for variant in &mut plan.variants {
         variant.launcher = variant.launcher.take().or(args.launch.launcher.clone());
     }
-    let hosts = args.launch.hosts.clone().map_or_else(allocated_hosts, |hosts| Ok(hosts.0))?;
-    let hosts = if hosts.is_empty() { header.site.hosts } else { hosts };
+    let hosts = args
+        .launch
+        .hosts
+        .clone()
+        .map_or_else(allocated_hosts, |hosts| Ok(hosts.0))?;
+    let hosts = if hosts.is_empty() {
+        header.site.hosts
+    } else {
+        hosts
+    };
     // The program's arguments may name files by where the sweep began.
     let _ = std::env::set_current_dir(&header.site.directory);
     conduct(folder, &plan, hosts)
@@ -117,7 +133,10 @@ fn conduct(folder: RunFolder, plan: &SweepPlan, hosts: Vec<String>) -> Result<Ex
     let ran = sweep::run(&mut cluster, plan, hosts);
     let reported = report::finish(&path);
     if let Ok(folder) = &reported
-        && ran.as_ref().err().is_none_or(|error| error.is::<Interrupted>())
+        && ran
+            .as_ref()
+            .err()
+            .is_none_or(|error| error.is::<Interrupted>())
     {
         let _ = write!(anstream::stdout(), "\n{}", report::terminal::sweep(folder));
     }
