@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 FAULT(segv, BEFORE) {
-  int *volatile nowhere = NULL;
+  volatile int *volatile nowhere = NULL;
   *nowhere = 1;
 }
 
