@@ -9,13 +9,12 @@ use crate::sweep::{Sweep, explanation};
 use crate::text::{abridged, plural, ranges};
 
 /// So many are open when the page loads.
-const OPEN: usize = 3;
+const OPEN: usize = 1;
 /// Groups of ranks beyond these are left to `stacks.txt`.
 const GROUPS: usize = 6;
 
 pub fn render(sweep: &Sweep, shown: Shown) -> Markup {
     html! {
-        @if sweep.failed().next().is_some() { h2 { "Failures" } }
         @for (index, count) in sweep.failed().enumerate() {
             @let run = count.worst();
             details open[index < OPEN] {

@@ -67,6 +67,7 @@ pub fn render(folders: &[Folder], is_home: bool) -> String {
             }
             body {
                 @for shown in shown() { (verdict(shown)) }
+                @for shown in shown() { (findings(shown, folders.len() > 1)) }
                 (comparison(&compared))
                 (scaling::render(&compared))
                 (latency::render(&compared))
@@ -100,6 +101,18 @@ fn verdict(shown: Shown) -> Markup {
     }
 }
 
+/// What went wrong in a sweep comes before how fast the rest was.
+fn findings(shown: Shown, is_named: bool) -> Markup {
+    let sweep = shown.folder.sweep();
+    html! {
+        @if sweep.failed().next().is_some() {
+            h2 { "Failures" @if is_named { " in " (shown.folder.path.display()) } }
+            (failures::render(&sweep, shown))
+        }
+        @if let Some(isolation) = &shown.folder.isolation { (isolation::render(isolation, shown)) }
+    }
+}
+
 fn comparison(compared: &[Compared]) -> Markup {
     html! {
         @if compared.len() > 1 {
@@ -129,14 +142,9 @@ fn details(shown: Shown) -> Markup {
         ),
     ];
     html! {
-        @if let Some(isolation) = &folder.isolation { (isolation::render(isolation, shown)) }
         @match &folder.acceptance {
             Some(acceptance) => (acceptance::render(acceptance, shown)),
-            None => {
-                @let sweep = folder.sweep();
-                (failures::render(&sweep, shown))
-                (counts::tables(&sweep, shown))
-            },
+            None => (counts::tables(&folder.sweep(), shown)),
         }
         h2 { "Set-up" }
         dl {

@@ -138,7 +138,8 @@ fn conduct(folder: RunFolder, plan: &SweepPlan, hosts: Vec<String>) -> Result<Ex
             .err()
             .is_none_or(|error| error.is::<Interrupted>())
     {
-        let _ = write!(anstream::stdout(), "\n{}", report::terminal::sweep(folder));
+        let (table, page) = (report::terminal::sweep(folder), path.join(report::PAGE));
+        let _ = writeln!(anstream::stdout(), "\n{table}Report: {}", page.display());
     }
     ran?;
     let rows = cluster.folder().journal().rows();
