@@ -74,6 +74,8 @@ pub struct Culprit {
     pub host: Option<String>,
     /// Such as "SIGSEGV".
     pub signal: Option<String>,
+    /// Of a rank that ended with an error and no signal.
+    pub exit_status: Option<i32>,
     pub call: Option<String>,
     /// The rank at the other end, and its host.
     pub peer: Option<u32>,

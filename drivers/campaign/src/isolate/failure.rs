@@ -2,10 +2,12 @@
 
 use anyhow::{Result, anyhow};
 use itertools::Itertools;
-use records::case::Case;
+
 use records::experiment::{Experiment, RunId, Workload};
 use records::journal::{Journal, Run};
 use records::outcome::{Culprit, Outcome, Verdict};
+
+use crate::sweep;
 
 /// A failing run, and what the rest of its sweep knows.
 #[derive(Clone, Debug, Default)]
@@ -88,6 +90,19 @@ impl Failure {
         })
     }
 
+    /// "10 ranks on 5 nodes: crash. Rank 7 on n4, ..."
+    pub fn title(&self) -> String {
+        let Outcome {
+            verdict,
+            explanation,
+            ..
+        } = &self.outcome;
+        format!(
+            "{}: {verdict}. {explanation}",
+            sweep::title(&self.experiment)
+        )
+    }
+
     /// The MPI call in which it failed, where that is known.
     pub fn call(&self) -> Option<&str> {
         self.outcome.culprit.as_ref()?.call.as_deref()
@@ -134,9 +149,9 @@ impl Failure {
     }
 
     /// Whether `outcome` is this failure again. The rank and the call may move with the experiment;
-    /// the verdict and the signal may not, nor may a failure move into or out of MPI's start-up.
+    /// the verdict, signal and exit status may not, nor may it move into or out of MPI's start-up.
     pub fn recurs_in(&self, outcome: &Outcome) -> bool {
-        fn mark(outcome: &Outcome) -> (Verdict, Option<&str>, bool) {
+        fn mark(outcome: &Outcome) -> (Verdict, Option<&str>, Option<i32>, bool) {
             let culprit = outcome.culprit.as_ref();
             let starting = |culprit: &Culprit| {
                 culprit
@@ -145,7 +160,12 @@ impl Failure {
                     .is_some_and(|call| call.contains("MPI_Init"))
             };
             let signal = culprit.and_then(|culprit| culprit.signal.as_deref());
-            (outcome.verdict, signal, culprit.is_some_and(starting))
+            (
+                outcome.verdict,
+                signal,
+                culprit.and_then(|culprit| culprit.exit_status),
+                culprit.is_some_and(starting),
+            )
         }
         outcome.refused.is_none() && mark(outcome) == mark(&self.outcome)
     }
@@ -154,14 +174,7 @@ impl Failure {
 /// A workload without the settings that leave its answer as it is.
 fn problem(workload: &Workload) -> Workload {
     match workload {
-        Workload::Solve(case) => Workload::Solve(Box::new(Case {
-            partitioner: None,
-            partition: None,
-            imbalance: None,
-            halo: None,
-            threads: None,
-            ..(**case).clone()
-        })),
+        Workload::Solve(case) => Workload::Solve(Box::new(sweep::without_layout(case))),
         other => other.clone(),
     }
 }

@@ -1,5 +1,7 @@
 //! Takes layers away, then shrinks what still fails: the problem, and the messages.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use clap::Parser;
 use itertools::Itertools;
@@ -120,6 +122,14 @@ fn traffic_like(failure: &Failure, case: &Case) -> Traffic {
         forms: vec![Form::Plain],
         rounds: Some(3),
         no_cliffs: true,
+        // What the sweep did not count as a stall must not count as one here.
+        stall_after: Some(
+            failure
+                .experiment
+                .limits
+                .stall_after
+                .unwrap_or(Duration::from_secs(30)),
+        ),
         case: Case {
             output: None,
             checkpoint: None,

@@ -7,7 +7,8 @@ mod finding;
 mod hosts;
 mod lab;
 mod layers;
-pub mod repro;
+mod repro;
+mod sitting;
 pub mod switches;
 
 use std::time::Duration;
@@ -24,6 +25,7 @@ use failure::Failure;
 use finding::Found;
 use hosts::Hosts;
 use lab::{Lab, ORIGINAL, Stop};
+pub use sitting::{IsolateArgs, Sitting};
 use switches::Switch;
 
 /// One isolation to make.
@@ -72,10 +74,7 @@ impl Inquiry<'_> {
         let isolation = Isolation {
             version: isolation::VERSION,
             run: outcome.run,
-            failure: format!(
-                "{} ranks: {}. {}",
-                experiment.placement.ranks, outcome.verdict, outcome.explanation
-            ),
+            failure: self.failure.title(),
             follows: found.factors(),
             hosts: found.hosts.clone(),
             bytes: found.bytes,

@@ -59,19 +59,24 @@ fn problem(run: &Run) -> Option<String> {
         return None;
     };
     let ranks = (!case.is_same_at_every_count()).then_some(run.experiment.placement.ranks);
-    let case = Case {
+    let case = without_layout(case);
+    Some(format!(
+        "{:?}",
+        (case.to_args(), ranks, &run.experiment.solver)
+    ))
+}
+
+/// `case` without the settings that leave an exact answer as it is.
+pub fn without_layout(case: &Case) -> Case {
+    Case {
         partitioner: None,
         partition: None,
         imbalance: None,
         halo: None,
         threads: None,
         simd: None,
-        ..(**case).clone()
-    };
-    Some(format!(
-        "{:?}",
-        (case.to_args(), ranks, &run.experiment.solver)
-    ))
+        ..case.clone()
+    }
 }
 
 fn difference(solved: &Solved, reference: &Solved) -> String {

@@ -23,9 +23,11 @@ use crate::console;
 use crate::lists::compress;
 use crate::run::Job;
 use crate::runner::Runner;
+pub(crate) use fingerprints::without_layout;
 pub use inspect::inspect;
 pub use plan::{PlanArgs, check_room};
 use progress::Progress;
+pub(crate) use progress::title;
 
 /// One line of the sweep's table.
 struct Row<'a> {

@@ -96,6 +96,7 @@ impl Crash {
     pub fn culprit(&self, ranks: &[Rank]) -> Culprit {
         Culprit {
             signal: self.signal.clone(),
+            exit_status: self.status,
             ..culprit(ranks, self.rank)
         }
     }

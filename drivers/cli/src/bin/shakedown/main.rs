@@ -1,6 +1,7 @@
 //! The program that users run. It links no MPI, so it works on a login node and outlives a broken library.
 
 mod about;
+mod isolate;
 mod reporting;
 mod solver;
 mod sweep;
@@ -27,6 +28,8 @@ enum Command {
     Sweep(Box<sweep::SweepArgs>),
     /// Checked traffic patterns over message sizes, under mpirun or srun
     Comm(solver::CommArgs),
+    /// Find what a failure in a run folder follows
+    Isolate(campaign::isolate::IsolateArgs),
     /// Render or compare run folders, or pack one for a vendor
     Report(reporting::ReportArgs),
     /// Print a completion script: source <(shakedown completions bash)
@@ -66,6 +69,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             campaign::guard::reap(token.as_deref());
             Ok(ExitCode::SUCCESS)
         }
+        Command::Isolate(args) => isolate::run(&args),
         Command::Report(args) => reporting::run(args),
         Command::Completions { shell } => about::completions(Cli::command(), shell),
         Command::Manual { dir } => about::manual(Cli::command(), &dir),
