@@ -66,6 +66,7 @@ pub fn judge(mut trial: Trial) -> Outcome {
         Trial::hang,
         Trial::unexplained_end,
         Trial::stall,
+        Trial::failed_traffic,
     ];
     let ruling = rules.iter().find_map(|rule| rule(&trial));
     let Ruling(verdict, culprit, explanation) =
@@ -225,12 +226,10 @@ impl Trial<'_> {
                 text,
             ));
         }
-        // A workload that has reported a stall says so again by its exit status.
-        let has_stalled = self
-            .events()
-            .any(|event| matches!(event, Event::Stalled(_)));
-        if has_stalled && crash.status == Some(1) {
-            return self.stall();
+        // A workload that has reported a failure says so again by its exit status.
+        let has_reported = self.timed_stall().is_some() || self.failed_traffic().is_some();
+        if has_reported && crash.status == Some(1) {
+            return self.stall().or_else(|| self.failed_traffic());
         }
         Some(Ruling(
             Verdict::Crash,
@@ -356,6 +355,16 @@ impl Trial<'_> {
             Some(culprit),
             capitalised(&stall.what),
         ))
+    }
+
+    /// A cliff, or whatever else traffic found that no earlier rule has heard of.
+    fn failed_traffic(&self) -> Option<Ruling> {
+        let parts = self.events().filter_map(|event| match event {
+            Event::Measured(part) => Some((part.verdict(), part.failure()?)),
+            _ => None,
+        });
+        let (verdict, finding) = parts.min_by_key(|&(verdict, _)| std::cmp::Reverse(verdict))?;
+        Some(Ruling(verdict, None, capitalised(&finding.to_string())))
     }
 
     fn is_oversubscribed(&self) -> bool {

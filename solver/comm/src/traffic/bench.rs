@@ -168,6 +168,10 @@ impl<'a> Bench<'a> {
         }
         batch.prepare(&mut self.buffers, self.round, fresh);
         self.team.barrier();
+        if !fresh && self.team.crowd == 1 {
+            // Ranks leave a barrier closer together when they enter it together.
+            self.team.barrier();
+        }
         self.watch.timing.store(true, Relaxed);
         let began = Instant::now();
         let ran = batch.run(task.pattern, self.team.world, &mut self.buffers);

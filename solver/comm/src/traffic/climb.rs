@@ -147,7 +147,9 @@ impl Climb<'_, '_> {
         };
         match task.place.form {
             Form::Plain => {
-                let trial = self.bench.measure(&task, TWICE)?;
+                // The first batch pays for new pages and connections; the second gives the pace.
+                self.bench.measure(&task, ONCE)?;
+                let trial = self.bench.measure(&task, ONCE)?;
                 let batches = SIZE_TIME.div_duration_f64(trial.cost).min(1000.0) as u32;
                 let rounds = (batches / 16).clamp(3, 15);
                 let repeats = (batches / rounds).clamp(u32::from(batches > 0), 64);

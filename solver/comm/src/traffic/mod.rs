@@ -46,7 +46,7 @@ pub struct Setting {
 /// What a run reports as it goes, on every rank.
 #[derive(Clone, Debug)]
 pub enum News {
-    /// The results of one form of one pattern.
+    /// The results of one form of one pattern. The first has none, and only describes the job.
     Part(Measured),
     /// This rank has just received wrong data. A `Part` follows, unless the job dies first.
     Wrong(Finding),
@@ -91,6 +91,7 @@ struct Run<'a> {
 
 impl Run<'_> {
     fn laps(mut self) {
+        self.tell(Measured::default());
         loop {
             let before = self.bench.rounds();
             for pattern in self.traffic.patterns() {
@@ -153,12 +154,9 @@ impl Run<'_> {
             let sound = climb.run(self.first_lap && !traffic.no_cliffs);
             between(&self.bench, form);
             // Whatever went wrong in the last of the bookkeeping.
-            results.findings.extend(
-                self.bench
-                    .settle(place, None, [])
-                    .err()
-                    .map(|finding| *finding),
-            );
+            if let (true, Err(finding)) = (sound, self.bench.settle(place, None, [])) {
+                results.findings.push(*finding);
+            }
             self.report(results);
             if !sound {
                 return self.skip(
@@ -188,19 +186,23 @@ impl Run<'_> {
             (results.curves, results.skipped) = (Vec::new(), Vec::new());
         }
         if results != Measured::default() {
-            let Team {
-                ranks,
-                nodes,
-                crowd,
-                ..
-            } = *self.bench.team;
-            let oversubscribed = crowd > 1;
-            (self.bench.tell)(News::Part(Measured {
-                ranks,
-                nodes,
-                oversubscribed,
-                ..results
-            }));
+            self.tell(results);
         }
+    }
+
+    fn tell(&self, results: Measured) {
+        let Team {
+            ranks,
+            nodes,
+            crowd,
+            ..
+        } = *self.bench.team;
+        let oversubscribed = crowd > 1;
+        (self.bench.tell)(News::Part(Measured {
+            ranks,
+            nodes,
+            oversubscribed,
+            ..results
+        }));
     }
 }

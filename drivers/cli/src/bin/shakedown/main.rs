@@ -27,7 +27,8 @@ enum Command {
     /// The solve, or your own MPI program, at every rank or node count
     Sweep(Box<sweep::SweepArgs>),
     /// Checked traffic patterns over message sizes, under mpirun or srun
-    Comm(solver::CommArgs),
+    #[command(mut_args = solver::hide_case_flags)]
+    Comm(Box<solver::CommHelp>),
     /// Find what a failure in a run folder follows
     Isolate(campaign::isolate::IsolateArgs),
     /// Render or compare run folders, or pack one for a vendor

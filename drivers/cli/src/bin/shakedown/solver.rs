@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use campaign::runner::CannotLaunch;
-use clap::Args;
+use clap::{Arg, Args};
 use records::case::CaseArgs;
 
 #[derive(Args)]
@@ -21,9 +21,23 @@ pub struct SolveArgs {
 }
 
 #[derive(Args)]
-pub struct CommArgs {
-    #[arg(value_name = "PATTERN")]
-    patterns: Vec<String>,
+#[command(
+    after_help = "The flags of `solve` that shape its mesh and partition also shape the halo pattern, and
+--threads sets the busy threads of the threads pattern.
+
+Examples:
+  mpirun -n 8 shakedown comm
+  mpirun -n 64 shakedown comm gather bcast --bytes 1k..64k --json result.json"
+)]
+pub struct CommHelp {
+    #[command(flatten)]
+    args: records::traffic::CommArgs,
+}
+
+/// For `comm`, where most of a case's flags change nothing.
+pub fn hide_case_flags(flag: Arg) -> Arg {
+    let is_of_the_case = flag.get_help_heading().is_some();
+    flag.hide(is_of_the_case)
 }
 
 /// The solver parses its own arguments once MPI has started, so that one rank reports a mistake.
