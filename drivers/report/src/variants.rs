@@ -51,6 +51,19 @@ pub fn render(sweep: &Sweep) -> String {
     {
         text += &format!("{OVERSUBSCRIBED}\n");
     }
+    let passing = sweep.series.iter().filter(|series| {
+        series
+            .counts
+            .iter()
+            .all(|count| count.status() == Status::PASS)
+    });
+    let passing = passing
+        .filter_map(|series| series.variant)
+        .map(one_line)
+        .collect_vec();
+    if (1..sweep.series.len()).contains(&passing.len()) {
+        text += &format!("Passing throughout: {}.\n", passing.join("; "));
+    }
     text
 }
 

@@ -97,7 +97,10 @@ pub fn all(failure: &Failure, switches: &[Switch]) -> Vec<Change> {
         ..
     } = &failure.experiment;
     let switch = |switch: &Switch| {
-        let topic = switch.factor.to_string().replace('-', " ");
+        let topic = match switch.factor {
+            Factor::MessageSize => "eager limit".into(),
+            factor => factor.to_string().replace('-', " "),
+        };
         Change::new(
             &topic,
             Some(switch.factor),

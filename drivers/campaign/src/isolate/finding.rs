@@ -94,18 +94,7 @@ impl Found {
             .claims
             .iter()
             .sorted_by_key(|(factor, _)| (factor.is_none(), *factor));
-        let helped = |topic: &&String| {
-            self.factors()
-                .iter()
-                .any(|factor| factor.to_string() == topic.replace(' ', "-"))
-        };
-        let no_matter = self
-            .no_matter
-            .iter()
-            .filter(|topic| !helped(topic))
-            .unique()
-            .cloned()
-            .collect_vec();
+        let no_matter = self.no_matter.iter().unique().cloned().collect_vec();
         let no_matter = (!no_matter.is_empty()).then(|| {
             format!(
                 "It still fails with every change of {} that was tried.",

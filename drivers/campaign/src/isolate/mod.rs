@@ -42,7 +42,7 @@ pub struct Inquiry<'a> {
 pub struct Answer {
     /// Without its commands, which are written from the two experiments below.
     pub isolation: Isolation,
-    /// The smallest case that failed, and how often.
+    /// The smallest case that failed, and the rate to expect of it.
     pub smallest: Option<(Experiment, Tally)>,
     pub nearest_passing: Option<Experiment>,
 }
@@ -94,11 +94,16 @@ impl Inquiry<'_> {
             change.apply(&mut cured);
             cured
         });
-        let smallest = &lab[found.smallest];
+        let (smallest, tally) = (&lab[found.smallest], lab.tally(found.smallest));
+        // One failure in one run says nothing of a rate.
+        let rarest = if tally.passed > lab.tally(ORIGINAL).passed {
+            tally
+        } else {
+            lab.tally(ORIGINAL)
+        };
         Ok(Answer {
             isolation,
-            smallest: (smallest.row.tally.failed > 0)
-                .then(|| (smallest.experiment.clone(), smallest.row.tally)),
+            smallest: (tally.failed > 0).then(|| (smallest.experiment.clone(), rarest)),
             nearest_passing: cured.or(found.neighbour.map(|id| lab[id].experiment.clone())),
         })
     }

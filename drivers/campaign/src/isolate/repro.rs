@@ -140,7 +140,7 @@ pub fn arguments(experiment: &Experiment, site: &Site, reference: Option<u32>) -
         .collect()
 }
 
-/// `repro.sh`, for a case that failed as `tally` says.
+/// `repro.sh`, for a case that fails at the rate of `tally`.
 pub fn script(
     arguments: &[String],
     tally: Tally,
@@ -170,7 +170,7 @@ pub fn script(
     let (driver, directory) = (quote(&driver.to_string_lossy()), quote(&site.directory));
     format!(
         r#"#!/bin/sh
-# The smallest case that `shakedown isolate` saw fail: {tally} runs. Exits 1 if it fails again.
+# The smallest case that `shakedown isolate` saw fail. Exits 1 if it fails again.
 # On another machine, set SHAKEDOWN to the program there, and edit the paths and hosts below.
 set -eu
 {exports}
