@@ -13,7 +13,7 @@ pub struct Sizes {
 }
 
 impl Sizes {
-    /// MPI counts are C ints.
+    /// MPI counts are C ints, so larger sizes are skipped.
     pub const MOST: u64 = i32::MAX as u64;
 
     /// The two ends and the powers of two between them, rising.
@@ -35,6 +35,7 @@ fn size(text: &str) -> Option<u64> {
         "k" | "kb" | "kib" => 10,
         "m" | "mb" | "mib" => 20,
         "g" | "gb" | "gib" => 30,
+        "t" | "tb" | "tib" => 40,
         _ => return None,
     };
     digits.trim().parse::<u64>().ok()?.checked_mul(1 << shift)
@@ -48,10 +49,7 @@ impl FromStr for Sizes {
         match size(min).zip(size(max)) {
             None => Err("sizes are given as MIN..MAX or as one size, such as 8..64k".into()),
             Some((min, max)) if min > max => Err("the smaller size comes first".into()),
-            Some((_, max)) if max > Self::MOST => Err(format!(
-                "one MPI message holds at most {} bytes; --forms huge tests totals beyond that",
-                Self::MOST
-            )),
+            Some((_, max)) if max > 1 << 50 => Err("sizes end at 1024T".into()),
             Some((min, max)) => Ok(Self { min, max }),
         }
     }
@@ -83,7 +81,7 @@ mod tests {
             "8..",
             "8..4",
             "-1..4",
-            "1..2G",
+            "1..2000T",
             "1é",
             "99999999999999G",
         ] {

@@ -1,6 +1,7 @@
 //! A batch of calls that is timed as a whole. Each call has its own slot in the buffers, so that
 //! none overwrites another's result before it is checked.
 
+use std::io;
 use std::ops::Range;
 
 use mpi::datatype::UserDatatype;
@@ -23,6 +24,16 @@ const PIECE: usize = 1 << 24;
 pub struct Buffers {
     pub send: Pages,
     pub receive: Pages,
+}
+
+impl Buffers {
+    pub fn fit(&mut self, [send, receive]: [usize; 2]) -> io::Result<()> {
+        self.send.fit(send).and(self.receive.fit(receive))
+    }
+
+    pub fn hold(&self, [send, receive]: [usize; 2]) -> bool {
+        send <= self.send.len() && receive <= self.receive.len()
+    }
 }
 
 pub struct Batch {

@@ -102,6 +102,12 @@ impl<'a> Bench<'a> {
             self.root = (self.root + task.calls as u32) % self.team.ranks;
         }
         let batch = self.batch(task, if style.moving_root { self.root } else { 0 });
+        // The ladder made room for one choice of roots; another may need a block or two more.
+        if !self.buffers.hold(batch.extents()) {
+            self.buffers
+                .fit(batch.extents())
+                .expect("nearly as much was mapped before");
+        }
         let repeats = if style.in_place || task.traits.remaps {
             0
         } else {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use itertools::{Itertools, izip};
 use records::traffic::{Form, Sizes, Traffic};
 
 use super::bench::{Bench, Task};
@@ -19,6 +20,15 @@ const SLOWEST_RATE: f64 = 20e6;
 /// A healthy rank is heard within this time, however busy its core is.
 const SLOWEST_TURN: Duration = Duration::from_millis(2);
 
+/// The longest message.
+const MOST: usize = Sizes::MOST as usize;
+
+// What keeps a size from being run. Where ranks differ, the largest number wins.
+const NONE: u64 = 0;
+const TOO_LARGE: u64 = 1;
+const UNUSUAL: u64 = 2;
+const UNCOUNTABLE: u64 = 3;
+
 pub struct Ladder<'a> {
     task: Task<'a>,
     /// Rising sizes, each with the bytes of buffers that it takes on the fullest machine.
@@ -32,7 +42,7 @@ pub struct Ladder<'a> {
 impl<'a> Ladder<'a> {
     /// Collective. `task` gives the pattern and the form.
     pub fn new(bench: &mut Bench, traffic: &Traffic, task: Task<'a>) -> Self {
-        let team = bench.team;
+        let (team, form) = (bench.team, task.place.form);
         let (ranks, crowd) = (team.ranks, team.crowd);
         let mut ladder = Self {
             task,
@@ -43,100 +53,83 @@ impl<'a> Ladder<'a> {
         };
         let sizes = ladder.sizes(traffic);
         // Where the root moves, every rank needs as much as a root.
-        let root = if task.place.form == Form::MovingRoot {
-            team.rank
-        } else {
-            0
+        let root = team.rank * u32::from(form == Form::MovingRoot);
+        let need = |&bytes: &usize| {
+            bench
+                .batch(&ladder.task(bytes.min(MOST), None), root)
+                .extents()
         };
-        let extents = |&bytes: &usize| bench.batch(&ladder.task(bytes, None), root).extents();
-        let extents: Vec<_> = sizes.iter().map(extents).collect();
-        let mine: Vec<_> = extents
-            .iter()
-            .map(|[send, receive]| (send + receive) as u64)
-            .collect();
-        let totals = team.sum_on_machine(&mine);
+        let needs = sizes.iter().map(need).collect_vec();
+        let totals = needs.iter().map(|[send, receive]| (send + receive) as u64);
+        let totals = team.sum_on_machine(&totals.collect_vec());
 
         let budget = (memory::free() as f64 * traffic.memory()) as u64;
-        let usual = match task.place.form {
-            form if form == Form::Huge || traffic.bytes.is_some() => u64::MAX,
+        let usual = match form {
+            _ if form == Form::Huge || traffic.bytes.is_some() => u64::MAX,
             Form::Plain => PLAIN_BYTES * u64::from(team.cores),
             _ => FORM_BYTES * u64::from(team.cores),
         };
-        let countable = |extents: &[usize; 2]| {
-            !task.traits.int_offsets || extents.iter().all(|&bytes| bytes as u64 <= Sizes::MOST)
-        };
-        let left_out = [
-            totals
-                .iter()
-                .skip(1)
-                .skip_while(|&&bytes| bytes <= usual)
-                .count(),
-            totals.iter().skip_while(|&&bytes| bytes <= budget).count(),
-            extents
-                .iter()
-                .skip_while(|extents| countable(extents))
-                .count(),
-        ];
-        let agreed = team.max(&[&left_out.map(|count| count as u64)[..], &totals].concat());
-        let [usual, roomy, countable] = [0, 1, 2].map(|rule| sizes.len() - agreed[rule] as usize);
-        let totals = &agreed[3..];
-        let mut fitting = usual.min(roomy).min(countable);
-        let mut why = (fitting < usual).then(|| match fitting == countable {
-            true => "the call cannot count so many bytes".into(),
-            false => format!(
-                "it needs {} MiB on one host, more than --memory allows",
-                totals[fitting].div_ceil(1 << 20)
-            ),
+        let obstacles = izip!(&sizes, &needs, &totals).map(|(&bytes, need, &total)| match () {
+            () if bytes > MOST || (task.traits.int_offsets && need[0].max(need[1]) > MOST) => {
+                UNCOUNTABLE
+            }
+            () if bytes > 0 && total > usual => UNUSUAL,
+            () if total > budget => TOO_LARGE,
+            () => NONE,
         });
-
-        let [send, receive] = [0, 1].map(|side| {
-            let needs = extents[..fitting].iter().map(|extents| extents[side]);
-            needs.max().unwrap_or(0)
-        });
-        let mapped = (bench.buffers.send.fit(send)).and(bench.buffers.receive.fit(receive));
-        if team.any(mapped.is_err()) {
-            (fitting, why) = (
-                0,
-                Some("a rank cannot map its buffers; see ulimit -v".into()),
-            );
+        let obstacles = team.max(&obstacles.collect_vec());
+        let rungs = izip!(sizes, team.max(&totals));
+        for ((bytes, total), obstacle) in rungs.zip(obstacles) {
+            let why = match obstacle {
+                NONE => {
+                    ladder.rungs.push((bytes, total));
+                    continue;
+                }
+                UNUSUAL => break,
+                UNCOUNTABLE => "the call cannot count so many bytes".into(),
+                _ => format!(
+                    "it needs {} MiB on one host, more than --memory allows",
+                    total.div_ceil(1 << 20)
+                ),
+            };
+            ladder.beyond = Some((bytes, why));
+            break;
         }
-        ladder.beyond = why.map(|why| (sizes[fitting], why));
-        ladder.rungs = sizes
-            .into_iter()
-            .zip(totals.iter().copied())
-            .take(fitting)
-            .collect();
+
+        let most = |side: usize| {
+            needs[..ladder.rungs.len()]
+                .iter()
+                .map(|need| need[side])
+                .max()
+        };
+        let mapped = bench
+            .buffers
+            .fit([0, 1].map(|side| most(side).unwrap_or(0)));
+        if team.any(mapped.is_err()) {
+            ladder.rungs.clear();
+            ladder.beyond = Some((0, "a rank cannot map its buffers; see ulimit -v".into()));
+        }
         ladder
     }
 
     fn sizes(&self, traffic: &Traffic) -> Vec<usize> {
         let Task { traits, place, .. } = self.task;
-        let mut sizes: Vec<_> = traffic
-            .sizes()
-            .ladder()
-            .iter()
-            .map(|&size| size as usize)
-            .collect();
-        let last = sizes[sizes.len() - 1];
+        let range = traffic.sizes();
+        let mut sizes = range.ladder();
         match place.form {
             _ if traits.unit == 0 => return vec![0],
             // From three ranks on, the last block also starts past 2^31.
             Form::Huge => return vec![(1 << 31) / (self.ranks as usize - 1).max(2) + 1],
-            Form::Plain => sizes.extend(traits.own_size.filter(|_| traffic.bytes.is_none())),
-            _ => {
-                sizes = sizes
-                    .into_iter()
-                    .skip(1)
-                    .step_by(2)
-                    .chain([traffic.sizes().min as usize, last])
-                    .collect()
+            Form::Plain => {
+                let own = traits.own_size.filter(|_| traffic.bytes.is_none());
+                sizes.extend(own.map(|bytes| bytes as u64));
             }
+            _ => sizes.retain(|bytes| {
+                bytes.trailing_zeros() % 2 == 0 || [range.min, range.max].contains(bytes)
+            }),
         }
-        let whole = |bytes: usize| bytes.next_multiple_of(traits.unit);
-        let mut sizes: Vec<_> = sizes.into_iter().map(whole).collect();
-        sizes.sort_unstable();
-        sizes.dedup();
-        sizes
+        let whole = |bytes| (bytes as usize).next_multiple_of(traits.unit);
+        sizes.into_iter().map(whole).sorted().dedup().collect()
     }
 
     pub fn rungs(&self) -> impl Iterator<Item = usize> {

@@ -1,0 +1,66 @@
+//! `shakedown comm`.
+
+mod imb;
+mod report;
+mod table;
+
+use std::path::Path;
+
+use comm::World;
+use comm::traffic::Setting;
+use fem::Error;
+use mpi::Threading;
+use records::case::CaseArgs;
+use records::traffic::{CommArgs, Pattern};
+
+use report::Report;
+
+/// Open MPI takes locks at any level above single, which adds half to the latency of small messages.
+pub fn threading(args: &CommArgs) -> Threading {
+    match args.traffic.patterns().contains(&Pattern::Threads) {
+        true => Threading::Funneled,
+        false => Threading::Single,
+    }
+}
+
+/// Whether the run passed.
+pub fn run(world: &World, args: &CommArgs) -> Result<bool, Error> {
+    let setting = world.agree(prepare(world, args)).map_err(Error::BadInput)?;
+    let report = Report::new(args, world.rank());
+    comm::traffic::run(world.communicator(), &args.traffic, &setting, &|news| {
+        report.hear(news)
+    });
+    report.finish().map_err(Error::Failed)
+}
+
+fn prepare(world: &World, args: &CommArgs) -> Result<Setting, String> {
+    let traffic = &args.traffic;
+    let case = CaseArgs {
+        file: None,
+        flags: traffic.case.clone(),
+    };
+    let case = case.resolve().map_err(|error| error.to_string())?;
+    if let Some(folder) = traffic.scratch.as_deref().filter(|folder| !folder.is_dir()) {
+        return Err(format!(
+            "--scratch {}: rank {} has no such folder",
+            folder.display(),
+            world.rank()
+        ));
+    }
+    let halo = match traffic.patterns().contains(&Pattern::Halo) {
+        true => fem::halo_graph(&case, world.rank(), world.size())?,
+        false => Vec::new(),
+    };
+    if let (0, Some(path)) = (world.rank(), &args.json) {
+        // Emptied first, so that a run that dies leaves no earlier verdict behind.
+        write(path, "")?;
+    }
+    Ok(Setting {
+        halo,
+        like_imb: args.imb,
+    })
+}
+
+fn write(path: &Path, text: &str) -> Result<(), String> {
+    std::fs::write(path, text).map_err(|error| format!("{}: {error}", path.display()))
+}
