@@ -31,6 +31,8 @@ pub struct Acceptance {
     /// Each host's figures. Those of the network are medians over its pairs.
     pub figures: BTreeMap<String, BTreeMap<Metric, f64>>,
     pub pair_map: PairMap,
+    /// The user or the scheduler stopped the run.
+    pub interrupted: bool,
     pub seconds: f64,
 }
 

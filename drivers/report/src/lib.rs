@@ -19,7 +19,7 @@ pub mod terminal;
 pub mod text;
 mod variants;
 
-pub use folder::{Folder, replace};
+pub use folder::{Folder, SUMMARY, replace};
 
 use std::path::Path;
 

@@ -30,7 +30,7 @@ use records::experiment::Experiment;
 
 pub use self::contract::Contract;
 pub use self::replay::Replay;
-use self::session::{OutOfTime, Session};
+use self::session::{Session, Stopped};
 use crate::runner::{Interrupted, Runner};
 
 #[derive(Clone, Debug)]
@@ -74,7 +74,10 @@ pub fn accept(
     let ended = stages();
     let interrupted = ended.as_ref().is_err_and(|error| error.is::<Interrupted>());
     match ended {
-        Err(error) if !interrupted && !error.is::<OutOfTime>() => Err(error),
-        _ => Ok(summary::of(session, required_done && !interrupted)),
+        Err(error) if !interrupted && !error.is::<Stopped>() => Err(error),
+        _ => Ok(Acceptance {
+            interrupted,
+            ..summary::of(session, required_done && !interrupted)
+        }),
     }
 }

@@ -16,6 +16,8 @@ pub struct Replay<'a> {
     known: HashMap<String, VecDeque<Outcome>>,
     /// The time that the replayed launches took, which counts against the budget.
     spent: Duration,
+    /// The launches that an earlier driver did not outlive, in words.
+    pub never_finished: Vec<String>,
 }
 
 /// Limits are left out, because they follow the clock.
@@ -32,6 +34,17 @@ fn key(experiment: &Experiment) -> String {
 
 impl<'a> Replay<'a> {
     pub fn new(runner: &'a mut dyn Runner, earlier: Vec<Run>) -> Self {
+        let never_finished =
+            earlier
+                .iter()
+                .filter_map(|run| match (&run.experiment.purpose, &run.outcome) {
+                    (Purpose::Step(name), None) => Some(format!(
+                        "Run {} ({name}) never finished: the driver, or its host, died during it",
+                        run.id
+                    )),
+                    _ => None,
+                });
+        let never_finished = never_finished.collect();
         let finished = earlier
             .into_iter()
             .filter_map(|run| Some((run.experiment, run.outcome?)));
@@ -54,6 +67,7 @@ impl<'a> Replay<'a> {
             runner,
             known,
             spent: Duration::ZERO,
+            never_finished,
         }
     }
 

@@ -16,6 +16,9 @@ use super::session::{HostId, Job, Session, count};
 /// Enough for every rank to have cells and halos; little enough for the network to matter.
 const UNKNOWNS_A_RANK: u64 = 20_000;
 
+/// Within reach of a PETSc with 32-bit indices.
+const MOST_UNKNOWNS: u64 = 1_500_000_000;
+
 /// A case is kept the same at fewer hosts, so that fingerprints compare, up to this load.
 const MOST_UNKNOWNS_A_RANK: u64 = 1_000_000;
 
@@ -40,9 +43,9 @@ enum Step {
 
 const STEPS: [Step; 4] = [
     Step::Solve,
-    Step::PetscSolve,
-    Step::Patterns,
     Step::Heavy(Pattern::Transpose),
+    Step::Patterns,
+    Step::PetscSolve,
 ];
 
 const SOAK: [Step; 6] = [
@@ -71,7 +74,7 @@ impl Scale {
         let most_a_rank = most_unknowns(session).clamp(UNKNOWNS_A_RANK, MOST_UNKNOWNS_A_RANK);
         Self {
             judge: Judge::default(),
-            unknowns: ranks * UNKNOWNS_A_RANK,
+            unknowns: MOST_UNKNOWNS.min(ranks * UNKNOWNS_A_RANK),
             most_a_rank,
             took: BTreeMap::new(),
             hopeless: BTreeSet::new(),
@@ -240,7 +243,7 @@ impl Scale {
                 )
             }
             Step::PetscSolve => {
-                let unknowns_per_rank = Some(Count(UNKNOWNS_A_RANK / 4));
+                let unknowns_per_rank = Some(Count(UNKNOWNS_A_RANK.min(MOST_UNKNOWNS / ranks) / 4));
                 (
                     "solve with --operator petsc".into(),
                     solve(Case {

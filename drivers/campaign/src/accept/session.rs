@@ -12,6 +12,9 @@ use records::probe::Inventory;
 use super::Plan;
 use crate::runner::Runner;
 
+/// Starting MPI shows no progress, and takes longer the more ranks there are.
+const START_OF_A_RANK: Duration = Duration::from_millis(1);
+
 /// A position in the host list.
 pub type HostId = u32;
 
@@ -50,9 +53,14 @@ impl Job {
     }
 }
 
+/// Why the stages end early, though with a report.
 #[derive(Debug, thiserror::Error)]
-#[error("the budget ran out")]
-pub struct OutOfTime;
+pub enum Stopped {
+    #[error("the budget ran out")]
+    OutOfTime,
+    #[error("{0}")]
+    Refused(String),
+}
 
 pub struct Session<'a> {
     pub plan: &'a Plan,
@@ -193,21 +201,30 @@ impl<'a> Session<'a> {
     /// Launches the job on each of some disjoint groups, and drops the hosts that are lost in it.
     pub fn launch_together(&mut self, job: &Job, groups: &[&[HostId]]) -> Result<Vec<Outcome>> {
         if self.time_left().is_zero() {
-            return Err(OutOfTime.into());
+            return Err(Stopped::OutOfTime.into());
         }
-        let (limits, allowed) = self.limits(job);
+        let widest = groups
+            .iter()
+            .map(|hosts| hosts.len() as u32)
+            .max()
+            .unwrap_or(0);
+        let (limits, allowed) = self.limits(job.quiet + START_OF_A_RANK * widest * job.per_host);
         let experiments: Vec<_> = groups
             .iter()
             .map(|hosts| self.experiment(job, hosts, limits))
             .collect();
         self.launches += groups.len() as u32;
+        let hosts = count(groups.iter().map(|hosts| hosts.len()).sum(), "host");
+        crate::console::show(&format!("{}: {} on {hosts}", self.stage, job.name));
         let outcomes = match experiments.as_slice() {
             [only] => vec![self.runner.run(only)?],
             several => self.runner.run_together(several)?,
         };
         for (outcome, hosts) in outcomes.iter().zip(groups) {
             if let Some(message) = &outcome.refused {
-                anyhow::bail!("{}: {message}", job.name);
+                return Err(
+                    Stopped::Refused(format!("{} was refused: {message}", job.name)).into(),
+                );
             }
             for id in outcome
                 .lost_hosts
@@ -225,10 +242,11 @@ impl<'a> Session<'a> {
             }
         }
         let cut_short = |outcome: &Outcome| {
-            outcome.verdict == Verdict::Hang && outcome.seconds >= allowed.as_secs_f64()
+            matches!(outcome.verdict, Verdict::Hang | Verdict::LaunchFailed)
+                && outcome.seconds >= allowed.as_secs_f64()
         };
         if outcomes.iter().any(cut_short) {
-            return Err(OutOfTime.into());
+            return Err(Stopped::OutOfTime.into());
         }
         Ok(outcomes)
     }
@@ -250,12 +268,12 @@ impl<'a> Session<'a> {
 
     /// A launch may overrun the budget by the time that it takes to see a hang, so that the end
     /// of the budget never hides one. Also returns that allowance.
-    fn limits(&self, job: &Job) -> (Limits, Duration) {
+    fn limits(&self, quiet: Duration) -> (Limits, Duration) {
         let given = self.plan.template.limits;
-        let hang_after = self.hang_after() + job.quiet;
+        let hang_after = self.hang_after() + quiet;
         let allowed = self.time_left() + hang_after + Duration::from_secs(5);
         let limits = Limits {
-            stall_after: Some(self.stall_after() + job.quiet),
+            stall_after: Some(self.stall_after() + quiet),
             hang_after: Some(hang_after),
             timeout: Some(
                 given

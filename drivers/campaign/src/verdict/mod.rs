@@ -9,6 +9,7 @@ use itertools::Itertools;
 use records::event::Event;
 use records::experiment::{Experiment, Workload};
 use records::outcome::{Culprit, Group, Outcome, Verdict};
+use records::probe::Probe;
 use records::solved::Solved;
 
 use crate::console;
@@ -309,6 +310,8 @@ impl Trial<'_> {
         }
         let owed = match &self.experiment.workload {
             Workload::Program(_) => return None,
+            // It never starts MPI.
+            Workload::Solver(args) if *args == Probe::Inventory.args() => return None,
             Workload::Solve(_) => 1,
             Workload::Solves { counts, .. } => counts.len(),
             Workload::Comm(_) | Workload::Solver(_) => 0,

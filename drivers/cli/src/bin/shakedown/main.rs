@@ -1,6 +1,8 @@
 //! The program that users run. It links no MPI, so it works on a login node and outlives a broken library.
 
 mod about;
+mod accept;
+mod doctor;
 mod isolate;
 mod reporting;
 mod solver;
@@ -31,6 +33,10 @@ enum Command {
     Comm(Box<solver::CommHelp>),
     /// Find what a failure in a run folder follows
     Isolate(campaign::isolate::IsolateArgs),
+    /// Pass or fail a cluster, host by host and link by link
+    Accept(Box<accept::AcceptArgs>),
+    /// Check the set-up: launcher, libraries, binding, limits and a small solve
+    Doctor(Box<campaign::options::LaunchArgs>),
     /// Render or compare run folders, or pack one for a vendor
     Report(reporting::ReportArgs),
     /// Print a completion script: source <(shakedown completions bash)
@@ -71,6 +77,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Ok(ExitCode::SUCCESS)
         }
         Command::Isolate(args) => isolate::run(&args),
+        Command::Accept(args) => accept::run(&args),
+        Command::Doctor(args) => doctor::run(&args),
         Command::Report(args) => reporting::run(args),
         Command::Completions { shell } => about::completions(Cli::command(), shell),
         Command::Manual { dir } => about::manual(Cli::command(), &dir),

@@ -43,7 +43,10 @@ pub fn run(args: ReportArgs) -> Result<ExitCode> {
         }
     };
     let text = match folders.as_slice() {
-        [folder] if folder.acceptance.is_none() => terminal::sweep(folder),
+        [folder] => match &folder.acceptance {
+            Some(found) => report::acceptance::verdict(found, &folder.path),
+            None => terminal::sweep(folder),
+        },
         _ => terminal::comparison(&folders),
     };
     println!("{text}Report: {}", page.display());

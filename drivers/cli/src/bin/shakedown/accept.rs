@@ -1,0 +1,152 @@
+//! `shakedown accept`.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use campaign::accept::{Contract, Plan, Replay, accept};
+use campaign::cluster::{Cluster, survey};
+use campaign::console;
+use campaign::folder::RunFolder;
+use campaign::options::{LaunchArgs, duration};
+use campaign::runner::Interrupted;
+use clap::Args;
+use records::acceptance::{Acceptance, ClusterVerdict};
+use records::experiment::Mapping;
+use records::journal::{FILE_NAME, Site};
+
+/// Without `--budget` the other stages have this long, and the soak is only a taste.
+const BUDGET: Duration = Duration::from_secs(3600);
+const SOAK: Duration = Duration::from_secs(10);
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  salloc -N 500 --exclusive --no-kill shakedown accept --budget 1h
+  shakedown accept --hosts 'n[1-8]' --contract contract.toml --baseline last-year")]
+pub struct AcceptArgs {
+    /// The time for everything; what the tests leave goes to the soak [default: 1h, with a 10s soak]
+    #[arg(long, value_name = "T", value_parser = duration)]
+    budget: Option<Duration>,
+    /// The longest soak [default: the rest of --budget]
+    #[arg(long, value_name = "T", value_parser = duration)]
+    soak: Option<Duration>,
+    /// The share of each host's free memory to fill
+    #[arg(long, value_name = "SHARE", value_parser = share, default_value = "70%")]
+    memory: f64,
+    /// Floors and ceilings that every host must meet
+    #[arg(long, value_name = "FILE.toml")]
+    contract: Option<PathBuf>,
+    /// The run folder of an earlier accept, which no host may fall behind
+    #[arg(long, value_name = "DIR")]
+    baseline: Option<PathBuf>,
+    #[command(flatten)]
+    launch: LaunchArgs,
+}
+
+fn share(text: &str) -> Result<f64, String> {
+    let (number, whole) = text
+        .trim()
+        .strip_suffix('%')
+        .map_or((text, 1.0), |number| (number, 100.0));
+    let share = number
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .map(|number| number / whole);
+    share
+        .filter(|&share| share > 0.0 && share <= 0.9)
+        .ok_or_else(|| "a share looks like 0.5 or 50%, and is at most 90%".into())
+}
+
+pub fn run(args: &AcceptArgs) -> Result<ExitCode> {
+    let site = survey(&args.launch)?;
+    let mut plan = args.plan(&site)?;
+    campaign::programs::solver()?;
+    let out = args.launch.out.as_deref();
+    let folder = match out.filter(|out| args.launch.resume && out.join(FILE_NAME).exists()) {
+        Some(out) => RunFolder::open(out)?,
+        None => RunFolder::create(out, "accept", site, None)?,
+    };
+    let (path, journal) = (folder.path().to_path_buf(), folder.journal().clone());
+    ensure!(
+        journal.header.campaign == "accept",
+        "{} holds no acceptance run",
+        path.display()
+    );
+    if plan.hosts.is_empty() {
+        plan.hosts = journal.header.site.hosts;
+    }
+    console::say(&format!("Run folder: {}", path.display()));
+
+    let mut cluster = Cluster::new(folder)?;
+    let mut replay = Replay::new(&mut cluster, journal.runs);
+    let never_finished = replay.never_finished.clone();
+    let mut found = accept(&mut replay, &plan, &mut |stage| {
+        print(&report::acceptance::stage(stage))
+    })?;
+    found.notes.extend(never_finished);
+    report::replace(
+        &path.join(report::SUMMARY),
+        serde_json::to_string_pretty(&found)? + "\n",
+    )?;
+    print(&format!("\n{}", report::acceptance::verdict(&found, &path)));
+    drop(cluster);
+    report::finish(&path)?;
+    print(&format!("Report: {}\n", path.join(report::PAGE).display()));
+    ensure!(!found.interrupted, Interrupted);
+    Ok(ExitCode::from(match found.verdict {
+        ClusterVerdict::Pass => 0,
+        ClusterVerdict::Fail | ClusterVerdict::Incomplete => 1,
+        ClusterVerdict::LaunchFailed => 3,
+    }))
+}
+
+/// A closed pipe must not end the run.
+fn print(text: &str) {
+    console::show("");
+    let _ = anstream::stdout().write_all(text.as_bytes());
+}
+
+impl AcceptArgs {
+    fn plan(&self, site: &Site) -> Result<Plan> {
+        ensure!(
+            self.launch.placement != Some(Mapping::Cyclic),
+            "accept places ranks in blocks; sweep takes --placement cyclic"
+        );
+        Ok(Plan {
+            hosts: site.hosts.clone(),
+            this_host: site.driver_host.clone(),
+            per_host: self.launch.ppn,
+            budget: self
+                .budget
+                .unwrap_or(BUDGET + self.soak.unwrap_or_default()),
+            soak: self.soak.or(self.budget).unwrap_or(SOAK),
+            memory: self.memory,
+            contract: self
+                .contract
+                .as_deref()
+                .map(Contract::read)
+                .transpose()?
+                .unwrap_or_default(),
+            baseline: self.baseline()?,
+            template: self.launch.experiment()?,
+        })
+    }
+
+    fn baseline(&self) -> Result<Option<Acceptance>> {
+        let read = |path: &PathBuf| {
+            let found = report::Folder::read(path).context("--baseline")?.acceptance;
+            found
+                .filter(|found| !found.typical.is_empty())
+                .with_context(|| {
+                    format!(
+                        "--baseline {} holds no figures of an acceptance run",
+                        path.display()
+                    )
+                })
+        };
+        self.baseline.as_ref().map(read).transpose()
+    }
+}

@@ -1,0 +1,78 @@
+//! `shakedown doctor`.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use campaign::cluster::{Cluster, survey};
+use campaign::doctor::{self, Check, Health};
+use campaign::folder::RunFolder;
+use campaign::options::LaunchArgs;
+use campaign::runner::CannotLaunch;
+use report::terminal::{BAD, DOUBTFUL, GOOD, paint};
+use report::text::one_line;
+
+pub fn run(args: &LaunchArgs) -> Result<ExitCode> {
+    ensure!(!args.resume, "doctor has nothing to --resume");
+    let mut checks = Vec::new();
+    let launched = match examine(args, &mut checks) {
+        Err(error) if error.is::<CannotLaunch>() => {
+            let text = error.to_string();
+            let (found, fix) = text
+                .split_once("; ")
+                .unwrap_or((&text, "install Shakedown again"));
+            checks.push(Check::problem("launch", found, fix));
+            false
+        }
+        other => other?,
+    };
+    let _ = anstream::stdout().write_all(checks.iter().map(line).collect::<String>().as_bytes());
+    let is_sick = checks.iter().any(|check| check.health == Health::Problem);
+    Ok(ExitCode::from(if launched { u8::from(is_sick) } else { 3 }))
+}
+
+/// Adds checks for as long as each allows the next. Returns whether ranks were started.
+fn examine(args: &LaunchArgs, checks: &mut Vec<Check>) -> Result<bool> {
+    let template = args.experiment()?;
+    let here = match doctor::examine_solver(&campaign::programs::solver()?, &template) {
+        Ok(here) => here,
+        Err(problem) => {
+            checks.push(problem);
+            return Ok(false);
+        }
+    };
+    checks.extend(doctor::libraries(&here));
+    let site = survey(args)?;
+    let scratch = tempfile::tempdir()?;
+    let folder = RunFolder::create(
+        args.out.as_deref().or(Some(scratch.path())),
+        "doctor",
+        site.clone(),
+        None,
+    )?;
+    checks.extend(doctor::examine_launches(
+        &mut Cluster::new(folder)?,
+        &site,
+        &template,
+        &here,
+    )?);
+    Ok(checks.iter().all(|check| check.subject != "launch"))
+}
+
+fn line(check: &Check) -> String {
+    let health = match check.health {
+        Health::Good => paint(GOOD, "ok     "),
+        Health::Warning => paint(DOUBTFUL, "warning"),
+        Health::Problem => paint(BAD, "problem"),
+    };
+    let fix = check
+        .fix
+        .as_ref()
+        .map(|fix| format!("{:24}fix: {}\n", "", one_line(fix)));
+    format!(
+        "{health}  {:13}  {}\n{}",
+        check.subject,
+        one_line(&check.found),
+        fix.unwrap_or_default()
+    )
+}
