@@ -28,6 +28,17 @@ pub fn program(name: &str) -> String {
     )
 }
 
+/// Like `program`, linked with PETSc.
+pub fn petsc_program(name: &str) -> String {
+    let flags = run(Command::new("pkg-config").args(["--cflags", "--libs", "PETSc"])).exits(0);
+    let flags: Vec<_> = flags.stdout.split_whitespace().collect();
+    compile(
+        name,
+        &[repository(&format!("tests/programs/{name}.c"))],
+        &flags,
+    )
+}
+
 /// Builds once for each state of the sources and each MPI library.
 fn compile(name: &str, files: &[PathBuf], flags: &[&str]) -> String {
     let mut hasher = DefaultHasher::new();

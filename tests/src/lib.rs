@@ -5,5 +5,5 @@ mod compiled;
 mod scratch;
 
 pub use cluster::Cluster;
-pub use compiled::{fault, program, shim};
+pub use compiled::{fault, petsc_program, program, shim};
 pub use scratch::{Ran, Scratch, binary, has, mpirun, repository, run};

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use records::experiment::{Binding, Experiment, Limits, Mapping, Placement};
+use records::secret::looks_secret;
 
 use crate::lists::Hosts;
 
@@ -58,6 +59,13 @@ impl LaunchArgs {
     pub fn experiment(&self) -> Result<Experiment> {
         let launcher_args = shlex::split(&self.launcher_args.join(" "))
             .context("--launcher-args has an unclosed quote")?;
+        let mut settings = launcher_args
+            .iter()
+            .flat_map(|word| word.split(','))
+            .flat_map(setting);
+        if let Some((name, _)) = settings.find(|(name, value)| looks_secret(name, value)) {
+            bail!("--launcher-args are stored, and {name} looks secret; give it with --env");
+        }
         Ok(Experiment {
             placement: Placement {
                 per_host: self.ppn,

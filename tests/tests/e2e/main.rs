@@ -3,4 +3,5 @@
 mod field;
 mod isolate;
 mod report;
+mod sweep;
 mod usage;

@@ -13,7 +13,7 @@ mod tracee;
 mod vitals;
 
 use std::fs::File;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, IntoRawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant, SystemTime};
@@ -36,7 +36,7 @@ pub use reap::{ANSWER, reap};
 pub use surroundings::RANK_VARIABLES;
 use tracee::{Change, Fate, Tracee, signal_name};
 use vitals::Status;
-pub use vitals::seat;
+pub use vitals::{processes, seat};
 
 /// Set to 0 for programs that cannot run traced, such as debuggers and leak sanitizers.
 const TRACE_VARIABLE: &str = "SHAKEDOWN_TRACE";
@@ -55,15 +55,9 @@ pub fn run(orders: &Orders) -> Result<u8> {
         .args(&orders.command[1..])
         .envs(orders.env.iter().cloned());
     command.env(RANK_VARIABLE, rank.to_string());
-    let mut page = None;
-    let page_file = File::from(memfd_create("status", MFdFlags::empty())?);
-    if !orders.foreign {
-        page = Some(Page::map(&page_file)?);
-        command.env(
-            PAGE_VARIABLE,
-            format!("/proc/self/fd/{}", page_file.as_raw_fd()),
-        );
-    }
+    let page = (!orders.foreign)
+        .then(|| share_page(&mut command))
+        .transpose()?;
 
     // Launchers send the user signals to the rank as well, so the guard only has to outlive them.
     let others = [Signal::SIGCHLD, Signal::SIGUSR1, Signal::SIGUSR2];
@@ -98,6 +92,17 @@ pub fn run(orders: &Orders) -> Result<u8> {
         lost_child: false,
     };
     Ok(guard.watch())
+}
+
+/// Makes a status page that the rank inherits. It has no name, so nothing is left behind.
+fn share_page(rank: &mut Command) -> Result<&'static Page> {
+    let file = File::from(memfd_create("status", MFdFlags::empty())?);
+    let page = Page::map(&file)?;
+    rank.env(
+        PAGE_VARIABLE,
+        format!("/proc/self/fd/{}", file.into_raw_fd()),
+    );
+    Ok(page)
 }
 
 fn report(rank: u32, sighting: Sighting) {

@@ -7,7 +7,7 @@ use nix::unistd::{SysconfVar, sysconf};
 use records::sighting::Seat;
 
 /// Empty once the process is gone.
-fn read(process: impl std::fmt::Display, file: &str) -> String {
+pub fn read(process: impl std::fmt::Display, file: &str) -> String {
     let bytes = std::fs::read(format!("/proc/{process}/{file}")).unwrap_or_default();
     String::from_utf8_lossy(&bytes).into()
 }
@@ -15,6 +15,11 @@ fn read(process: impl std::fmt::Display, file: &str) -> String {
 fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     let rest = text.lines().find_map(|line| line.strip_prefix(name))?;
     rest.split_whitespace().next()
+}
+
+pub fn processes() -> impl Iterator<Item = pid_t> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
 pub fn seat() -> Seat {
@@ -103,11 +108,10 @@ pub fn uses_mpi(process: pid_t) -> bool {
 /// Whether the process's MPI library cannot talk to the launcher, and so runs as a job of one rank.
 pub fn is_cut_off_from_launcher(process: pid_t) -> bool {
     let (maps, is_set) = (maps(process), |name| std::env::var_os(name).is_some());
+    let has_slurm_pmi = maps.contains("/libpmi.") || maps.contains("/libpmi2.");
     let open_mpi_alone = maps.contains("/libopen-pal")
         && !is_set("PMIX_RANK")
-        && (is_set("MPI_LOCALNRANKS")
-            || (is_set("SLURM_STEP_ID") && !maps.contains("/libpmi."))
-                && !maps.contains("/libpmi2."));
+        && (is_set("MPI_LOCALNRANKS") || (is_set("SLURM_STEP_ID") && !has_slurm_pmi));
     let mpich_alone = (maps.contains("/libmpi.so.12") || maps.contains("/libmpich"))
         && is_set("OMPI_COMM_WORLD_RANK")
         && !maps.contains("/libpmix");

@@ -170,7 +170,7 @@ impl Launcher {
             let number = text.lines().find(|line| line.contains("Version:"));
             let version = format!("Hydra {}", last_word(number.unwrap_or("")));
             ("hydra", version, Kind::Hydra { is_intel: false })
-        } else if first_line.starts_with("slurm") {
+        } else if first_line.starts_with("slurm") || program.ends_with("srun") {
             let plugin = slurm::plugin(&program);
             ("slurm", first_line, Kind::Slurm { plugin })
         } else {

@@ -30,7 +30,7 @@ pub fn objection(job: &Job, check: &str) -> Result<Option<String>> {
         && began.elapsed().as_secs_f64() < limit
         && !interrupt::is_requested()
     {}
-    let status = process.end(&mut keep);
+    let status = process.end(Duration::ZERO, &mut keep);
     anyhow::ensure!(!interrupt::is_requested(), Interrupted);
     std::fs::write(job.path.join("check.txt"), &output)?;
     let output = String::from_utf8_lossy(&output);

@@ -162,13 +162,13 @@ impl<'a> Job<'a> {
         self.launch_on(placement, "hosts.txt", "guard", orders.to_args())
     }
 
-    /// A launch on `host` alone that shows whether it lives, and may end this run's guards there.
-    pub fn probe(&self, host: &str, reap: bool) -> Result<Launch> {
+    /// A launch that shows whether `hosts` live, and may end this run's guards there.
+    pub fn probe(&self, hosts: &[String], reap: bool) -> Result<Launch> {
         let token = reap.then(|| self.token.clone());
-        let placement = Placement::on(vec![host.into()], 1);
+        let placement = Placement::on(hosts.into(), 1);
         self.launch_on(
             &placement,
-            &format!("probe-{host}.txt"),
+            &format!("probe-{}.txt", hosts[0]),
             "probe",
             Vec::from_iter(token),
         )

@@ -36,7 +36,8 @@ impl Patience {
         let stall = stall.or(is_ours.then_some(30.0));
         let stated_hang = hang.or(is_ours.then_some(600.0));
         let guessed_hang = longest_pass.map(|pass| (20.0 * pass).max(60.0));
-        // Silence and probe together name a lost host within the hang limit plus 6 s.
+        // Silence and probe together name a lost host within the hang limit plus 4 s,
+        // which leaves time to end the job.
         let lost_after = stated_hang.unwrap_or(600.0);
         let silence = (lost_after / 2.0).clamp(2.0, 30.0);
         let startup = 120.0 + 0.01 * f64::from(experiment.placement.ranks);
@@ -48,7 +49,7 @@ impl Patience {
             timeout,
             launch: hang.map_or(startup, |hang| hang.max(10.0)),
             silence,
-            probe: (lost_after + 6.0 - silence).min(60.0),
+            probe: (lost_after + 4.0 - silence).clamp(4.0, 60.0),
             quiet: stall.unwrap_or(30.0).min(lost_after / 2.0).min(30.0),
         }
     }

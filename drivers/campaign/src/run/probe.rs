@@ -14,16 +14,16 @@ const MOST_AT_ONCE: usize = 64;
 /// is left there of `job`.
 pub fn unresponsive(job: &Job, hosts: &[String], reap: bool) -> Vec<String> {
     let next = AtomicUsize::new(0);
-    let ask = || {
+    let asker = || {
         let hosts = std::iter::from_fn(|| hosts.get(next.fetch_add(1, Relaxed)));
         hosts
-            .filter(|host| !answers(job, host, reap))
+            .filter(|host| !answers_in_time(job, host, reap))
             .cloned()
             .collect::<Vec<_>>()
     };
     std::thread::scope(|scope| {
         let askers: Vec<_> = (0..hosts.len().min(MOST_AT_ONCE))
-            .map(|_| scope.spawn(ask))
+            .map(|_| scope.spawn(asker))
             .collect();
         askers
             .into_iter()
@@ -32,26 +32,37 @@ pub fn unresponsive(job: &Job, hosts: &[String], reap: bool) -> Vec<String> {
     })
 }
 
-/// Launchers fail now and then by themselves, so a refusal is tried again while there is time.
-fn answers(job: &Job, host: &str, reap: bool) -> bool {
+/// Launchers fail now and then by themselves, so a quick refusal is tried again.
+fn answers_in_time(job: &Job, host: &String, reap: bool) -> bool {
     let began = Instant::now();
-    let has_time = || {
-        let limit = if interrupt::is_requested() {
-            3.0
-        } else {
-            job.patience.probe
-        };
-        began.elapsed().as_secs_f64() < limit
+    (0..2).any(|_| has_time(job, began) && ask(job, std::slice::from_ref(host), reap, began))
+}
+
+/// One launch on all of `hosts`, which spares a launch for each when none is lost.
+pub fn all_answer(job: &Job, hosts: &[String]) -> bool {
+    ask(job, hosts, true, Instant::now())
+}
+
+fn has_time(job: &Job, began: Instant) -> bool {
+    let limit = if interrupt::is_requested() {
+        3.0
+    } else {
+        job.patience.probe
     };
-    (0..2).take_while(|_| has_time()).any(|_| {
-        let Ok(mut process) = job.probe(host, reap).and_then(|launch| start(job, &launch)) else {
-            return false;
-        };
-        let mut answered = false;
-        let mut listen =
-            |_, line: &[u8]| answered |= String::from_utf8_lossy(line).contains(ANSWER);
-        while process.pump(Duration::from_millis(100), &mut listen) && has_time() {}
-        process.end(&mut listen);
-        answered
-    })
+    began.elapsed().as_secs_f64() < limit
+}
+
+fn ask(job: &Job, hosts: &[String], reap: bool, began: Instant) -> bool {
+    let Ok(mut process) = job
+        .probe(hosts, reap)
+        .and_then(|launch| start(job, &launch))
+    else {
+        return false;
+    };
+    let mut answers = 0;
+    let mut listen =
+        |_, line: &[u8]| answers += String::from_utf8_lossy(line).matches(ANSWER).count();
+    while process.pump(Duration::from_millis(100), &mut listen) && has_time(job, began) {}
+    process.end(Duration::from_millis(200), &mut listen);
+    answers >= hosts.len()
 }

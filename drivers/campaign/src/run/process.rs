@@ -15,6 +15,7 @@ use nix::unistd::{Pid, getsid, setsid};
 
 /// A longer line is passed on in pieces.
 const LONGEST_LINE: usize = 1 << 20;
+const MARK_VARIABLE: &str = "SHAKEDOWN_LAUNCH";
 const CHUNK: usize = 1 << 16;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,11 +36,15 @@ pub struct Process {
     /// Closes when the child ends. Its own pipes may not, since an orphaned daemon can hold them.
     ended: PipeReader,
     has_ended: bool,
+    /// A setting that only this child and its descendants have in their environment.
+    mark: String,
 }
 
 impl Process {
     /// The child gets SIGTERM when the calling thread ends, even by SIGKILL.
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        let mark = fastrand::u64(..).to_string();
+        command.env(MARK_VARIABLE, &mark);
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         let detach = || Ok(setsid().and_then(|_| nix::sys::prctl::set_pdeathsig(Signal::SIGTERM))?);
         // SAFETY: `detach` makes two system calls, and neither allocates nor locks.
@@ -68,6 +73,7 @@ impl Process {
             pipes: pipes.collect(),
             ended,
             has_ended: false,
+            mark: format!("{MARK_VARIABLE}={mark}"),
         })
     }
 
@@ -107,19 +113,19 @@ impl Process {
         ready.contains(&true)
     }
 
-    /// Asks the child to end if it has not, then kills whatever is left of its session unless it
+    /// Asks the child to end if it has not, then kills whatever is left of it unless it
     /// ended well by itself. Gives its exit status if it did end by itself.
-    pub fn end(mut self, take: &mut impl FnMut(Stream, &[u8])) -> Option<i32> {
+    pub fn end(mut self, grace: Duration, take: &mut impl FnMut(Stream, &[u8])) -> Option<i32> {
         let id = Pid::from_raw(self.child.id() as i32);
         let by_itself = self.has_ended;
         if !by_itself {
             let _ = kill(id, Signal::SIGTERM);
-            let deadline = Instant::now() + Duration::from_millis(1500);
+            let deadline = Instant::now() + grace;
             while self.pump(Duration::from_millis(100), take) && Instant::now() < deadline {}
         }
         let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT | WaitPidFlag::WNOHANG;
         if waitid(Id::Pid(id), flags) != Ok(WaitStatus::Exited(id, 0)) || !by_itself {
-            kill_session(id);
+            kill_descendants(id, &self.mark);
         }
         let status = self.child.wait().ok().filter(|_| by_itself)?;
         status.code().or(status.signal().map(|signal| 128 + signal))
@@ -146,11 +152,15 @@ impl Pipe {
     }
 }
 
-fn kill_session(leader: Pid) {
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    let processes = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    for process in processes.map(Pid::from_raw) {
-        if getsid(Some(process)) == Ok(leader) {
+/// Some launchers give their `ssh` a session of its own, which only the inherited `mark` betrays.
+fn kill_descendants(leader: Pid, mark: &str) {
+    let is_marked = |process| {
+        let environment = std::fs::read(format!("/proc/{process}/environ")).unwrap_or_default();
+        let mut settings = environment.split(|&byte| byte == 0);
+        settings.any(|setting| setting == mark.as_bytes())
+    };
+    for process in crate::guard::processes().map(Pid::from_raw) {
+        if getsid(Some(process)) == Ok(leader) || is_marked(process) {
             let _ = kill(process, Signal::SIGKILL);
         }
     }

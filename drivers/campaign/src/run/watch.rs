@@ -11,6 +11,8 @@ use crate::console;
 use crate::verdict::{Stop, Testimony};
 
 const TICK: Duration = Duration::from_millis(100);
+/// For a launcher to clear up after SIGTERM, which it may ignore.
+const GRACE: Duration = Duration::from_millis(2500);
 /// Seconds for a launcher to end the job by itself once a rank has failed.
 const AFTER_FAILURE: f64 = 5.0;
 /// Seconds for a launcher to exit once every rank has ended well.
@@ -70,7 +72,7 @@ pub fn watch(job: &Job, mut process: Process, log: &mut Log) -> (Testimony, Stop
     });
     testimony.close(now());
     // What the ranks say while they are being killed is no evidence.
-    let status = process.end(&mut |stream, line| drop(log.take(stream, line)));
+    let status = process.end(GRACE, &mut |stream, line| drop(log.take(stream, line)));
     (
         testimony,
         stop.unwrap_or(Stop::Exited(status.unwrap_or(-1))),
@@ -105,10 +107,10 @@ fn reason_to_stop(job: &Job, testimony: &Testimony, now: f64) -> Option<Stop> {
         return waited(testimony.last_launch, patience.launch).then_some(Stop::NotLaunched(now));
     }
     let still = testimony.standstill()?;
-    let limit = if testimony.is_handling_signal() {
-        Some(AFTER_FAILURE)
-    } else if still.is_computing {
+    let limit = if still.is_computing {
         patience.hang_while_computing
+    } else if testimony.is_handling_signal() {
+        Some(AFTER_FAILURE)
     } else if testimony.is_starting_mpi() {
         Some(patience.launch)
     } else {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, Parser};
 use records::case::{Case, CaseArgs};
 use records::experiment::{Experiment, Placement, Program, Workload};
-use records::journal::SweepPlan;
+use records::journal::{Site, SweepPlan};
 use records::traffic::Traffic;
 
 use crate::lists::{Counts, awkward};
@@ -14,6 +14,7 @@ use crate::vary::VaryArgs;
 
 const MOST_RUNS: usize = 1_000_000;
 const MOST_RANKS: u32 = 10_000_000;
+const MOST_PER_HOST: u32 = 4096;
 /// Without a list, every count is tried up to here, and beyond it only the awkward ones.
 const EVERY_COUNT_UP_TO: u32 = 32;
 
@@ -203,7 +204,22 @@ pub fn hosts_needed(placement: &Placement) -> usize {
 }
 
 /// Refuses a plan that needs more hosts than there are.
-pub fn check_room(plan: &SweepPlan, hosts: usize) -> Result<()> {
+pub fn check_room(plan: &SweepPlan, site: &Site) -> Result<()> {
+    let hosts = site.hosts.len();
+    let crowd = |placement: &Placement| {
+        placement
+            .per_host
+            .unwrap_or(placement.ranks.div_ceil(hosts.max(1) as u32))
+    };
+    // A template may find hosts of its own.
+    ensure!(
+        site.launcher.contains('{')
+            || plan
+                .placements
+                .iter()
+                .all(|placement| crowd(placement) <= MOST_PER_HOST),
+        "that puts more than {MOST_PER_HOST} ranks on a host; give more --hosts"
+    );
     let needed = plan.placements.iter().map(hosts_needed).max().unwrap_or(1);
     match hosts {
         0 if needed > 1 => bail!(

@@ -46,7 +46,7 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
     }
     let site = survey(launch)?;
     let plan = args.plan.plan(site.hosts.len())?;
-    sweep::check_room(&plan, site.hosts.len())?;
+    sweep::check_room(&plan, &site)?;
     sweep::inspect(&plan)?;
     if args.dry_run {
         let commands = sweep::commands(&plan, &site, out.unwrap_or("DIR".as_ref()))?;

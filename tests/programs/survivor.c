@@ -1,0 +1,25 @@
+/* Takes segmentation faults on purpose, as garbage collectors do, and goes on.
+ * With an argument, its handler gives up instead and exits with status 0. */
+#include <mpi.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <unistd.h>
+
+static sigjmp_buf back;
+static int gives_up;
+
+static void handle(int signal) {
+  if (gives_up) _exit(0);
+  siglongjmp(back, signal);
+}
+
+int main(int argc, char **argv) {
+  int *volatile nowhere = NULL;
+  MPI_Init(&argc, &argv);
+  MPI_Finalize();
+  gives_up = argc > 1;
+  signal(SIGSEGV, handle);
+  for (volatile int round = 0; round < 100; round++)
+    if (!sigsetjmp(back, 1)) *nowhere = 1;
+  return 0;
+}

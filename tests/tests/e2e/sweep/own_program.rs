@@ -1,0 +1,147 @@
+//! Sweeps of a program that knows nothing of Shakedown.
+
+use std::process::Command;
+
+use serde_json::json;
+use shakedown_tests::{Scratch, binary, fault, petsc_program, program, run};
+
+use super::{assert_explains, expect, script};
+
+#[test]
+fn petsc_cannot_hide_the_signal_nor_a_wrapper_script() {
+    let scratch = Scratch::default();
+    let faults = fault("segv call=MPI_Allreduce count=3 rank=2 after=5");
+    let wrapper = script(
+        &scratch,
+        "wrapper",
+        &format!("'{}'\necho done", petsc_program("petsc_laplace")),
+    );
+    scratch
+        .shakedown(&format!(
+            "sweep --ranks 2,3 --out out {faults} -- {wrapper}"
+        ))
+        .exits(1);
+    let culprit = &expect(&scratch, "2 pass, 3 crash")[1]["culprit"];
+    assert_eq!(
+        [&culprit["rank"], &culprit["signal"]],
+        [&json!(2), &json!("SIGSEGV")]
+    );
+    let stacks = scratch.read("out/runs/0002-3-ranks/stacks.txt");
+    assert!(stacks.contains("petsc_laplace.c:"), "{stacks}");
+}
+
+#[test]
+fn the_first_rank_to_go_is_blamed_however_it_goes() {
+    let scratch = Scratch::default();
+    let faults = fault(
+        "exit code=3 call=MPI_Waitall count=2 rank=1; kill call=MPI_Waitall count=3 rank=1;\
+         exit code=0 call=MPI_Waitall count=4 rank=1",
+    );
+    let ring = program("ring");
+    scratch
+        .shakedown(&format!("sweep --ranks 2..4 --out out {faults} -- {ring}"))
+        .exits(1);
+    let runs = expect(&scratch, "2 crash, 3 crash, 4 crash");
+    for (run, words) in runs.iter().zip(["exit status 3", "SIGKILL", "left early"]) {
+        assert_eq!(run["culprit"]["rank"], 1);
+        assert_explains(run, words);
+    }
+}
+
+#[test]
+fn a_signal_is_a_crash_only_if_it_is_not_survived() {
+    let survivor = program("survivor");
+    let sweep =
+        |command: &str| Scratch::default().shakedown(&format!("sweep --ranks 2 -- {command}"));
+    sweep(&survivor).exits(0);
+    sweep("sh -c 'sh -c \"kill -SEGV \\$\\$\"; true'").exits(0);
+    sweep(&format!("{survivor} gives-up"))
+        .exits(1)
+        .says("SIGSEGV");
+}
+
+#[test]
+fn a_hang_names_the_rank_that_the_others_wait_for() {
+    let scratch = Scratch::default();
+    let (faults, ring) = (
+        fault("hang call=MPI_Allreduce rank=2 after=3"),
+        program("ring"),
+    );
+    let ran = scratch.shakedown(&format!(
+        "sweep --ranks 4 --out out --hang-after 2s {faults} -- {ring}"
+    ));
+    ran.exits(1).says("3 ranks waited in MPI_Allreduce");
+    assert_eq!(expect(&scratch, "4 hang")[0]["culprit"]["rank"], 2);
+}
+
+#[test]
+fn quiet_work_is_no_hang_but_the_timeout_ends_it() {
+    let ring = program("ring");
+    let sweep = |flags: &str| Scratch::default().shakedown(&format!("sweep --ranks 2 {flags}"));
+    sweep(&format!("--stall-after 1s --hang-after 2s -- {ring} 1 8 4")).exits(0);
+    sweep(&format!("--timeout 1s -- {ring} 1 8 600"))
+        .exits(1)
+        .says("--timeout");
+}
+
+#[test]
+fn names_are_filled_in_and_the_check_judges_the_output() {
+    let scratch = Scratch::default();
+    let check = "grep -q 'given [13] : --mca %' && test -f made-by-{ranks}";
+    let command = "sh -c 'touch made-by-$1; echo given \"$@\"' sh {ranks} : --mca %";
+    let line = format!(
+        "sweep --ranks 1..3 --out out --workdir 'a b/{{ranks}}' --check \"{check}\" -- {command}"
+    );
+    scratch.shakedown(&line).exits(1);
+    expect(&scratch, "1 pass, 2 wrong, 3 pass");
+    assert!(scratch.path("a b/3/made-by-3").exists());
+    assert_eq!(
+        scratch.read("out/runs/0001-1-ranks/stdout.txt"),
+        "given 1 : --mca %\n"
+    );
+    assert_eq!(scratch.read("out/runs/0001-1-ranks/stderr.txt"), "");
+}
+
+#[test]
+fn a_flood_of_output_drowns_no_report() {
+    let scratch = Scratch::default();
+    let body = "seq 50000 >&2; printf unfinished >&2; [ \"$SHAKEDOWN_RANK\" != 3 ] || kill -BUS $$";
+    let noisy = script(&scratch, "noisy", body);
+    scratch
+        .shakedown(&format!("sweep --ranks 3,4 --out out -- {noisy}"))
+        .exits(1);
+    assert_eq!(
+        expect(&scratch, "3 pass, 4 crash")[1]["culprit"]["signal"],
+        "SIGBUS"
+    );
+}
+
+#[test]
+fn without_tracing_the_exit_status_still_tells() {
+    let scratch = Scratch::default();
+    let (faults, ring) = (fault("segv call=MPI_Waitall rank=1"), program("ring"));
+    let line = format!("sweep --ranks 2 --out out --env SHAKEDOWN_TRACE=0 {faults} -- {ring}");
+    scratch.shakedown(&line).exits(1);
+    assert_eq!(expect(&scratch, "2 crash")[0]["culprit"]["rank"], 1);
+    assert!(scratch.read("out/journal.jsonl").contains("untraced"));
+}
+
+/// The kernel's counter is replaced by a file, so that no memory has to run out.
+#[test]
+fn a_kill_for_memory_is_said_to_be_one() {
+    let Some(cluster) = shakedown_tests::Cluster::up(0) else {
+        return;
+    };
+    let scratch = &cluster.scratch;
+    std::fs::write(scratch.path("vmstat"), "oom_kill 0\n").unwrap();
+    let victim = script(scratch, "victim", "echo oom_kill 1 >vmstat; kill -KILL $$");
+    let line = "mount --bind vmstat /proc/vmstat && exec \"$0\" sweep --ranks 1 -- \"$1\"";
+    let mut command = Command::new("unshare");
+    command
+        .args(["--mount", "sh", "-c", line])
+        .arg(binary("shakedown"))
+        .arg(victim);
+    run(command.current_dir(scratch.path("")))
+        .exits(1)
+        .says("out of memory");
+}
