@@ -253,12 +253,14 @@ pub fn price(lab: &mut Lab, reference: TrialId, found: &mut Found) -> Result<()>
             "cost",
             format!("{}, at {ranks} ranks", change.name),
         );
-        while lab[id].passes.len() < TIMED_RUNS
-            && lab.tally(id).failed + lab.tally(id).differed == 0
-        {
+        // In turns, so that a machine that gets busier slows both alike.
+        let before = lab[reference].passes.len();
+        for _ in 0..TIMED_RUNS {
             lab.launch(id)?;
+            lab.launch(reference)?;
         }
-        let ratio = median_seconds(&lab[id].passes) / median_seconds(&lab[reference].passes);
+        let ratio =
+            median_seconds(&lab[id].passes) / median_seconds(&lab[reference].passes[before..]);
         workaround.time_ratio = ratio.is_normal().then_some(ratio);
     }
     Ok(())

@@ -9,7 +9,7 @@ use records::case::{Case, Cells, Count, Operator};
 use records::experiment::Workload;
 use records::isolation::{Factor, Reading};
 use records::outcome::Verdict;
-use records::traffic::{Form, Pattern, Sizes, Traffic};
+use records::traffic::{FindingKind, Form, Pattern, Sizes, Traffic};
 
 use super::evidence::{Bar, bisect};
 use super::failure::Failure;
@@ -152,6 +152,16 @@ pub fn shrink_messages(lab: &mut Lab, failing: TrialId, found: &mut Found) -> Re
         return Ok(());
     };
     let mut traffic = Line::try_parse_from(std::iter::once(&String::new()).chain(args))?.traffic;
+    let measured = lab.failure.outcome.measured().unwrap_or_default();
+    // No single size shows a cliff, and the traffic has already narrowed and confirmed it.
+    if let Some(cliff) = measured
+        .failure()
+        .filter(|finding| finding.kind == FindingKind::Cliff)
+    {
+        found.follows(Factor::MessageSize, format!("The cliff is in {cliff}."));
+        found.bytes = Some(cliff.bytes);
+        return Ok(());
+    }
     let whole = traffic.sizes();
     let trial = |lab: &mut Lab, traffic: &Traffic, bytes: Sizes| {
         let sizes = if bytes.min == bytes.max {

@@ -120,6 +120,9 @@ fn examine(lab: &mut Lab, switches: &[Switch], found: &mut Found) -> Result<()> 
         if let Some(traffic) = layers::peel(lab, found.smallest, found)?.traffic {
             layers::shrink_messages(lab, traffic, found)?;
         }
+        if found.bytes.is_some() {
+            found.caveat("A port with too small an MTU does this: compare the MTUs of the hosts and of their switch ports.");
+        }
     }
     lab.end_with_the_original()
 }
