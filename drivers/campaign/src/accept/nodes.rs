@@ -343,5 +343,5 @@ fn fill(session: &mut Session) -> Result<Option<String>> {
     Ok(peaks
         .into_iter()
         .min()
-        .map(|bytes| format!("{:.2} GB filled", bytes as f64 / 1e9)))
+        .map(|bytes| format!("{} MiB filled", bytes >> 20)))
 }

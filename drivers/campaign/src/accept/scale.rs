@@ -22,9 +22,23 @@ const MOST_UNKNOWNS: u64 = 1_500_000_000;
 /// A case is kept the same at fewer hosts, so that fingerprints compare, up to this load.
 const MOST_UNKNOWNS_A_RANK: u64 = 1_000_000;
 
-/// What one rank sends in one all-to-all, and the largest message.
+/// What one rank sends in one all-to-all, at most.
 const BYTES_A_RANK: u64 = 32 << 20;
-const LARGEST_MESSAGE: u64 = 128 << 10;
+
+/// The heavy patterns run from eager messages to well past every eager limit. The others are many,
+/// so they get two sizes on the whole machine, and a small one at the other counts.
+const HEAVY_SIZES: Sizes = Sizes {
+    min: 1 << 10,
+    max: 128 << 10,
+};
+const WHOLE_SIZES: Sizes = Sizes {
+    min: 32 << 10,
+    max: 64 << 10,
+};
+const COUNT_SIZES: Sizes = Sizes {
+    min: 8 << 10,
+    max: 8 << 10,
+};
 
 /// The share of the remaining budget for the awkward counts.
 const COUNTS_SHARE: f64 = 0.6;
@@ -62,6 +76,7 @@ pub struct Scale {
     /// The size of the exact solve.
     unknowns: u64,
     most_a_rank: u64,
+    sizes: Sizes,
     /// How long each step last took to pass on the whole machine.
     took: BTreeMap<Step, Duration>,
     /// Steps that fail with nobody to blame, and so would only fail again.
@@ -76,6 +91,7 @@ impl Scale {
             judge: Judge::default(),
             unknowns: MOST_UNKNOWNS.min(ranks * UNKNOWNS_A_RANK),
             most_a_rank,
+            sizes: WHOLE_SIZES,
             took: BTreeMap::new(),
             hopeless: BTreeSet::new(),
         }
@@ -91,13 +107,15 @@ impl Scale {
 
     pub fn awkward_counts(&mut self, session: &mut Session) -> Result<String> {
         let end = session.elapsed() + self.spare_time(session).mul_f64(COUNTS_SHARE);
-        let needed: Duration = self.took.values().sum();
+        let mut needed: Duration = self.took.values().sum();
+        self.sizes = COUNT_SIZES;
         let (mut done, mut left_out, mut offset) = (Vec::new(), Vec::new(), 0);
         for size in awkward_below(self::group(session, &session.usable()).len()) {
             if session.elapsed() + needed > end {
                 left_out.push(size);
                 continue;
             }
+            let start = session.elapsed();
             for step in STEPS {
                 // Each count starts where the last ended, to spread the work over the hosts.
                 let mut hosts = group(session, &session.usable());
@@ -107,6 +125,7 @@ impl Scale {
                 hosts.sort_unstable();
                 self.check(session, step, None, &hosts)?;
             }
+            needed = needed.min(session.elapsed() - start);
             offset += size;
             done.push(size);
         }
@@ -203,8 +222,8 @@ impl Scale {
     fn job(&self, session: &Session, step: Step, spell: Option<Duration>, hosts: &[HostId]) -> Job {
         let ranks = hosts.len() as u64 * u64::from(session.per_host);
         let solve = |case| Workload::Solve(Box::new(case));
-        let traffic = |patterns: &[Pattern], min: u64| {
-            let max = 1 << (BYTES_A_RANK / ranks).clamp(8, LARGEST_MESSAGE).ilog2();
+        let traffic = |patterns: &[Pattern], Sizes { min, max }| {
+            let max = 1 << (BYTES_A_RANK / ranks).clamp(8, max).ilog2();
             let sharers = hosts
                 .iter()
                 .map(|&host| session.host(host).sharers)
@@ -216,7 +235,7 @@ impl Scale {
                     max,
                 }),
                 forms: vec![Form::Plain],
-                rounds: Some(2),
+                rounds: Some(1),
                 duration: spell,
                 stall_after: Some(session.stall_after()),
                 memory: Some(session.plan.memory.min(0.25) / f64::from(sharers)),
@@ -257,9 +276,9 @@ impl Scale {
                 // The file pattern needs a file system that all hosts share.
                 let mut patterns = Pattern::All.members();
                 patterns.retain(|pattern| ![Pattern::File, Pattern::Transpose].contains(pattern));
-                ("comm patterns".into(), traffic(&patterns, 32 << 10))
+                ("comm patterns".into(), traffic(&patterns, self.sizes))
             }
-            Step::Heavy(pattern) => (format!("comm {pattern}"), traffic(&[pattern], 1 << 10)),
+            Step::Heavy(pattern) => (format!("comm {pattern}"), traffic(&[pattern], HEAVY_SIZES)),
         };
         Job::new(name, workload, session.per_host)
     }
