@@ -34,7 +34,7 @@ pub struct Traffic {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub rounds: Option<u32>,
     /// Go through the patterns again and again for this long: a soak
-    #[arg(long, value_name = "T", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "T", value_parser = positive_time)]
     pub duration: Option<Duration>,
     /// Time without progress that counts as a stall; large messages get longer [default: 2s]
     #[arg(long, value_name = "T", value_parser = positive_time)]

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use records::status;
-use records::traffic::{Finding, FindingKind, Point};
+use records::traffic::{Finding, FindingKind, Point, Traffic};
 
 use super::batch::{Batch, Buffers, Damage};
 use super::forms::Style;
@@ -77,6 +77,10 @@ impl<'a> Bench<'a> {
             round: 0,
             root: 0,
         }
+    }
+
+    pub fn is_late(&self, traffic: &Traffic) -> bool {
+        traffic.duration.is_some_and(|time| self.clock > time)
     }
 
     /// Grows whenever anything is sent.

@@ -181,6 +181,34 @@ mod tests {
     }
 
     #[test]
+    fn protocol_steps_and_load_are_excused() {
+        let cliff = Cliff {
+            bytes: 6001,
+            below: 100e-6,
+            above: 500e-6,
+            barrier: 20e-6,
+        };
+        assert!(cliff.is_grave(false));
+        assert!(!cliff.is_grave(true));
+        assert!(
+            !Cliff {
+                barrier: 3e-3,
+                ..cliff
+            }
+            .is_grave(false)
+        );
+        assert!(
+            !Cliff {
+                below: 1e-6,
+                above: 15e-6,
+                barrier: 0.2e-6,
+                ..cliff
+            }
+            .is_grave(false)
+        );
+    }
+
+    #[test]
     fn noise_invents_no_cliff() {
         for seed in 0..2000 {
             assert_eq!(search(seed, usize::MAX, 0.2, 1), [0; 0], "seed {seed}");

@@ -47,12 +47,7 @@ impl Climb<'_, '_> {
         let (mut sound, mut passed) = (true, None);
         let mut beyond = self.ladder.beyond.take();
         for bytes in self.ladder.rungs().collect::<Vec<_>>() {
-            if self
-                .traffic
-                .duration
-                .is_some_and(|time| self.bench.clock > time)
-            {
-                beyond = Some((bytes, "--duration ran out".into()));
+            if self.bench.is_late(self.traffic) {
                 break;
             }
             let Some(sample) = self.rung(bytes, passed) else {

@@ -7,7 +7,7 @@ use std::{fs, mem, ptr};
 use mpi::ffi;
 
 /// Control variables of the MPI tool interface that hold a size in bytes.
-const EAGER_LIMITS: [&CStr; 12] = [
+const EAGER_LIMITS: &[&CStr] = &[
     c"btl_vader_eager_limit",
     c"btl_vader_max_inline_send",
     c"btl_sm_eager_limit",
@@ -16,7 +16,9 @@ const EAGER_LIMITS: [&CStr; 12] = [
     c"btl_openib_eager_limit",
     c"btl_ofi_eager_limit",
     c"MPIR_CVAR_CH4_SHM_POSIX_IQUEUE_CELL_SIZE",
-    c"MPIR_CVAR_CH4_CMA_P2P_THRESHOLD",
+    c"MPIR_CVAR_CH4_IPC_CMA_P2P_THRESHOLD",
+    c"MPIR_CVAR_CH4_IPC_XPMEM_P2P_THRESHOLD",
+    c"MPIR_CVAR_CH4_OFI_EAGER_THRESHOLD",
     c"MPIR_CVAR_CH4_OFI_EAGER_MAX_MSG_SIZE",
     c"MPIR_CVAR_CH3_EAGER_MAX_MSG_SIZE",
     c"MPIR_CVAR_NEMESIS_SHM_EAGER_MAX_SZ",

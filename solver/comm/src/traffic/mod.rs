@@ -58,14 +58,14 @@ pub enum News {
 
 pub type Tell<'a> = &'a (dyn Fn(News) + Sync);
 
-/// Collective. Needs funneled threading at least.
+/// Collective. The threads pattern needs funneled threading; the watching thread never calls MPI.
 pub fn run(world: &SimpleCommunicator, traffic: &Traffic, setting: &Setting, tell: Tell) {
-    records::status::phase("setting up traffic");
-    let team = Team::new(world);
     let watch = &Watch::default();
     thread::scope(|scope| {
         let (_alive, watched) = mpsc::channel();
         scope.spawn(move || watch.keep(traffic, watched, tell));
+        watch.between(Place::start(traffic.patterns()[0], Form::Plain));
+        let team = Team::new(world);
         let bench = Bench::new(&team, watch, tell);
         Run {
             bench,
@@ -95,46 +95,45 @@ impl Run<'_> {
         loop {
             let before = self.bench.rounds();
             for pattern in self.traffic.patterns() {
-                self.pattern(pattern);
+                if let Err(why) = self.pattern(pattern) {
+                    let skipped = vec![Skipped {
+                        pattern,
+                        form: Form::Plain,
+                        bytes: 0,
+                        why,
+                    }];
+                    self.report(Measured {
+                        skipped,
+                        ..Measured::default()
+                    });
+                }
             }
-            let time_left = self
-                .traffic
-                .duration
-                .is_some_and(|time| self.bench.clock < time);
-            if !time_left || self.failed || self.bench.rounds() == before {
+            let is_soak = self.traffic.duration.is_some() && self.bench.rounds() > before;
+            if !is_soak || self.failed || self.bench.is_late(self.traffic) {
                 return;
             }
             self.first_lap = false;
         }
     }
 
-    fn pattern(&mut self, name: Pattern) {
-        let (team, traffic) = (self.bench.team, self.traffic);
-        let place = |form| Place {
-            pattern: name,
-            form,
-            bytes: 0,
-            passed: None,
-        };
-        let between = |bench: &Bench, form| bench.watch.between(place(form));
-        between(&self.bench, Form::Plain);
-        let pattern = match patterns::make(name, team, traffic, self.setting) {
-            Ok(pattern) => pattern,
-            Err(why) => return self.skip(place(Form::Plain), why),
-        };
-        let traits = pattern.traits();
+    /// An error says what was left out, and why.
+    fn pattern(&mut self, name: Pattern) -> Result<(), String> {
+        let (team, watch, traffic) = (self.bench.team, self.bench.watch, self.traffic);
+        if self.bench.is_late(traffic) {
+            return Err("--duration ran out".into());
+        }
+        watch.between(Place::start(name, Form::Plain));
+        let pattern = patterns::make(name, team, traffic, self.setting)?;
+        let (pattern, traits) = (&*pattern, &pattern.traits());
         let mut forms = traffic.forms();
         forms.retain(|form| *form == Form::Plain || traits.forms.contains(form));
         // One rank's single block cannot pass 2^31 bytes.
         forms.retain(|&form| form != Form::Huge || team.ranks > 1);
         if forms.is_empty() {
-            return self.skip(
-                place(Form::Plain),
-                "it takes none of the --forms here".into(),
-            );
+            return Err("it takes none of the --forms here".into());
         }
         for form in forms {
-            let (pattern, traits, place) = (&*pattern, &traits, place(form));
+            let place = Place::start(name, form);
             let task = Task {
                 pattern,
                 traits,
@@ -152,32 +151,20 @@ impl Run<'_> {
                 results: &mut results,
             };
             let sound = climb.run(self.first_lap && !traffic.no_cliffs);
-            between(&self.bench, form);
+            watch.between(place);
             // Whatever went wrong in the last of the bookkeeping.
             if let (true, Err(finding)) = (sound, self.bench.settle(place, None, [])) {
                 results.findings.push(*finding);
             }
             self.report(results);
             if !sound {
-                return self.skip(
-                    place,
-                    "larger sizes and later forms, after that failure".into(),
-                );
+                return Err("larger sizes and later forms, after its failure".into());
+            }
+            if self.bench.is_late(traffic) {
+                return Err("the rest, as --duration ran out".into());
             }
         }
-    }
-
-    fn skip(&mut self, Place { pattern, form, .. }: Place, why: String) {
-        let skipped = vec![Skipped {
-            pattern,
-            form,
-            bytes: 0,
-            why,
-        }];
-        self.report(Measured {
-            skipped,
-            ..Measured::default()
-        });
+        Ok(())
     }
 
     fn report(&mut self, mut results: Measured) {

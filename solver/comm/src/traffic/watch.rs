@@ -24,6 +24,15 @@ pub struct Place {
 }
 
 impl Place {
+    pub fn start(pattern: Pattern, form: Form) -> Self {
+        Self {
+            pattern,
+            form,
+            bytes: 0,
+            passed: None,
+        }
+    }
+
     pub fn finding(&self, kind: FindingKind, what: String) -> Finding {
         Finding {
             kind,
@@ -70,7 +79,11 @@ pub struct Watch {
 impl Watch {
     pub fn enter(&self, place: Place, grace: Grace) {
         let name = place.form.of(place.pattern);
-        status::phase(&format!("{name} of {} bytes", place.bytes));
+        let mut phase = format!("{name} of {} bytes", place.bytes);
+        // The names of the other forms leave no room for this in the status page.
+        let passed = place.passed.filter(|_| place.form == Form::Plain);
+        phase.extend(passed.map(|bytes| format!(" ({bytes} passed)")));
+        status::phase(&phase);
         self.state().place = Some((place, grace));
     }
 
