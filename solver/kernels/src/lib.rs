@@ -1,1 +1,9 @@
-//! SIMD cell kernels and the weak forms that they evaluate.
+//! The weak forms, and the SIMD kernels that evaluate them on hexahedra.
+//!
+//! Lanes hold different cells, so a cell's arithmetic is the same at every vector width.
+
+pub mod forms;
+pub mod hexahedra;
+mod line;
+pub mod polynomials;
+pub mod simd;

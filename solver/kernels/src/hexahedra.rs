@@ -1,0 +1,231 @@
+//! The matrix-free cell kernel: sum factorisation on trilinear hexahedra.
+//!
+//! It goes down from the cell to a plane of points, to a line, to a point, and back up, so that a
+//! plane stays in the first cache and a line in registers. Geometry is recomputed from the corners
+//! at each point, which is cheaper than loading it.
+#![allow(
+    clippy::needless_range_loop,
+    reason = "the indices are those of the tensors"
+)]
+
+use crate::forms::{Bilinear, Form, Frame};
+use crate::line::Line;
+use crate::simd::{Lanes, Real};
+use crate::{each, on_lanes};
+
+/// Cells side by side: each row holds one quantity of every cell.
+pub struct Rows<'a, T> {
+    /// The length of a row: a multiple of 16.
+    pub width: usize,
+    /// How many of the cells are in use.
+    pub cells: usize,
+    /// Row `8 * axis + corner`. Corners and nodes count along x first.
+    pub corners: &'a [T],
+    /// Row `nodes * component + node`. The kernel replaces u by its product with the cell's matrix.
+    pub values: &'a mut [T],
+}
+
+pub struct Kernel<T> {
+    line: Line<T>,
+    stiffness: T,
+    mass: Option<T>,
+    run: fn(&Self, Rows<T>),
+}
+
+/// The precisions that kernels are compiled for.
+pub trait Precision: Real {
+    /// Orders go from 1 to 8 with one more point than that, or in double precision two more.
+    fn kernel(bilinear: Bilinear, order: usize, points: usize) -> Kernel<Self>;
+}
+
+macro_rules! compile {
+    ($real:ty: $(($nodes:literal, $points:literal))*) => {
+        impl Precision for $real {
+            fn kernel(bilinear: Bilinear, order: usize, points: usize) -> Kernel<Self> {
+                let run = match (bilinear.form, order + 1, points) {
+                    $(
+                        (Form::Diffusion, $nodes, $points) => Kernel::sized::<1, $nodes, $points>,
+                        (Form::Elasticity, $nodes, $points) => Kernel::sized::<3, $nodes, $points>,
+                    )*
+                    _ => panic!("no kernel of order {order} with {points} points"),
+                };
+                let mass = (bilinear.mass != 0.0).then(|| Self::of(bilinear.mass));
+                Kernel { line: Line::new(order, points), stiffness: Self::of(bilinear.stiffness), mass, run }
+            }
+        }
+    };
+}
+
+compile!(f32: (2, 2) (3, 3) (4, 4) (5, 5) (6, 6) (7, 7) (8, 8) (9, 9));
+compile!(f64: (2, 2) (3, 3) (4, 4) (5, 5) (6, 6) (7, 7) (8, 8) (9, 9)
+              (2, 3) (3, 4) (4, 5) (5, 6) (6, 7) (7, 8) (8, 9) (9, 10));
+
+impl<T: Real> Kernel<T> {
+    pub fn apply(&self, rows: Rows<T>) {
+        (self.run)(self, rows);
+    }
+
+    fn sized<const C: usize, const N: usize, const Q: usize>(&self, rows: Rows<T>) {
+        on_lanes!(|zero: T| self.cells::<_, C, N, Q>(zero, rows));
+    }
+
+    #[inline(always)]
+    fn cells<V: Lanes<Real = T>, const C: usize, const N: usize, const Q: usize>(
+        &self,
+        zero: V,
+        rows: Rows<T>,
+    ) {
+        let Rows {
+            width,
+            cells,
+            corners,
+            values,
+        } = rows;
+        let line = &self.line;
+        // For each plane and component: u and ∂u/∂z at the nodes in y and x.
+        let mut planes = [[[[[zero; N]; N]; 2]; C]; Q];
+        let mut lines = [[[[zero; N]; 3]; C]; Q];
+        for lane in (0..cells).step_by(V::WIDTH) {
+            let at = |c: usize, z: usize, y: usize, x: usize| {
+                (((c * N + z) * N + y) * N + x) * width + lane
+            };
+            for c in 0..C {
+                for y in 0..N {
+                    for x in 0..N {
+                        let u = each!(z in 0..N, from zero => zero.load(&values[at(c, z, y, x)..]));
+                        let (value, slope): ([V; Q], [V; Q]) = (line.values(u), line.slopes(u));
+                        for q in 0..Q {
+                            (planes[q][c][0][y][x], planes[q][c][1][y][x]) = (value[q], slope[q]);
+                        }
+                    }
+                }
+            }
+            let map = each!(axis in 0..3 => monomials(each!(k in 0..8, from zero => zero.load(&corners[(8 * axis + k) * width + lane..]))));
+            for q in 0..Q {
+                self.plane(&map, q, &mut planes[q], &mut lines);
+            }
+            for c in 0..C {
+                for y in 0..N {
+                    for x in 0..N {
+                        let value = each!(q in 0..Q, from zero => planes[q][c][0][y][x]);
+                        let slope = each!(q in 0..Q, from zero => planes[q][c][1][y][x]);
+                        let result: [V; N] = line.test_both(value, slope);
+                        for z in 0..N {
+                            result[z].store(&mut values[at(c, z, y, x)..]);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// `lines` is room for u, ∂u/∂y and ∂u/∂z at the nodes in x, for each line and component.
+    #[inline(always)]
+    fn plane<V: Lanes<Real = T>, const C: usize, const N: usize, const Q: usize>(
+        &self,
+        map: &[[V; 8]; 3],
+        qz: usize,
+        plane: &mut [[[[V; N]; N]; 2]; C],
+        lines: &mut [[[[V; N]; 3]; C]; Q],
+    ) {
+        let (line, any) = (&self.line, map[0][0]);
+        for c in 0..C {
+            for x in 0..N {
+                let u = each!(y in 0..N, from any => plane[c][0][y][x]);
+                let dz = each!(y in 0..N, from any => plane[c][1][y][x]);
+                let (u, dy, dz): ([V; Q], [V; Q], [V; Q]) =
+                    (line.values(u), line.slopes(u), line.values(dz));
+                for q in 0..Q {
+                    (lines[q][c][0][x], lines[q][c][1][x], lines[q][c][2][x]) =
+                        (u[q], dy[q], dz[q]);
+                }
+            }
+        }
+        for q in 0..Q {
+            self.line::<V, C, N, Q>(map, q, qz, &mut lines[q]);
+        }
+        for c in 0..C {
+            for x in 0..N {
+                let [u, dy, dz] =
+                    each!(what in 0..3 => each!(q in 0..Q, from any => lines[q][c][what][x]));
+                let (u, dz): ([V; N], [V; N]) = (line.test_both(u, dy), line.test_values(dz));
+                for y in 0..N {
+                    (plane[c][0][y][x], plane[c][1][y][x]) = (u[y], dz[y]);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn line<V: Lanes<Real = T>, const C: usize, const N: usize, const Q: usize>(
+        &self,
+        map: &[[V; 8]; 3],
+        qy: usize,
+        qz: usize,
+        nodal: &mut [[[V; N]; 3]; C],
+    ) {
+        let (line, any) = (&self.line, map[0][0]);
+        let form = if C == 1 {
+            Form::Diffusion
+        } else {
+            Form::Elasticity
+        };
+        let (y, z) = (any.splat(line.points[qy]), any.splat(line.points[qz]));
+        let area = line.weights[qy] * line.weights[qz];
+        // The tangent along x is constant on the line, and the other two are linear in x.
+        let xy = each!(i in 0..3 => map[i][7].fma(z, map[i][3]));
+        let xz = each!(i in 0..3 => map[i][7].fma(y, map[i][5]));
+        let along_x = each!(i in 0..3 => xy[i].fma(y, map[i][5].fma(z, map[i][1])));
+        let along_y = each!(i in 0..3 => map[i][6].fma(z, map[i][2]));
+        let along_z = each!(i in 0..3 => map[i][6].fma(y, map[i][4]));
+
+        let mut slopes: [[[V; Q]; 3]; C] = each!(c in 0..C, from [[any; Q]; 3] => {
+            [line.slopes(nodal[c][0]), line.values(nodal[c][1]), line.values(nodal[c][2])]
+        });
+        let mut volumes = [any; Q];
+        for q in 0..Q {
+            let x = any.splat(line.points[q]);
+            let frame = Frame::new([
+                along_x,
+                each!(i in 0..3 => xy[i].fma(x, along_y[i])),
+                each!(i in 0..3 => xz[i].fma(x, along_z[i])),
+            ]);
+            let weight = any.splat(self.stiffness * area * line.weights[q]);
+            let tested = frame.weak_form(
+                form,
+                weight,
+                each!(c in 0..C, from along_x => each!(d in 0..3 => slopes[c][d][q])),
+            );
+            for c in 0..C {
+                [slopes[c][0][q], slopes[c][1][q], slopes[c][2][q]] = tested[c];
+            }
+            volumes[q] = frame.volume;
+        }
+        for c in 0..C {
+            let u = nodal[c][0];
+            nodal[c] = [
+                line.test_slopes(slopes[c][0]),
+                line.test_values(slopes[c][1]),
+                line.test_values(slopes[c][2]),
+            ];
+            if let Some(mass) = self.mass {
+                let u: [V; Q] = line.values(u);
+                let tested: [V; N] = line.test_values(each!(q in 0..Q, from any => u[q] * volumes[q] * any.splat(mass * area * line.weights[q])));
+                nodal[c][0] = each!(n in 0..N, from any => nodal[c][0][n] + tested[n]);
+            }
+        }
+    }
+}
+
+/// The trilinear function with these corner values, as coefficients of 1, x, y, xy, z, xz, yz, xyz.
+#[inline(always)]
+fn monomials<V: Lanes>(mut values: [V; 8]) -> [V; 8] {
+    for bit in [1, 2, 4] {
+        for corner in 0..8 {
+            if corner & bit != 0 {
+                values[corner] = values[corner] - values[corner ^ bit];
+            }
+        }
+    }
+    values
+}

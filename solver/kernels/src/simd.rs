@@ -1,0 +1,281 @@
+//! One source for every instruction set and both precisions, chosen at run time.
+#![allow(unsafe_code)]
+
+use std::ops::{Add, Div, Mul, Neg, Sub};
+use std::sync::OnceLock;
+
+pub use pulp::Arch;
+use pulp::{MemMask, Simd};
+
+static ARCH: OnceLock<Arch> = OnceLock::new();
+
+/// The instruction set in use: the widest, unless [`choose`] came first.
+#[inline]
+pub fn arch() -> Arch {
+    *ARCH.get_or_init(Arch::new)
+}
+
+/// The instruction sets that this processor has, widest first.
+fn available() -> Vec<(&'static str, Arch)> {
+    let sets = [
+        #[cfg(target_arch = "x86_64")]
+        ("avx512", pulp::x86::V4::try_new().map(Arch::V4)),
+        #[cfg(target_arch = "x86_64")]
+        ("avx2", pulp::x86::V3::try_new().map(Arch::V3)),
+        #[cfg(target_arch = "aarch64")]
+        ("neon", pulp::aarch64::Neon::try_new().map(Arch::Neon)),
+        ("portable", Some(Arch::Scalar)),
+    ];
+    sets.into_iter()
+        .filter_map(|(name, arch)| Some((name, arch?)))
+        .collect()
+}
+
+/// Fixes the instruction set for this process and names it, or lists those that there are.
+pub fn choose(wanted: Option<&str>) -> Result<&'static str, Vec<&'static str>> {
+    let sets = available();
+    let chosen = sets
+        .iter()
+        .find(|(name, _)| wanted.is_none_or(|wanted| wanted == *name));
+    let &(name, arch) =
+        chosen.ok_or_else(|| sets.iter().map(|(name, _)| *name).collect::<Vec<_>>())?;
+    ARCH.get_or_init(|| arch);
+    Ok(name)
+}
+
+/// Compiles `$body` once for each instruction set and runs the one in use. `$zero` is a vector of
+/// zeros of type `$real`. Whatever the body calls must be `#[inline(always)]` to share its target.
+#[macro_export]
+macro_rules! on_lanes {
+    (|$zero:tt: $real:ty| $body:expr) => {
+        match $crate::simd::arch() {
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Arch::V4(simd) => $crate::on_lanes!(@with simd, $zero, $real, $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Arch::V3(simd) => $crate::on_lanes!(@with simd, $zero, $real, $body),
+            #[cfg(target_arch = "aarch64")]
+            $crate::simd::Arch::Neon(simd) => $crate::on_lanes!(@with simd, $zero, $real, $body),
+            _ => $crate::simd::portably(
+                #[inline(always)]
+                |simd| {
+                    let $zero = <$real as $crate::simd::Real>::zeros(simd);
+                    $body
+                },
+            ),
+        }
+    };
+    (@with $simd:ident, $zero:tt, $real:ty, $body:expr) => {
+        $simd.vectorize(
+            #[inline(always)]
+            || {
+                let $zero = <$real as $crate::simd::Real>::zeros($simd);
+                $body
+            },
+        )
+    };
+}
+
+#[doc(hidden)]
+#[inline(never)]
+pub fn portably<R>(body: impl FnOnce(pulp::Scalar) -> R) -> R {
+    body(pulp::Scalar)
+}
+
+pub trait Arithmetic:
+    Copy
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + Neg<Output = Self>
+{
+    /// `self * factor + term`, rounded once on every host.
+    fn fma(self, factor: Self, term: Self) -> Self;
+}
+
+pub trait Real: Arithmetic + bytemuck::Pod + Default + PartialEq + Send + Sync {
+    type Vector<S: Simd>: Lanes<Real = Self>;
+
+    fn zeros<S: Simd>(simd: S) -> Self::Vector<S>;
+    fn of(value: f64) -> Self;
+    fn wide(self) -> f64;
+}
+
+/// A SIMD vector. Methods that make one take another as proof of the instruction set.
+pub trait Lanes: Arithmetic {
+    type Real: Real;
+    const WIDTH: usize;
+
+    fn splat(self, value: Self::Real) -> Self;
+    /// Reads the first `WIDTH` values.
+    fn load(self, values: &[Self::Real]) -> Self;
+    fn store(self, values: &mut [Self::Real]);
+    /// Reads up to `WIDTH` values, and zeros after them.
+    fn load_part(self, values: &[Self::Real]) -> Self;
+    fn store_part(self, values: &mut [Self::Real]);
+    fn abs(self) -> Self;
+    /// In no fixed order, so only for sums that are exact or whose last bits do not matter.
+    fn sum(self) -> Self::Real;
+
+    #[inline(always)]
+    fn constant(self, value: f64) -> Self {
+        self.splat(Self::Real::of(value))
+    }
+
+    #[inline(always)]
+    fn width(self) -> usize {
+        Self::WIDTH
+    }
+}
+
+macro_rules! precision {
+    ($real:ident, $vector:ident, $register:ident, $splat:ident, $fma:ident, $abs:ident, $neg:ident, $sum:ident,
+     $mask:ident, $load:ident, $store:ident, $($operator:ident $method:ident $intrinsic:ident),*) => {
+        #[derive(Clone, Copy)]
+        pub struct $vector<S: Simd>(S, S::$register);
+
+        impl Arithmetic for $real {
+            #[inline(always)]
+            fn fma(self, factor: Self, term: Self) -> Self {
+                self.mul_add(factor, term)
+            }
+        }
+
+        impl Real for $real {
+            type Vector<S: Simd> = $vector<S>;
+
+            #[inline(always)]
+            fn zeros<S: Simd>(simd: S) -> $vector<S> {
+                $vector(simd, simd.$splat(0.0))
+            }
+
+            #[inline(always)]
+            fn of(value: f64) -> Self {
+                value as $real
+            }
+
+            #[inline(always)]
+            fn wide(self) -> f64 {
+                self.into()
+            }
+        }
+
+        $(impl<S: Simd> $operator for $vector<S> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                Self(self.0, self.0.$intrinsic(self.1, other.1))
+            }
+        })*
+
+        impl<S: Simd> Neg for $vector<S> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn neg(self) -> Self {
+                Self(self.0, self.0.$neg(self.1))
+            }
+        }
+
+        impl<S: Simd> Arithmetic for $vector<S> {
+            #[inline(always)]
+            fn fma(self, factor: Self, term: Self) -> Self {
+                Self(self.0, self.0.$fma(self.1, factor.1, term.1))
+            }
+        }
+
+        impl<S: Simd> Lanes for $vector<S> {
+            type Real = $real;
+            const WIDTH: usize = size_of::<S::$register>() / size_of::<$real>();
+
+            #[inline(always)]
+            fn splat(self, value: $real) -> Self {
+                Self(self.0, self.0.$splat(value))
+            }
+
+            #[inline(always)]
+            fn load(self, values: &[$real]) -> Self {
+                // SAFETY: the slice is as long as a register, and any bits are a valid register.
+                Self(self.0, unsafe { values[..Self::WIDTH].as_ptr().cast::<S::$register>().read_unaligned() })
+            }
+
+            #[inline(always)]
+            fn store(self, values: &mut [$real]) {
+                // SAFETY: the slice is as long as a register, and any bits are valid numbers.
+                unsafe { values[..Self::WIDTH].as_mut_ptr().cast::<S::$register>().write_unaligned(self.1) }
+            }
+
+            // A bare mask gives the processor's masked moves; pulp's own partial moves are calls.
+            #[inline(always)]
+            fn load_part(self, values: &[$real]) -> Self {
+                let mask = MemMask::new(self.0.$mask(0, values.len().min(Self::WIDTH) as _).mask());
+                // SAFETY: the mask enables only lanes inside the slice.
+                Self(self.0, unsafe { self.0.$load(mask, values.as_ptr()) })
+            }
+
+            #[inline(always)]
+            fn store_part(self, values: &mut [$real]) {
+                let mask = MemMask::new(self.0.$mask(0, values.len().min(Self::WIDTH) as _).mask());
+                // SAFETY: the mask enables only lanes inside the slice.
+                unsafe { self.0.$store(mask, values.as_mut_ptr(), self.1) }
+            }
+
+            #[inline(always)]
+            fn abs(self) -> Self {
+                Self(self.0, self.0.$abs(self.1))
+            }
+
+            #[inline(always)]
+            fn sum(self) -> $real {
+                self.0.$sum(self.1)
+            }
+        }
+    };
+}
+
+precision!(f32, Singles, f32s, splat_f32s, mul_add_f32s, abs_f32s, neg_f32s, reduce_sum_f32s,
+    mask_between_m32s, mask_load_ptr_f32s, mask_store_ptr_f32s,
+    Add add add_f32s, Sub sub sub_f32s, Mul mul mul_f32s, Div div div_f32s);
+precision!(f64, Doubles, f64s, splat_f64s, mul_add_f64s, abs_f64s, neg_f64s, reduce_sum_f64s,
+    mask_between_m64s, mask_load_ptr_f64s, mask_store_ptr_f64s,
+    Add add add_f64s, Sub sub sub_f64s, Mul mul mul_f64s, Div div div_f64s);
+
+/// An array with `$value` at each `$index`. Unlike a closure, it is sure to be inlined.
+#[macro_export]
+macro_rules! each {
+    ($index:ident in 0..3 => $value:expr) => {
+        [
+            {
+                let $index = 0;
+                $value
+            },
+            {
+                let $index = 1;
+                $value
+            },
+            {
+                let $index = 2;
+                $value
+            },
+        ]
+    };
+    ($index:ident in 0..$len:expr, from $blank:expr => $value:expr) => {{
+        let mut array = [$blank; $len];
+        #[allow(clippy::needless_range_loop)]
+        for $index in 0..$len {
+            array[$index] = $value;
+        }
+        array
+    }};
+}
+
+#[inline(always)]
+pub fn dot<V: Arithmetic>(a: [V; 3], b: [V; 3]) -> V {
+    a[2].fma(b[2], a[1].fma(b[1], a[0] * b[0]))
+}
+
+#[inline(always)]
+pub fn cross<V: Arithmetic>(a: [V; 3], b: [V; 3]) -> [V; 3] {
+    each!(i in 0..3 => a[(i + 1) % 3].fma(b[(i + 2) % 3], -(a[(i + 2) % 3] * b[(i + 1) % 3])))
+}
