@@ -1,0 +1,203 @@
+//! Starting PETSc, its options, its log stages and its errors.
+
+use std::cell::RefCell;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::marker::PhantomData;
+use std::ptr::{null, null_mut};
+
+use crate::ffi;
+
+#[derive(Debug, thiserror::Error)]
+#[error("PETSc: {message}")]
+pub struct Error {
+    message: String,
+    code: i64,
+}
+
+impl Error {
+    /// Whether PETSc refused what it was asked for, as opposed to failing at it.
+    pub fn is_refusal(&self) -> bool {
+        // Unsupported, bad argument, file not readable, wrong state, user error, unknown type, bad input.
+        matches!(self.code, 56..=58 | 60..=63 | 65 | 66 | 73 | 75 | 79 | 83 | 86 | 92 | 95 | 96)
+    }
+}
+
+thread_local! {
+    static MESSAGE: RefCell<String> = RefCell::default();
+}
+
+pub(crate) fn check(code: ffi::PetscErrorCode) -> Result<(), Error> {
+    if code == 0 {
+        return Ok(());
+    }
+    let message = Some(MESSAGE.take()).filter(|message| !message.is_empty());
+    Err(Error {
+        message: message.unwrap_or_else(|| format!("error {code}")),
+        code: code.into(),
+    })
+}
+
+/// Calls a PETSc function for the value that it leaves in its last argument.
+macro_rules! get {
+    ($function:ident($($argument:expr),*)) => {{
+        let mut value = std::mem::MaybeUninit::zeroed();
+        $crate::session::check($crate::ffi::$function($($argument,)* value.as_mut_ptr())).map(|()| value.assume_init())
+    }};
+}
+pub(crate) use get;
+
+/// # Safety
+/// `pointer` is null or a C string.
+pub(crate) unsafe fn text(pointer: *const c_char) -> String {
+    // SAFETY: the caller's promise.
+    unsafe {
+        pointer
+            .as_ref()
+            .map(|first| CStr::from_ptr(first).to_string_lossy().into_owned())
+            .unwrap_or_default()
+    }
+}
+
+/// Keeps the first message, where PETSc would print a page on every rank.
+unsafe extern "C" fn remember(
+    _: mpi::ffi::MPI_Comm,
+    _: c_int,
+    _: *const c_char,
+    _: *const c_char,
+    code: ffi::PetscErrorCode,
+    kind: ffi::PetscErrorType,
+    message: *const c_char,
+    _: *mut c_void,
+) -> ffi::PetscErrorCode {
+    if kind == ffi::PETSC_ERROR_INITIAL {
+        // SAFETY: PETSc passes a C string or null.
+        MESSAGE.set(unsafe { text(message) });
+    }
+    code
+}
+
+/// PETSc between its start and its end. MPI must outlive it.
+pub struct Session {
+    words: Vec<String>,
+    single_thread: PhantomData<*const ()>,
+}
+
+impl Session {
+    /// `options` are split as a shell would, and join those of `PETSC_OPTIONS`.
+    pub fn start(options: &str) -> Result<Self, Error> {
+        let malformed = |message: &str| Error {
+            message: format!("{message}: {options}"),
+            code: 62,
+        };
+        let words = shlex::split(options)
+            .ok_or_else(|| malformed("a quote is not closed in the options"))?;
+        let is_stray = |(index, word): (usize, &String)| {
+            !word.starts_with('-') && (index == 0 || !words[index - 1].starts_with('-'))
+        };
+        if words.iter().enumerate().any(is_stray) {
+            return Err(malformed("each option must start with a dash"));
+        }
+        // PETSc's handler would turn a segfault into an abort, and hide it from the guard.
+        let all = ["shakedown", "-no_signal_handler"]
+            .into_iter()
+            .chain(words.iter().map(String::as_str));
+        let all: Result<Vec<_>, _> = all
+            .map(|word| CString::new(word).map(CString::into_raw))
+            .collect();
+        let mut all = all.map_err(|_| malformed("the options hold a NUL"))?;
+        let mut count = all.len() as c_int;
+        all.push(null_mut());
+        // SAFETY: the arguments are C strings, leaked because PETSc keeps them.
+        unsafe {
+            check(ffi::PetscPushErrorHandler(Some(remember), null_mut()))?;
+            check(ffi::PetscInitialize(
+                &mut count,
+                &mut all.leak().as_mut_ptr(),
+                null(),
+                null(),
+            ))?;
+        }
+        Ok(Self {
+            words,
+            single_thread: PhantomData,
+        })
+    }
+
+    pub fn has_option(&self, name: &CStr) -> bool {
+        // SAFETY: PETSc has started, and a null database is the global one.
+        unsafe { get!(PetscOptionsHasName(null_mut(), null(), name.as_ptr())) }.is_ok_and(is_true)
+    }
+
+    /// The names of all options, wherever they came from.
+    pub fn option_names(&self) -> Vec<String> {
+        // SAFETY: PETSc has started. The text is ours, and too small to be worth its allocator's free.
+        let all = unsafe { get!(PetscOptionsGetAll(null_mut())).map(|all| text(all)) };
+        all.unwrap_or_default()
+            .split_whitespace()
+            .filter(|word| word.starts_with('-'))
+            .map(str::to_lowercase)
+            .collect()
+    }
+
+    /// The solver options given to `start` that nothing has asked for.
+    pub fn unused_options(&self) -> Vec<&str> {
+        let for_solver = |word: &&String| {
+            ["-ksp", "-pc", "-mg_", "-sub_"]
+                .iter()
+                .any(|prefix| word.starts_with(prefix))
+        };
+        let is_unused = |word: &&String| {
+            let name = CString::new(&word[1..]).unwrap_or_default();
+            // SAFETY: as in `has_option`.
+            !unsafe { get!(PetscOptionsUsed(null_mut(), name.as_ptr())) }.is_ok_and(is_true)
+        };
+        self.words
+            .iter()
+            .filter(for_solver)
+            .filter(is_unused)
+            .map(String::as_str)
+            .collect()
+    }
+
+    /// Does `work` as a named stage of `-log_view`.
+    pub fn stage<R>(&self, name: &CStr, work: impl FnOnce() -> R) -> R {
+        if !self.has_option(c"-log_view") {
+            return work();
+        }
+        // SAFETY: PETSc has started, and copies the name.
+        let stage = unsafe {
+            let known = get!(PetscLogStageGetId(name.as_ptr()))
+                .ok()
+                .filter(|&stage| stage >= 0);
+            known
+                .map_or_else(|| get!(PetscLogStageRegister(name.as_ptr())), Ok)
+                .and_then(|stage| check(ffi::PetscLogStagePush(stage)))
+        };
+        let result = work();
+        if stage.is_ok() {
+            // SAFETY: pushed above.
+            unsafe { ffi::PetscLogStagePop() };
+        }
+        result
+    }
+}
+
+/// `PetscBool` is an integer in some versions and a `bool` in others.
+fn is_true(flag: ffi::PetscBool) -> bool {
+    flag != ffi::PetscBool::default()
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // SAFETY: every PETSc object borrows the session, so none is left.
+        unsafe { ffi::PetscFinalize() };
+    }
+}
+
+/// The version of the library that is loaded.
+pub fn version() -> String {
+    let (mut major, mut minor, mut patch) = (0, 0, 0);
+    // SAFETY: it only writes the numbers, and needs no session.
+    unsafe { ffi::PetscGetVersionNumber(&mut major, &mut minor, &mut patch, null_mut()) };
+    format!("{major}.{minor}.{patch}")
+}
