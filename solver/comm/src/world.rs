@@ -1,0 +1,232 @@
+//! The ranks of one solve, and their checked reductions.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use mpi::collective::SystemOperation;
+use mpi::topology::{Color, SimpleCommunicator};
+use mpi::traits::*;
+use records::event::{Event, Wrong, emit};
+use records::solved::Spread;
+use records::status;
+
+use crate::exact::ExactSum;
+
+pub struct World {
+    communicator: SimpleCommunicator,
+    rank: u32,
+    size: u32,
+    reductions_made: Cell<u64>,
+    pub halo_wait: Stopwatch,
+    pub reductions: Stopwatch,
+}
+
+/// Adds up the time spent in something.
+#[derive(Default)]
+pub struct Stopwatch(Cell<Duration>);
+
+impl Stopwatch {
+    pub fn time<R>(&self, work: impl FnOnce() -> R) -> R {
+        let start = Instant::now();
+        let result = work();
+        self.0.set(self.0.get() + start.elapsed());
+        result
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.0.get().as_secs_f64()
+    }
+}
+
+impl World {
+    pub fn new(communicator: SimpleCommunicator) -> Self {
+        Self {
+            rank: communicator.rank() as u32,
+            size: communicator.size() as u32,
+            communicator,
+            reductions_made: Cell::new(0),
+            halo_wait: Stopwatch::default(),
+            reductions: Stopwatch::default(),
+        }
+    }
+
+    pub fn rank(&self) -> u32 {
+        self.rank
+    }
+
+    pub fn size(&self) -> u32 {
+        self.size
+    }
+
+    pub fn communicator(&self) -> &SimpleCommunicator {
+        &self.communicator
+    }
+
+    /// The handle that other libraries take.
+    pub fn raw(&self) -> mpi::ffi::MPI_Comm {
+        self.communicator.as_raw()
+    }
+
+    /// The first `count` ranks as a world of their own; `None` on the others.
+    pub fn first(&self, count: u32) -> Option<Self> {
+        let _call = status::call("MPI_Comm_split", None);
+        let color = if self.rank < count {
+            Color::with_value(0)
+        } else {
+            Color::undefined()
+        };
+        self.communicator.split_by_color(color).map(Self::new)
+    }
+
+    /// The ranks that share memory with this one.
+    pub fn host(&self) -> Self {
+        let _call = status::call("MPI_Comm_split_type", None);
+        Self::new(self.communicator.split_shared(self.rank as i32))
+    }
+
+    pub fn barrier(&self) {
+        let _call = status::call("MPI_Barrier", None);
+        self.communicator.barrier();
+    }
+
+    /// A barrier that leaves the processor to the ranks that still work.
+    pub fn sleep_until_all_arrive(&self) {
+        let _call = status::call("MPI_Ibarrier", None);
+        let mut barrier = self.communicator.immediate_barrier();
+        while let Err(unfinished) = barrier.test() {
+            barrier = unfinished;
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+
+    /// Sums words over the ranks, modulo 2^64.
+    ///
+    /// One more word carries a weighted sum of the others and the reduction's number. Being linear
+    /// it survives the reduction, and its odd weights let no flipped bit cancel.
+    pub fn add_words(&self, words: &mut [u64]) {
+        let weigh = |words: &[u64]| {
+            words.iter().fold(0u64, |sum, &word| {
+                sum.wrapping_add(word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+            })
+        };
+        let number = self.reductions_made.get() + 1;
+        self.reductions_made.set(number);
+        let is_sound = |message: &[u64], ranks: u32| {
+            message.split_last().is_some_and(|(&check, words)| {
+                check == weigh(words).wrapping_add(number * u64::from(ranks))
+            })
+        };
+        let sent: Vec<u64> = words
+            .iter()
+            .copied()
+            .chain([weigh(words).wrapping_add(number)])
+            .collect();
+        let mut received = vec![0; sent.len()];
+        self.reductions.time(|| {
+            let _call = status::call("MPI_Allreduce", None);
+            self.communicator
+                .all_reduce_into(&sent[..], &mut received[..], SystemOperation::sum());
+        });
+        if !is_sound(&received, self.size) {
+            // A rank whose own part was spoilt speaks first, since then every rank sees a bad sum.
+            if is_sound(&sent, 1) {
+                std::thread::sleep(Duration::from_millis(200));
+            }
+            let what = format!(
+                "a sum over all ranks failed its check on rank {}{}",
+                self.rank,
+                status::position()
+            );
+            self.stop(Wrong {
+                rank: self.rank,
+                culprit: Some(self.rank),
+                peer: None,
+                call: Some("MPI_Allreduce".into()),
+                what,
+            });
+        }
+        words.copy_from_slice(&received[..words.len()]);
+    }
+
+    pub fn count(&self, count: u64) -> u64 {
+        let mut words = [count];
+        self.add_words(&mut words);
+        words[0]
+    }
+
+    pub fn sums(&self, sums: &[ExactSum]) -> Vec<f64> {
+        let mut sums: Vec<ExactSum> = sums.iter().map(|sum| sum.carried()).collect();
+        self.add_words(bytemuck::cast_slice_mut(&mut sums));
+        sums.into_iter().map(ExactSum::value).collect()
+    }
+
+    pub fn sum(&self, sum: ExactSum) -> f64 {
+        self.sums(&[sum])[0]
+    }
+
+    /// The sum of `count` over the lower ranks.
+    pub fn count_below(&self, count: u64) -> u64 {
+        let _call = status::call("MPI_Scan", None);
+        let mut inclusive = 0;
+        self.communicator
+            .scan_into(&count, &mut inclusive, SystemOperation::sum());
+        inclusive - count
+    }
+
+    /// For statistics only: the maximum is not checked.
+    pub fn spreads<const N: usize>(&self, values: [f64; N]) -> [Spread; N] {
+        let sums = self.sums(&values.map(|value| {
+            let mut sum = ExactSum::default();
+            sum.add(value);
+            sum
+        }));
+        let _call = status::call("MPI_Allreduce", None);
+        let mut most = [0.0; N];
+        self.communicator
+            .all_reduce_into(&values[..], &mut most[..], SystemOperation::max());
+        std::array::from_fn(|index| Spread {
+            mean: sums[index] / f64::from(self.size),
+            max: most[index],
+        })
+    }
+
+    /// The union of the ranks' bit sets.
+    pub fn union(&self, bits: &[u64]) -> Vec<u64> {
+        let _call = status::call("MPI_Allreduce", None);
+        let mut union = vec![0; bits.len()];
+        self.communicator
+            .all_reduce_into(bits, &mut union[..], SystemOperation::bitwise_or());
+        union
+    }
+
+    /// Gives every rank the error of the lowest rank that has one, so that all stop together.
+    pub fn agree<T>(&self, result: Result<T, impl ToString>) -> Result<T, String> {
+        let result = result.map_err(|error| error.to_string());
+        if self.count(result.is_err().into()) == 0 {
+            return result;
+        }
+        let _call = status::call("MPI_Bcast", None);
+        let mut speaker = 0;
+        let candidate = if result.is_err() {
+            self.rank
+        } else {
+            self.size
+        };
+        self.communicator
+            .all_reduce_into(&candidate, &mut speaker, SystemOperation::min());
+        let speaker = self.communicator.process_at_rank(speaker as i32);
+        let mut message = result.err().unwrap_or_default().into_bytes();
+        let mut length = message.len();
+        speaker.broadcast_into(&mut length);
+        message.resize(length, 0);
+        speaker.broadcast_into(&mut message[..]);
+        Err(String::from_utf8_lossy(&message).into_owned())
+    }
+
+    /// Ends the job from one rank, which cannot trust the others to follow.
+    pub fn stop(&self, wrong: Wrong) -> ! {
+        eprintln!("wrong: {}", wrong.what);
+        emit(&Event::Wrong(wrong));
+        self.communicator.abort(1)
+    }
+}
