@@ -311,7 +311,7 @@ macro_rules! choices {
 }
 
 choices! {
-    Problem { Poisson, Elasticity, UnitLoad, Minife }
+    Problem { Poisson, Elasticity, UnitLoad, Minife, Patch }
     Operator { MatrixFree, Assembled, Petsc }
     Partitioner { Geometric, Graph, Random }
     HaloMethod { Nonblocking, Persistent, Sendrecv, Neighbor, Datatype, Rma }

@@ -30,6 +30,9 @@ pub struct Solved {
     pub solution_integral: f64,
     /// A hash of the solution; `None` when the options are not exact.
     pub fingerprint: Option<String>,
+    /// A hash of all that the fingerprint depends on, under which known fingerprints are listed.
+    #[serde(default)]
+    pub case_id: String,
     /// Hashes of the residual norms so far, to find where two exact runs part. Entry `i` covers
     /// iterations up to `i * trail_stride`; the stride is 1 unless the run is very long.
     pub trail: Vec<u32>,

@@ -13,6 +13,7 @@ mod folder;
 mod html;
 mod junit;
 mod scaling;
+pub mod solve;
 mod summary;
 pub mod sweep;
 pub mod terminal;

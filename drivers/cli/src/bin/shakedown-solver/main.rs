@@ -1,1 +1,97 @@
-fn main() {}
+//! What runs on the ranks. `shakedown` executes it, so users need only that name.
+
+mod solve;
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use clap::Parser;
+use comm::World;
+use fem::Error;
+use records::event::{Event, emit};
+use records::status;
+
+#[derive(Parser)]
+#[command(name = "shakedown", bin_name = "shakedown")]
+enum Command {
+    Solve(solve::Args),
+    /// Checks a case without starting MPI
+    Inspect(solve::Args),
+}
+
+const BAD_INPUT: u8 = 2;
+
+fn main() -> ExitCode {
+    // Unwinding would wait in collective calls for ranks that are not coming.
+    let print = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        print(panic);
+        std::process::abort();
+    }));
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|word| word == "--version")
+    {
+        let mpi = mpi::environment::library_version().unwrap_or_default();
+        println!(
+            "{}\n{}",
+            mpi.lines()
+                .next()
+                .unwrap_or_default()
+                .trim_end_matches('\0'),
+            fem::libraries().join("\n")
+        );
+        return ExitCode::SUCCESS;
+    }
+    let command = Command::try_parse();
+    if let Ok(Command::Inspect(args)) = &command {
+        return solve::inspect(args)
+            .map_or_else(|message| refuse(&message), |()| ExitCode::SUCCESS);
+    }
+
+    status::phase("start-up");
+    let starting = status::call("MPI_Init", None);
+    let (universe, _) =
+        mpi::initialize_with_threading(mpi::Threading::Funneled).expect("MPI starts once");
+    drop(starting);
+    let (world, started) = (World::new(universe.world()), Instant::now());
+    emit(&Event::Started { size: world.size() });
+    let passed = match command {
+        Ok(Command::Solve(args) | Command::Inspect(args)) => solve::run(&world, &args, started),
+        Err(error) => Err(Error::BadInput(
+            error
+                .to_string()
+                .trim_start_matches("error: ")
+                .trim_end()
+                .into(),
+        )),
+    };
+    let code = conclude(&world, passed);
+    // A launcher ends the job at the first failing exit, so nobody leaves before rank 0 has spoken.
+    world.barrier();
+    let _call = status::call("MPI_Finalize", None);
+    drop((world, universe));
+    code
+}
+
+fn conclude(world: &World, passed: Result<bool, Error>) -> ExitCode {
+    match passed {
+        Ok(passed) => ExitCode::from(u8::from(!passed)),
+        Err(Error::BadInput(message)) if world.rank() == 0 => refuse(&message),
+        Err(Error::BadInput(_)) => ExitCode::from(BAD_INPUT),
+        Err(Error::Failed(message)) => {
+            // If rank 0 has the error too, its abort comes first and the message appears once.
+            if world.rank() > 0 {
+                std::thread::sleep(Duration::from_secs(2));
+            }
+            eprintln!("error: {message}");
+            mpi::traits::Communicator::abort(world.communicator(), 1)
+        }
+    }
+}
+
+fn refuse(message: &str) -> ExitCode {
+    eprintln!("error: {message}");
+    emit(&Event::Refused(message.into()));
+    ExitCode::from(BAD_INPUT)
+}

@@ -1,0 +1,88 @@
+//! `shakedown solve`.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use comm::World;
+use fem::Error;
+use petsc::Session;
+use records::case::CaseArgs;
+use records::event::{Event, emit};
+use records::solved::Solved;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Write the result as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Solve on each of these numbers of the first ranks in turn
+    #[arg(long, hide = true, value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..))]
+    counts: Vec<u32>,
+    #[command(flatten)]
+    case: CaseArgs,
+}
+
+pub fn inspect(args: &Args) -> Result<(), String> {
+    let case = args.case.resolve().map_err(|error| error.to_string())?;
+    fem::inspect(
+        &case,
+        if args.counts.is_empty() {
+            &[1]
+        } else {
+            &args.counts
+        },
+    )
+}
+
+/// Whether every solve passed.
+pub fn run(world: &World, args: &Args, started: Instant) -> Result<bool, Error> {
+    let case = world.agree(args.case.resolve()).map_err(Error::BadInput)?;
+    let json = args.json.as_deref().filter(|_| world.rank() == 0);
+    // Emptied first, so that a run that dies leaves no earlier verdict behind.
+    world
+        .agree(json.map_or(Ok(()), |path| write(path, "")))
+        .map_err(Error::BadInput)?;
+    if let Some(count) = args.counts.iter().find(|&&count| count > world.size()) {
+        return Err(Error::BadInput(format!(
+            "--counts has {count}, but the job has {} ranks",
+            world.size()
+        )));
+    }
+    let session = Session::start(case.petsc.as_deref().unwrap_or_default())?;
+    let solve = |ranks: &World, started| {
+        let solved = fem::solve(&session, ranks, &case, started)?;
+        if ranks.rank() == 0 {
+            session
+                .unused_options()
+                .iter()
+                .for_each(|option| eprintln!("warning: PETSc did not use the option {option}"));
+            announce(&solved, json).map_err(Error::Failed)?;
+        }
+        Ok(solved.failure.is_none())
+    };
+    if args.counts.is_empty() {
+        return solve(world, started);
+    }
+    let mut passed = true;
+    for &count in &args.counts {
+        let result = world
+            .first(count)
+            .map_or(Ok(true), |ranks| solve(&ranks, Instant::now()));
+        if let Err(Error::Failed(_)) = result {
+            return result;
+        }
+        world.sleep_until_all_arrive();
+        passed &= world.agree(result).map_err(Error::BadInput)?;
+    }
+    Ok(passed)
+}
+
+fn announce(solved: &Solved, json: Option<&Path>) -> Result<(), String> {
+    print!("{}", report::solve::text(solved));
+    emit(&Event::Solved(Box::new(solved.clone())));
+    json.map_or(Ok(()), |path| write(path, &report::solve::json(solved)))
+}
+
+fn write(path: &Path, text: &str) -> Result<(), String> {
+    std::fs::write(path, text).map_err(|error| format!("{}: {error}", path.display()))
+}

@@ -1,0 +1,115 @@
+//! Cells of one shape side by side, and the copies between vectors and their rows.
+//!
+//! A *row* holds one quantity for each cell of a chunk, so that SIMD lanes are cells.
+
+use std::ops::Range;
+
+use kernels::on_lanes;
+use kernels::simd::{Lanes, Real};
+use mesh::{Shape, Space};
+
+pub struct Chunk {
+    pub shape: Shape,
+    /// The places of its cells.
+    pub pieces: Vec<Range<usize>>,
+    pub cells: usize,
+    /// The length of a row.
+    pub width: usize,
+}
+
+impl Chunk {
+    pub fn new(shape: Shape, width: usize) -> Self {
+        Self {
+            shape,
+            pieces: Vec::new(),
+            cells: 0,
+            width,
+        }
+    }
+
+    /// Takes as many of `places` as fit, and returns them.
+    pub fn fill(&mut self, shape: Shape, places: &mut Range<usize>) -> Range<usize> {
+        let room = if shape == self.shape {
+            self.width - self.cells
+        } else {
+            0
+        };
+        let taken = places.start..places.end.min(places.start + room);
+        match self.pieces.last_mut() {
+            Some(last) if last.end == taken.start => last.end = taken.end,
+            _ if taken.is_empty() => {}
+            _ => self.pieces.push(taken.clone()),
+        }
+        self.cells += taken.len();
+        places.start = taken.end;
+        taken
+    }
+
+    /// Fills row `nodes * component + node` from a vector on `space`.
+    pub fn gather<T: Real>(&self, space: &Space, vector: &[T], rows: &mut [T]) {
+        let (nodes, len, width) = (
+            self.shape.nodes(space.order()),
+            space.nodes.len(),
+            self.width,
+        );
+        on_lanes!(|zero: T| for (vector, rows) in vector
+            .chunks_exact(len)
+            .zip(rows.chunks_exact_mut(nodes * width))
+        {
+            let mut lane = 0;
+            for piece in &self.pieces {
+                for segment in space.segments_at(piece.clone(), nodes) {
+                    let cells = segment.places.len();
+                    for (row, nodes) in rows.chunks_exact_mut(width).zip(segment.nodes()) {
+                        transfer::<_, false>(zero, &vector[nodes], &mut row[lane..lane + cells]);
+                    }
+                    lane += cells;
+                }
+            }
+        });
+    }
+}
+
+/// Copies or adds one run onto another of the same length.
+#[inline(always)]
+pub fn transfer<V: Lanes, const ADD: bool>(zero: V, from: &[V::Real], to: &mut [V::Real]) {
+    if let ([from], [to]) = (from, &mut *to) {
+        *to = if ADD { *to } else { V::Real::default() } + *from;
+        return;
+    }
+    let (mut from, mut to) = (
+        from.chunks_exact(V::WIDTH),
+        to[..from.len()].chunks_exact_mut(V::WIDTH),
+    );
+    for (from, to) in (&mut from).zip(&mut to) {
+        // Adding zero keeps the compiler from turning a short loop into a call of memcpy.
+        (if ADD { zero.load(to) } else { zero } + zero.load(from)).store(to);
+    }
+    let (from, to) = (from.remainder(), to.into_remainder());
+    if !from.is_empty() {
+        (if ADD { zero.load_part(to) } else { zero } + zero.load_part(from)).store_part(to);
+    }
+}
+
+/// Packs the cells at `places` into chunks, in order.
+pub fn chunks(
+    space: &Space,
+    places: impl IntoIterator<Item = Range<usize>>,
+    width: usize,
+) -> Vec<Chunk> {
+    let mut chunks = Vec::<Chunk>::new();
+    for places in places {
+        for (shape, all) in &space.shapes {
+            let mut places = places.start.max(all.start)..places.end.min(all.end);
+            while !places.is_empty() {
+                if chunks
+                    .last_mut()
+                    .is_none_or(|chunk| chunk.fill(*shape, &mut places).is_empty())
+                {
+                    chunks.push(Chunk::new(*shape, width));
+                }
+            }
+        }
+    }
+    chunks
+}

@@ -1,0 +1,446 @@
+//! The loop over a rank's cells that sums their results to the nodes, in the order that the mesh fixes.
+//!
+//! Cells that touch another rank's or thread's nodes are computed *early* and stashed. Their values
+//! travel while each thread goes through the rest in order, taking stashed results in their turn.
+//! Last, the shared nodes are summed afresh from the stash and the messages.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use comm::{Halo, Link};
+use itertools::Itertools;
+use kernels::on_lanes;
+use kernels::simd::{Lanes, Real};
+use mesh::seam::{Slots, Source};
+use mesh::{RangeSet, Shape, Space};
+use records::status;
+
+use super::chunk::{Chunk, chunks, transfer};
+use crate::buffer::Buffer;
+use crate::layout::{Layout, Network};
+use crate::team;
+
+/// How the cells' results at a node become its value.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Combine {
+    Sum,
+    /// The last cell's, where all agree but for rounding.
+    Last,
+}
+
+pub struct Sweep<'w, T> {
+    pub layout: Rc<Layout>,
+    pub components: usize,
+    width: usize,
+    workers: Vec<Worker<T>>,
+    /// Row `layout.space.width * component + node` has an entry for each early cell.
+    stash: Buffer<T>,
+    halo: Halo<'w, T>,
+    /// The seam's terms, each as its link (none for the stash), its offset there, and its nodes.
+    terms: Vec<(Option<usize>, usize, Range<usize>)>,
+}
+
+/// One thread's part: some early cells, and a range of the nodes.
+struct Worker<T> {
+    early: Vec<Chunk>,
+    nodes: Range<usize>,
+    stages: Vec<Stage>,
+    rows: Buffer<T>,
+}
+
+/// A chunk to compute, and what can then be added to the nodes.
+struct Stage {
+    chunk: Chunk,
+    results: Vec<Results>,
+    /// No node from here on has been touched yet.
+    reach: usize,
+}
+
+struct Results {
+    shape: Shape,
+    places: Range<usize>,
+    is_stashed: bool,
+    /// Where they start in their rows.
+    lane: usize,
+}
+
+impl<'w, T: Real> Sweep<'w, T> {
+    pub fn new(network: Network<'w>, layout: &Rc<Layout>, components: usize) -> Self {
+        let Layout { space, seam } = &**layout;
+        // Wide enough to spread the cost of a chunk, narrow enough for the first cache.
+        let width = (4096 / size_of::<T>() / space.width / components).clamp(16, 128) / 16 * 16;
+        let parts = team::parts(layout.nodes(), components);
+        let (early, stages) = plan(layout, &parts, width);
+        let shares = (0..parts.len())
+            .map(|part| early.len() * part / parts.len()..early.len() * (part + 1) / parts.len());
+        let workers = itertools::izip!(parts.iter().cloned(), stages, shares).map(
+            |(nodes, stages, share)| {
+                let places = (!share.is_empty()).then(|| {
+                    early.within(early.member(share.start)..early.member(share.end - 1) + 1)
+                });
+                let places = places
+                    .into_iter()
+                    .flatten()
+                    .map(|(places, _)| places.start as usize..places.end as usize);
+                Worker {
+                    early: chunks(space, places, width),
+                    nodes,
+                    stages,
+                    rows: Buffer::new(0),
+                }
+            },
+        );
+        let stashed = |slots: &Slots| {
+            slots.node * early.len()
+                + early
+                    .index_of(slots.places.start as u64)
+                    .expect("a cell at the seam is early")
+        };
+        let links = seam.neighbours.iter().map(|other| {
+            let sends = itertools::iproduct!(0..components, &other.sends).map(|(c, slots)| {
+                let start = c * space.width * early.len() + stashed(slots);
+                start..start + slots.places.len()
+            });
+            Link {
+                rank: other.rank,
+                sends: sends.coalesce(join).collect(),
+                receives: components * other.receives,
+            }
+        });
+        let terms = seam.terms.iter().map(|term| match &term.source {
+            Source::Own(slots) => (None, stashed(slots), term.nodes.clone()),
+            Source::Received { neighbour, offset } => {
+                (Some(*neighbour), *offset, term.nodes.clone())
+            }
+        });
+        Self {
+            layout: layout.clone(),
+            components,
+            width,
+            workers: workers.collect(),
+            stash: Buffer::new(components * space.width * early.len()),
+            halo: network.halo(links),
+            terms: terms.collect(),
+        }
+    }
+
+    pub fn halo_bytes(&self) -> usize {
+        self.halo.bytes_sent()
+    }
+
+    /// `compute` fills a chunk's rows `nodes * component + node`, and has `spare_rows` more to work in.
+    pub fn run(
+        &mut self,
+        output: &mut [T],
+        combine: Combine,
+        spare_rows: usize,
+        compute: impl Fn(&Chunk, &mut [T], &mut [T]) + Sync,
+    ) {
+        let (order, components) = (self.layout.space.order(), self.components);
+        let result_rows = components * self.layout.space.width;
+        for worker in &mut self.workers {
+            worker.rows.grow((result_rows + spare_rows) * self.width);
+        }
+        let compute = |chunk: &Chunk, rows: &mut [T]| {
+            let (results, spare) = rows.split_at_mut(result_rows * chunk.width);
+            compute(
+                chunk,
+                &mut results[..components * chunk.shape.nodes(order) * chunk.width],
+                spare,
+            );
+        };
+        self.sweep(output, combine, &compute);
+    }
+
+    fn sweep(
+        &mut self,
+        output: &mut [T],
+        combine: Combine,
+        compute: &(dyn Fn(&Chunk, &mut [T]) + Sync),
+    ) {
+        let Self {
+            layout,
+            workers,
+            stash,
+            halo,
+            components,
+            ..
+        } = self;
+        let (space, components) = (&layout.space, *components);
+        let early = stash.len() / (components * space.width);
+        if early > 0 {
+            let shares = deal(
+                stash,
+                early,
+                workers
+                    .iter()
+                    .map(|worker| worker.early.iter().map(|chunk| chunk.cells).sum()),
+            );
+            team::run(workers.iter_mut().zip(shares), |(worker, stash)| {
+                worker.stash_early(space, stash, compute)
+            });
+        }
+        let stash = &stash[..];
+        halo.exchange(stash, || {
+            let shares = deal(
+                output,
+                layout.nodes(),
+                workers.iter().map(|worker| worker.nodes.len()),
+            );
+            team::run(
+                workers.iter_mut().zip(shares),
+                |(worker, mut output)| match combine {
+                    Combine::Sum => {
+                        worker.go_through::<true>(space, (stash, early), &mut output, compute)
+                    }
+                    Combine::Last => {
+                        worker.go_through::<false>(space, (stash, early), &mut output, compute)
+                    }
+                },
+            );
+        });
+        for span in layout.spans(&layout.seam.shared, output) {
+            output[span].fill(T::default());
+        }
+        let sources: Vec<&[T]> = (0..layout.seam.neighbours.len())
+            .map(|link| halo.received(link))
+            .collect();
+        for (c, output) in output.chunks_exact_mut(layout.nodes().max(1)).enumerate() {
+            let component = |values: &'_ [T]| c * values.len() / components;
+            let (own, received) = (
+                &stash[component(stash)..],
+                sources
+                    .iter()
+                    .map(|&values| &values[component(values)..])
+                    .collect_vec(),
+            );
+            on_lanes!(|zero: T| for (link, offset, nodes) in &self.terms {
+                let from = &link.map_or(own, |link| received[link])[*offset..][..nodes.len()];
+                match combine {
+                    Combine::Sum => transfer::<_, true>(zero, from, &mut output[nodes.clone()]),
+                    Combine::Last => transfer::<_, false>(zero, from, &mut output[nodes.clone()]),
+                }
+            });
+        }
+    }
+}
+
+fn join(a: Range<usize>, b: Range<usize>) -> Result<Range<usize>, (Range<usize>, Range<usize>)> {
+    if a.end == b.start {
+        Ok(a.start..b.end)
+    } else {
+        Err((a, b))
+    }
+}
+
+/// Gives each worker its stretch of every row.
+fn deal<T>(
+    rows: &mut [T],
+    row: usize,
+    stretches: impl Iterator<Item = usize>,
+) -> Vec<Vec<&mut [T]>> {
+    let mut rows = rows.chunks_exact_mut(row.max(1)).collect_vec();
+    stretches
+        .map(|len| {
+            rows.iter_mut()
+                .map(|row| crate::buffer::take(row, len))
+                .collect()
+        })
+        .collect()
+}
+
+/// The early cells, and the stages of the thread that has each part of the nodes.
+fn plan(layout: &Layout, parts: &[Range<usize>], width: usize) -> (RangeSet, Vec<Vec<Stage>>) {
+    let part_of = |node: usize| parts.partition_point(|part| part.end <= node);
+    let segments = layout.space.all_segments().map(|(shape, segment)| {
+        let (first, reach) = segment
+            .nodes()
+            .fold((usize::MAX, 0), |(first, reach), nodes| {
+                (first.min(nodes.start), reach.max(nodes.end))
+            });
+        (
+            shape,
+            segment.places,
+            part_of(first)..part_of(reach - 1) + 1,
+            reach,
+        )
+    });
+    let segments = segments.collect_vec();
+    let between_threads = segments
+        .iter()
+        .filter(|(_, _, threads, _)| threads.len() > 1)
+        .map(|(_, places, ..)| places);
+    let at_seam = layout
+        .seam
+        .neighbours
+        .iter()
+        .flat_map(|other| &other.sends)
+        .map(|slots| &slots.places);
+    let early: RangeSet = between_threads
+        .chain(at_seam)
+        .map(|places| places.start as u64..places.end as u64)
+        .collect();
+
+    let mut stages: Vec<Vec<Stage>> = parts.iter().map(|_| Vec::new()).collect();
+    for ((shape, places, threads, reach), thread) in segments
+        .iter()
+        .flat_map(|segment| segment.2.clone().map(move |thread| (segment, thread)))
+    {
+        let (stages, shape) = (&mut stages[thread], *shape);
+        let fresh = || Stage {
+            chunk: Chunk::new(shape, width),
+            results: Vec::new(),
+            reach: 0,
+        };
+        let mut add = |mut places: Range<usize>, stashed: Option<usize>| {
+            while !places.is_empty() {
+                let Some(stage) = stages.last_mut().filter(|stage| {
+                    stashed.is_some() || (stage.chunk.shape == shape && stage.chunk.cells < width)
+                }) else {
+                    stages.push(fresh());
+                    continue;
+                };
+                let lane = stashed.unwrap_or(stage.chunk.cells);
+                let places = if stashed.is_some() {
+                    std::mem::take(&mut places)
+                } else {
+                    stage.chunk.fill(shape, &mut places)
+                };
+                let is_stashed = stashed.is_some();
+                match stage.results.last_mut() {
+                    Some(last)
+                        if (last.shape, last.is_stashed, last.places.end)
+                            == (shape, is_stashed, places.start) =>
+                    {
+                        last.places.end = places.end
+                    }
+                    _ => stage.results.push(Results {
+                        shape,
+                        places,
+                        is_stashed,
+                        lane,
+                    }),
+                }
+                stage.reach = stage.reach.max(*reach);
+            }
+        };
+        let mut next = places.start;
+        for (stashed, index) in early.within(places.start as u64..places.end as u64) {
+            add(next..stashed.start as usize, None);
+            add(stashed.start as usize..stashed.end as usize, Some(index));
+            next = stashed.end as usize;
+        }
+        debug_assert!(threads.len() == 1 || next == places.end);
+        add(next..places.end, None);
+    }
+    (early, stages)
+}
+
+impl<T: Real> Worker<T> {
+    fn stash_early(
+        &mut self,
+        space: &Space,
+        mut stash: Vec<&mut [T]>,
+        compute: &dyn Fn(&Chunk, &mut [T]),
+    ) {
+        let mut done = 0;
+        for chunk in &self.early {
+            compute(chunk, &mut self.rows);
+            let nodes = chunk.shape.nodes(space.order());
+            on_lanes!(|zero: T| for (stash, rows) in stash
+                .chunks_mut(space.width)
+                .zip(self.rows.chunks(nodes * chunk.width))
+            {
+                for (stash, row) in stash.iter_mut().zip(rows.chunks(chunk.width)) {
+                    transfer::<_, false>(
+                        zero,
+                        &row[..chunk.cells],
+                        &mut stash[done..done + chunk.cells],
+                    );
+                }
+            });
+            done += chunk.cells;
+        }
+    }
+
+    fn go_through<const ADD: bool>(
+        &mut self,
+        space: &Space,
+        (stash, early): (&[T], usize),
+        output: &mut [&mut [T]],
+        compute: &dyn Fn(&Chunk, &mut [T]),
+    ) {
+        let (first, mut cleared) = (self.nodes.start, 0);
+        for Stage {
+            chunk,
+            results,
+            reach,
+        } in &self.stages
+        {
+            if chunk.cells > 0 {
+                compute(chunk, &mut self.rows);
+            }
+            // Clearing just ahead of the sums saves a pass through memory.
+            let reach = (reach - first).min(self.nodes.len());
+            if ADD && reach > cleared {
+                let ahead = (reach + 256).min(self.nodes.len());
+                output
+                    .iter_mut()
+                    .for_each(|output| output[cleared..ahead].fill(T::default()));
+                cleared = ahead;
+                if first == 0 {
+                    status::progress();
+                }
+            }
+            let rows = &self.rows[..];
+            on_lanes!(|zero: T| for results in results {
+                let nodes = results.shape.nodes(space.order());
+                let (rows, row, component) = if results.is_stashed {
+                    (stash, early, space.width)
+                } else {
+                    (rows, chunk.width, nodes)
+                };
+                for (c, output) in output.iter_mut().enumerate() {
+                    scatter::<_, ADD>(
+                        zero,
+                        space,
+                        results,
+                        (&rows[c * component * row..], row),
+                        (output, first),
+                    );
+                }
+            });
+        }
+    }
+}
+
+/// Adds results to the nodes from `first` on. In a segment a node meets its earlier cell at a
+/// higher node index, so going down the indices keeps cell order.
+#[inline(always)]
+fn scatter<V: Lanes, const ADD: bool>(
+    zero: V,
+    space: &Space,
+    results: &Results,
+    (rows, row): (&[V::Real], usize),
+    (output, first): (&mut [V::Real], usize),
+) {
+    let mut lane = results.lane;
+    for segment in space.segments_at(results.places.clone(), results.shape.nodes(space.order())) {
+        for (index, nodes) in segment.nodes().enumerate().rev() {
+            let ours = if results.is_stashed {
+                nodes.start.max(first)..nodes.end.min(first + output.len())
+            } else {
+                nodes.clone()
+            };
+            if !ours.is_empty() {
+                let from = &rows[index * row + lane + (ours.start - nodes.start)..][..ours.len()];
+                transfer::<V, ADD>(
+                    zero,
+                    from,
+                    &mut output[ours.start - first..ours.end - first],
+                );
+            }
+        }
+        lane += segment.places.len();
+    }
+}

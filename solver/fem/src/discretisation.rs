@@ -1,0 +1,266 @@
+//! A problem on this rank's share of a mesh, at one order: its nodes, its load and its integrals.
+
+use std::rc::Rc;
+
+use comm::ExactSum;
+use kernels::forms::Bilinear;
+use kernels::simd::{Arithmetic, Lanes, dot};
+use kernels::{each, on_lanes};
+use mesh::Share;
+
+use crate::buffer::Buffer;
+use crate::cells::{Combine, Geometry, Quadrature, Sweep, chunks};
+use crate::layout::{Layout, Network};
+use crate::multigrid::Interpolation;
+use crate::problem::Problem;
+use crate::team;
+
+pub struct Discretisation<'w> {
+    pub network: Network<'w>,
+    pub problem: Problem,
+    pub bilinear: Bilinear,
+    /// Gauss points a direction.
+    pub points: usize,
+    pub share: Share,
+    pub layout: Rc<Layout>,
+    pub geometry: Rc<Geometry<f64>>,
+}
+
+/// The solution before a time step.
+pub struct Previous<'a> {
+    pub step: u64,
+    pub solution: &'a [f64],
+}
+
+/// Integrals over the mesh. Those of errors are zero without an exact solution.
+pub struct Integrals {
+    /// Of the sum of the components.
+    pub solution: f64,
+    pub l2_error: f64,
+    /// How far the interpolant is from the exact solution, in the operator's own norm.
+    pub interpolation_error: f64,
+}
+
+impl<'w> Discretisation<'w> {
+    pub fn new(
+        network: Network<'w>,
+        problem: Problem,
+        share: Share,
+        [order, points]: [usize; 2],
+        has_steps: bool,
+    ) -> Self {
+        let geometry = Rc::new(Geometry::new(&Layout::new(&share, 1)));
+        let layout = if order == 1 {
+            geometry.layout.clone()
+        } else {
+            Layout::new(&share, order)
+        };
+        let bilinear = Bilinear {
+            form: problem.form,
+            stiffness: 1.0,
+            mass: if has_steps { problem.rate() } else { 0.0 },
+        };
+        Self {
+            network,
+            problem,
+            bilinear,
+            points,
+            share,
+            layout,
+            geometry,
+        }
+    }
+
+    pub fn order(&self) -> usize {
+        self.layout.space.order()
+    }
+
+    pub fn vector(&self) -> Buffer<f64> {
+        Buffer::new(self.problem.components * self.layout.nodes())
+    }
+
+    pub fn sweep(&self) -> Sweep<'w, f64> {
+        Sweep::new(self.network, &self.layout, self.problem.components)
+    }
+
+    pub fn quadrature(&self, points: usize) -> Quadrature<'_> {
+        Quadrature::new(
+            &self.geometry.layout.space,
+            &self.geometry.positions,
+            self.order(),
+            points,
+        )
+    }
+
+    pub fn diagonal(&self, diagonal: &mut [f64]) {
+        crate::operators::diagonal(
+            &mut self.sweep(),
+            &self.quadrature(self.points),
+            self.bilinear,
+            diagonal,
+        );
+    }
+
+    /// Lends the position of each node, as a vector with three components.
+    pub fn with_positions<R>(&self, work: impl FnOnce(&dyn Fn(usize) -> [f64; 3]) -> R) -> R {
+        let (mut raised, len) = (None, self.layout.nodes());
+        if self.order() > 1 {
+            let positions = raised.insert(Buffer::new(3 * len));
+            Interpolation::new(self.network, &self.geometry.layout, &self.layout, 3)
+                .apply(&self.geometry.positions, positions);
+        }
+        let positions = raised.as_deref().unwrap_or(&self.geometry.positions);
+        work(&|node| [0, 1, 2].map(|axis| positions[axis * len + node]))
+    }
+
+    /// The problem's known values at the nodes, component after component.
+    pub fn known_values(&self, nodes: impl Iterator<Item = usize> + Clone) -> Vec<f64> {
+        self.with_positions(|position| {
+            itertools::iproduct!(0..self.problem.components, nodes)
+                .map(|(c, node)| self.problem.known_value(c, position(node)))
+                .collect()
+        })
+    }
+
+    /// The right-hand side before boundary values: of the steady problem, or of an implicit Euler step.
+    ///
+    /// A manufactured source takes the step's own difference quotient, so time adds no error.
+    pub fn load(&self, previous: Option<Previous>, load: &mut [f64]) {
+        let (problem, space, rate) = (&self.problem, &self.layout.space, self.bilinear.mass);
+        let [before, now] = previous.as_ref().map_or([1.0; 2], |previous| {
+            [previous.step, previous.step + 1].map(Problem::pulse)
+        });
+        let (quadrature, components) = (self.quadrature(self.points), problem.components);
+        self.sweep().run(
+            load,
+            Combine::Sum,
+            quadrature.spare_rows(components),
+            |chunk, rows, spare| {
+                let mut points = quadrature.at(chunk, spare);
+                let x = problem.has_exact_solution().then(|| points.positions());
+                let mut fields = match &previous {
+                    None => points.fields(components),
+                    Some(previous) => {
+                        chunk.gather(space, previous.solution, rows);
+                        points.evaluate(0, rows)
+                    }
+                };
+                on_lanes!(|zero: f64| for (point, _, at) in points.each(zero) {
+                    let (frame, weight) = points.frame(zero, point, at);
+                    let [u, f] = match &x {
+                        Some(x) => {
+                            problem.solution_and_source(each!(i in 0..3 => zero.load(&x[i][at..])))
+                        }
+                        None => [[zero; 3], [zero.splat(1.0); 3]],
+                    };
+                    for (c, field) in fields.iter_mut().enumerate() {
+                        let mut source = zero.splat(now) * f[c];
+                        if previous.is_some() {
+                            source = u[c]
+                                .fma(zero.splat(now - before), zero.load(&field[at..]))
+                                .fma(zero.splat(rate), source);
+                        }
+                        (source * weight * frame.volume).store(&mut field[at..]);
+                    }
+                });
+                rows.fill(0.0);
+                for (field, rows) in fields
+                    .iter()
+                    .zip(rows.chunks_exact_mut(rows.len() / components))
+                {
+                    points.integrate(0, field, rows);
+                }
+            },
+        );
+    }
+
+    /// `interpolant` is that of the exact solution, which is `pulse` times the problem's.
+    pub fn integrals(
+        &self,
+        solution: &[f64],
+        interpolant: Option<&[f64]>,
+        pulse: f64,
+    ) -> Integrals {
+        const WIDTH: usize = 32;
+        let (problem, space, bilinear) = (&self.problem, &self.layout.space, self.bilinear);
+        let components = problem.components;
+        // An error is one degree past what the operator's rule integrates.
+        let quadrature = self.quadrature(self.order() + 1 + usize::from(interpolant.is_some()));
+        let parts = team::run(team::parts(space.cells.len(), space.width), |part| {
+            let mut spare = Buffer::new((quadrature.spare_rows(6 * components) + 3) * WIDTH);
+            let mut sums = [ExactSum::default(); 3];
+            for chunk in &chunks(space, [part], WIDTH) {
+                let mut points = quadrature.at(chunk, &mut spare);
+                let (nodal, cell_sums) = (
+                    points.rows(components * chunk.shape.nodes(space.order())),
+                    points.rows(3),
+                );
+                chunk.gather(space, solution, nodal);
+                let values = points.evaluate(0, nodal);
+                let exact = interpolant.map(|interpolant| {
+                    chunk.gather(space, interpolant, nodal);
+                    (
+                        points.positions(),
+                        (0..=points.dimension())
+                            .map(|what| points.evaluate(what, nodal))
+                            .collect::<Vec<_>>(),
+                    )
+                });
+                cell_sums.fill(0.0);
+                on_lanes!(|zero: f64| for (point, lane, at) in points.each(zero) {
+                    let (frame, weight) = points.frame(zero, point, at);
+                    let (mut terms, mut miss) = ([zero; 3], [[zero; 3]; 3]);
+                    for c in 0..components {
+                        let value = zero.load(&values[c][at..]);
+                        terms[0] = terms[0] + value;
+                        let Some((x, near)) = &exact else { continue };
+                        let (u, pulse) = (
+                            problem.exact(c, each!(i in 0..3 => zero.load(&x[i][at..]))),
+                            zero.splat(pulse),
+                        );
+                        let gradient = frame.gradient(each!(d in 0..3 => if d + 1 < near.len() { zero.load(&near[d + 1][c][at..]) } else { zero }));
+                        let (error, gap, inverse) = (
+                            value - pulse * u.value,
+                            zero.load(&near[0][c][at..]) - pulse * u.value,
+                            zero.splat(1.0) / frame.volume,
+                        );
+                        miss[c] = each!(i in 0..3 => gradient[i] * inverse - pulse * u.gradient[i]);
+                        terms[1] = error.fma(error, terms[1]);
+                        terms[2] = (gap * gap).fma(zero.splat(bilinear.mass), terms[2]);
+                    }
+                    let flux = bilinear.form.flux(miss);
+                    terms[2] = terms[2]
+                        + dot(flux[0], miss[0])
+                        + dot(flux[1], miss[1])
+                        + dot(flux[2], miss[2]);
+                    for (term, sums) in terms.into_iter().zip(cell_sums.chunks_exact_mut(WIDTH)) {
+                        term.fma(weight * frame.volume, zero.load(&sums[lane..]))
+                            .store(&mut sums[lane..]);
+                    }
+                });
+                for (sum, cell_sums) in sums
+                    .iter_mut()
+                    .zip(cell_sums.chunks_exact(WIDTH))
+                    .take(if exact.is_some() { 3 } else { 1 })
+                {
+                    cell_sums[..chunk.cells]
+                        .iter()
+                        .for_each(|&term| sum.add(term));
+                }
+                records::status::progress();
+            }
+            sums
+        });
+        let sums = [0, 1, 2].map(|what| {
+            parts
+                .iter()
+                .fold(ExactSum::default(), |sum, part| sum.merge(part[what]))
+        });
+        let sums = self.network.world.sums(&sums);
+        Integrals {
+            solution: sums[0],
+            l2_error: sums[1].sqrt(),
+            interpolation_error: sums[2].abs().sqrt(),
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! Matrix-free multigrid: down in order, then in space, with Chebyshev smoothing.
+//!
+//! Coarse meshes are partitioned afresh onto fewer ranks. A cycle has no reduction, and all its sums
+//! are those of `Sweep`, so it gives the same bits on any ranks.
+
+mod level;
+mod transfer;
+
+use std::rc::Rc;
+
+use kernels::forms::Bilinear;
+use kernels::hexahedra::Precision;
+use mesh::{Partition, Share};
+
+use crate::buffer::Buffer;
+use crate::cells::{Geometry, Quadrature, Sweep};
+use crate::discretisation::Discretisation;
+use crate::layout::Layout;
+use crate::operators::{Bricks, MatrixFree, diagonal};
+use crate::preconditioner::Preconditioner;
+use crate::team::entrywise;
+use level::Level;
+pub use transfer::Interpolation;
+use transfer::Transfer;
+
+/// A coarse level leaves ranks idle rather than give them fewer cells than this.
+const SMALLEST_SHARE: u64 = 512;
+const LANCZOS_STEPS: usize = 8;
+/// Lanczos's estimate of the largest eigenvalue is from below.
+const MARGIN: f64 = 1.15;
+
+pub struct Multigrid<'w, T> {
+    levels: Vec<Level<'w, T>>,
+    /// From each level to the next.
+    transfers: Vec<Transfer<'w, T>>,
+    /// The levels work on a mesh of unit size, so that single precision has the range.
+    unit: f64,
+}
+
+impl<'w, T: Precision> Multigrid<'w, T> {
+    pub fn new(discretisation: &Discretisation<'w>) -> Self {
+        let Discretisation {
+            network,
+            problem,
+            share,
+            ..
+        } = discretisation;
+        let (world, components) = (network.world, problem.components);
+        let mut grid = Grid::new(discretisation, discretisation.geometry.clone());
+        let (mut levels, mut transfers) = (vec![grid.level(&discretisation.layout)], Vec::new());
+        while let Some(high) = levels
+            .last()
+            .map(|level| level.layout.clone())
+            .filter(|layout| layout.space.order() > 1)
+        {
+            let low = match high.space.order() / 2 {
+                1 => grid.vertices.clone(),
+                order => Layout::new(share, order),
+            };
+            transfers.push(Transfer::in_order(*network, &high, &low, components));
+            levels.push(grid.level(&low));
+        }
+        let mut coarse_share = None;
+        while let Some(mesh) = grid.vertices.space.mesh().coarsened() {
+            let coarse = Share::new(
+                Partition::gathered(&mesh, world.size(), SMALLEST_SHARE),
+                world.rank(),
+            );
+            grid = Grid::coarse(discretisation, Layout::new(&coarse, 1));
+            let fine = levels.last_mut().expect("the finest level");
+            let shares = [coarse_share.as_ref().unwrap_or(share), &coarse];
+            let transfer = Transfer::in_space(
+                *network,
+                shares,
+                [&fine.layout, &grid.vertices],
+                components,
+                &mut fine.product,
+            );
+            fine.step.grow(transfer.spare());
+            transfers.push(transfer);
+            levels.push(grid.level(&grid.vertices.clone()));
+            coarse_share = Some(coarse);
+        }
+        let (coarsest, finer) = levels.split_last_mut().expect("the finest level");
+        for level in finer {
+            let space = &level.layout.space;
+            let (order, known) = (
+                space.order(),
+                Bricks::<T>::suits(space, grid.bilinear)
+                    .then(|| Bricks::<T>::largest_eigenvalue(space, grid.bilinear)),
+            );
+            let largest = known
+                .flatten()
+                .unwrap_or_else(|| MARGIN * level.spectrum(world, LANCZOS_STEPS).end);
+            let tune = |name: &str, default: f64| {
+                std::env::var(name).map_or(default, |v| v.parse().unwrap())
+            };
+            let (degree, spread) = if order > 1 {
+                (tune("HD", 3.0), tune("HS", 12.0))
+            } else if known.is_some() {
+                (tune("BD", 2.0), tune("BS", 3.5))
+            } else {
+                (tune("LD", 2.0), tune("LS", 5.0))
+            };
+            (level.degree, level.band) = (degree as usize, largest / spread..largest);
+        }
+        // On the coarsest level the polynomial spans the whole spectrum, and takes 95% off the error.
+        let spectrum = coarsest.spectrum(world, 10_000);
+        coarsest.band = spectrum.start / MARGIN..spectrum.end * MARGIN;
+        coarsest.degree = (1.85 * (coarsest.band.end / coarsest.band.start).sqrt()).ceil() as usize;
+        Self {
+            levels,
+            transfers,
+            unit: problem.size,
+        }
+    }
+}
+
+impl<T: Precision> Preconditioner for Multigrid<'_, T> {
+    fn apply(&mut self, residual: &[f64], size: f64, correction: &mut [f64]) {
+        let (right, scale) = (&mut self.levels[0].right, 1.0 / size);
+        entrywise!(right | residual => *right = T::of(scale * residual));
+        cycle(&mut self.levels, &mut self.transfers);
+        let (solution, scale) = (&self.levels[0].solution, size / self.unit);
+        entrywise!(correction | solution => *correction = scale * solution.wide());
+    }
+}
+
+fn cycle<T: Precision>(levels: &mut [Level<T>], transfers: &mut [Transfer<T>]) {
+    let [level, coarser @ ..] = levels else {
+        return;
+    };
+    level.smooth::<true>();
+    let [transfer, transfers @ ..] = transfers else {
+        return;
+    };
+    level.residual();
+    transfer.restrict(&mut level.product, &mut coarser[0].right, &mut level.step);
+    cycle(coarser, transfers);
+    let Level {
+        solution,
+        product,
+        step,
+        ..
+    } = level;
+    transfer.prolong(&coarser[0].solution, product, step);
+    entrywise!(solution | product => *solution = *solution + product);
+    level.smooth::<false>();
+}
+
+/// One mesh of the hierarchy, while its levels are made. Positions are made only if asked for.
+struct Grid<'a, 'w, T> {
+    discretisation: &'a Discretisation<'w>,
+    /// On the mesh of unit size.
+    bilinear: Bilinear,
+    vertices: Rc<Layout>,
+    real: Option<Rc<Geometry<f64>>>,
+    scaled: Option<Rc<Geometry<T>>>,
+}
+
+impl<'a, 'w, T: Precision> Grid<'a, 'w, T> {
+    fn new(discretisation: &'a Discretisation<'w>, geometry: Rc<Geometry<f64>>) -> Self {
+        Self {
+            real: Some(geometry.clone()),
+            ..Self::coarse(discretisation, geometry.layout.clone())
+        }
+    }
+
+    fn coarse(discretisation: &'a Discretisation<'w>, vertices: Rc<Layout>) -> Self {
+        let (bilinear, size) = (discretisation.bilinear, discretisation.problem.size);
+        Self {
+            discretisation,
+            bilinear: Bilinear {
+                mass: bilinear.mass * size * size,
+                ..bilinear
+            },
+            vertices,
+            real: None,
+            scaled: None,
+        }
+    }
+
+    fn level(&mut self, layout: &Rc<Layout>) -> Level<'w, T> {
+        let Discretisation {
+            network, problem, ..
+        } = self.discretisation;
+        let (sweep, order) = (
+            Sweep::new(*network, layout, problem.components),
+            layout.space.order(),
+        );
+        let mut entries = Buffer::new(problem.components * layout.nodes());
+        if Bricks::<T>::suits(&layout.space, self.bilinear) {
+            let mut bricks = Bricks::new(sweep, self.bilinear);
+            bricks.diagonal(&mut entries);
+            return Level::new(layout, Box::new(bricks), entries);
+        }
+        let real = self
+            .real
+            .get_or_insert_with(|| Rc::new(Geometry::new(&self.vertices)));
+        let scaled = self
+            .scaled
+            .get_or_insert_with(|| Rc::new(real.scaled(problem.origin, problem.size)));
+        let quadrature = Quadrature::new(&self.vertices.space, &real.positions, order, order + 1);
+        let (mut wide, scale) = (Buffer::new(entries.len()), 1.0 / problem.size);
+        diagonal(
+            &mut Sweep::new(*network, layout, problem.components),
+            &quadrature,
+            self.discretisation.bilinear,
+            &mut wide,
+        );
+        entrywise!(entries | wide => *entries = T::of(scale * wide));
+        Level::new(
+            layout,
+            Box::new(MatrixFree::new(
+                sweep,
+                scaled.clone(),
+                self.bilinear,
+                order + 1,
+            )),
+            entries,
+        )
+    }
+}

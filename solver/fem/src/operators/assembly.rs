@@ -1,0 +1,287 @@
+//! Sparse rows for every node that a rank holds.
+//!
+//! A rank also assembles the layer of ghost cells around its own, in cell order. Its rows are then
+//! whole without a message, and have the same bits as on any other rank that holds them.
+
+use std::ops::Range;
+
+use comm::{Halo, Link};
+use itertools::{Itertools, iproduct};
+use kernels::forms::{Bilinear, Form};
+use kernels::simd::Lanes;
+use kernels::{each, on_lanes};
+use mesh::{Overlap, RangeSet, Space};
+use ndarray::Array2;
+use sprs::CsMatI;
+
+use crate::buffer::Buffer;
+use crate::cells::{Chunk, Geometry, Quadrature, chunks};
+use crate::discretisation::Discretisation;
+use crate::layout::{Network, in_each_component};
+
+/// Cells in a chunk.
+const WIDTH: usize = 16;
+
+pub struct Assembly {
+    pub overlap: Overlap,
+    /// Rows and columns are the unknowns of the overlapping space. Rows of ghost nodes are empty.
+    pub matrix: CsMatI<f64, u32, usize>,
+    /// The rank's own nodes, in the overlapping space.
+    pub own: RangeSet,
+    pub components: usize,
+}
+
+impl Assembly {
+    pub fn new(discretisation: &Discretisation) -> Self {
+        let (layout, components) = (&discretisation.layout, discretisation.problem.components);
+        let overlap = Overlap::new(&layout.space, &layout.seam);
+        let (space, own) = (
+            &overlap.space,
+            overlap.space.nodes.indices_of(&layout.space.nodes),
+        );
+        let vertices = (space.order() > 1).then(|| Space::new(space.mesh(), &space.cells, 1));
+        let vertices = vertices.as_ref().unwrap_or(space);
+        let positions = Geometry::positions(vertices);
+        let quadrature =
+            Quadrature::new(vertices, &positions, space.order(), discretisation.points);
+        let bases = quadrature
+            .rules()
+            .iter()
+            .map(|(_, rule)| rule.element.dense())
+            .collect_vec();
+
+        let pattern = Pattern::new(space, &own);
+        let mut values = vec![0.0; components * components * pattern.columns.len()];
+        let mut spare = Buffer::new(quadrature.spare_rows(4 * components) * WIDTH);
+        let mut cell_matrices = Buffer::new((components * space.width).pow(2) * WIDTH);
+        for chunk in chunks(space, std::iter::once(0..space.cells.len()), WIDTH) {
+            integrate(
+                &quadrature,
+                &bases,
+                discretisation.bilinear,
+                components,
+                &chunk,
+                &mut spare,
+                &mut cell_matrices,
+            );
+            pattern.add(space, components, &chunk, &cell_matrices, &mut values);
+            records::status::progress();
+        }
+        let matrix = pattern.into_matrix(components, values);
+        Self {
+            overlap,
+            matrix,
+            own,
+            components,
+        }
+    }
+
+    /// The exchange that brings the ghost nodes' values, link by link as in `ghosts`.
+    pub fn halo<'w, T: bytemuck::Pod>(
+        &self,
+        network: Network<'w>,
+        components: usize,
+    ) -> Halo<'w, T> {
+        network.halo(self.overlap.links.iter().map(|link| Link {
+            rank: link.rank,
+            sends: in_each_component(&link.sends, components, self.own.len()).collect(),
+            receives: components * link.receives.len(),
+        }))
+    }
+
+    /// The columns that the values of each link belong to.
+    pub fn ghosts(&self, components: usize) -> impl Iterator<Item = impl Iterator<Item = usize>> {
+        self.overlap.links.iter().map(move |link| {
+            in_each_component(&link.receives, components, self.overlap.space.nodes.len()).flatten()
+        })
+    }
+
+    /// The matrix's row for each entry of one of the rank's vectors.
+    pub fn own_rows(&self) -> impl Iterator<Item = usize> {
+        in_each_component(&self.own, self.components, self.overlap.space.nodes.len()).flatten()
+    }
+
+    pub fn row(&self, row: usize) -> (&[u32], &[f64]) {
+        self.matrix
+            .outer_view(row)
+            .expect("a row of the matrix")
+            .into_raw_storage()
+    }
+}
+
+/// Fills the cells' matrices, column after column.
+fn integrate(
+    quadrature: &Quadrature,
+    bases: &[Vec<Array2<f64>>],
+    bilinear: Bilinear,
+    components: usize,
+    chunk: &Chunk,
+    spare: &mut [f64],
+    matrices: &mut [f64],
+) {
+    let mut points = quadrature.at(chunk, spare);
+    let (basis, dimension) = (&bases[points.rule_index], points.dimension());
+    let (nodes, mut fields) = (basis[0].ncols(), points.fields(4 * components));
+    for ((trial, node), column) in iproduct!(0..components, 0..nodes)
+        .zip(matrices.chunks_exact_mut(components * nodes * WIDTH))
+    {
+        on_lanes!(|zero: f64| for (point, _, at) in points.each(zero) {
+            let (frame, weight) = points.frame(zero, point, at);
+            let slopes = each!(d in 0..3 => zero.splat(basis.get(d + 1).map_or(0.0, |table| table[(point, node)])));
+            let tested = match bilinear.form {
+                Form::Diffusion => [frame.weak_form(Form::Diffusion, weight, [slopes])[0]; 3],
+                form => frame.weak_form(
+                    form,
+                    weight,
+                    each!(c in 0..3 => if c == trial { slopes } else { [zero; 3] }),
+                ),
+            };
+            (weight * frame.volume * zero.splat(bilinear.mass * basis[0][(point, node)]))
+                .store(&mut fields[4 * trial][at..]);
+            for (fields, tested) in fields.chunks_exact_mut(4).zip(tested) {
+                for (field, tested) in fields[1..].iter_mut().zip(tested) {
+                    tested.store(&mut field[at..]);
+                }
+            }
+        });
+        column.fill(0.0);
+        for (c, rows) in column.chunks_exact_mut(nodes * WIDTH).enumerate() {
+            for what in usize::from(c != trial || bilinear.mass == 0.0)..=dimension {
+                points.integrate(what, fields[4 * c + what], rows);
+            }
+        }
+    }
+}
+
+/// Which nodes share a cell.
+struct Pattern {
+    starts: Vec<usize>,
+    columns: Vec<u32>,
+    /// Whether a row is the one before it, moved along by one node.
+    repeats: Vec<bool>,
+}
+
+impl Pattern {
+    fn new(space: &Space, rows: &RangeSet) -> Self {
+        // Each node of each segment makes a run of rows that all gain the same offsets.
+        let segments = space
+            .all_segments()
+            .map(|(_, segment)| segment)
+            .collect_vec();
+        let runs = segments
+            .iter()
+            .zip(0u32..)
+            .flat_map(|(segment, index)| segment.firsts.iter().map(move |&first| (first, index)));
+        let mut runs = runs.sorted_unstable().peekable();
+        let mut pattern = Self {
+            starts: vec![0],
+            columns: Vec::new(),
+            repeats: Vec::new(),
+        };
+        let (mut open, mut offsets) = (Vec::<(u32, u32)>::new(), Vec::new());
+        let mut has_changed = true;
+        for row in 0..space.nodes.len() as u32 {
+            let before = open.len();
+            open.retain(|&(first, segment)| {
+                row < first + segments[segment as usize].places.len() as u32
+            });
+            has_changed |= open.len() < before || runs.peek().is_some_and(|run| run.0 == row);
+            open.extend(runs.peeking_take_while(|run| run.0 == row));
+            let is_wanted = rows.index_of(row.into()).is_some();
+            pattern.repeats.push(is_wanted && !has_changed);
+            if is_wanted && has_changed {
+                offsets.clear();
+                offsets.extend(open.iter().flat_map(|&(first, segment)| {
+                    segments[segment as usize]
+                        .firsts
+                        .iter()
+                        .map(move |&other| i64::from(other) - i64::from(first))
+                }));
+                offsets.sort_unstable();
+                offsets.dedup();
+            }
+            if is_wanted {
+                pattern.columns.extend(
+                    offsets
+                        .iter()
+                        .map(|offset| (i64::from(row) + offset) as u32),
+                );
+            }
+            has_changed = !is_wanted;
+            pattern.starts.push(pattern.columns.len());
+        }
+        pattern
+    }
+
+    fn row(&self, node: usize) -> Range<usize> {
+        self.starts[node]..self.starts[node + 1]
+    }
+
+    /// Adds the cells' matrices in order. Only one triangle of each is read, so the sum is symmetric to the bit.
+    fn add(
+        &self,
+        space: &Space,
+        components: usize,
+        chunk: &Chunk,
+        matrices: &[f64],
+        values: &mut [f64],
+    ) {
+        let nodes = chunk.shape.nodes(space.order());
+        let (size, mut lane, mut slots) = (components * nodes, 0, vec![0; nodes * nodes]);
+        for segment in chunk
+            .pieces
+            .iter()
+            .flat_map(|piece| space.segments_at(piece.clone(), nodes))
+        {
+            for cell in segment.skip..segment.skip + segment.places.len() {
+                for (i, slots) in slots.chunks_exact_mut(nodes).enumerate() {
+                    let node = segment.firsts[i] as usize + cell;
+                    let row = self.row(node);
+                    if row.is_empty() {
+                        continue;
+                    }
+                    if cell == segment.skip || !self.repeats[node] {
+                        for (slot, first) in slots.iter_mut().zip(segment.firsts) {
+                            *slot = self.columns[row.clone()]
+                                .partition_point(|&column| column < first + cell as u32);
+                        }
+                    }
+                    for test in 0..components {
+                        let values = &mut values
+                            [components * (test * self.columns.len() + row.start)..]
+                            [..components * row.len()];
+                        for (trial, values) in values.chunks_exact_mut(row.len()).enumerate() {
+                            for (j, &slot) in slots.iter().enumerate() {
+                                let (a, b) = (test * nodes + i, trial * nodes + j);
+                                values[slot] +=
+                                    matrices[(a.min(b) * size + a.max(b)) * WIDTH + lane];
+                            }
+                        }
+                    }
+                }
+                lane += 1;
+            }
+        }
+    }
+
+    fn into_matrix(self, components: usize, values: Vec<f64>) -> CsMatI<f64, u32, usize> {
+        let nodes = self.repeats.len();
+        if components == 1 {
+            return CsMatI::new((nodes, nodes), self.starts, self.columns, values);
+        }
+        let (mut starts, mut columns) = (vec![0], Vec::with_capacity(values.len()));
+        for (_, node) in iproduct!(0..components, 0..nodes) {
+            columns.extend(
+                iproduct!(0..components, &self.columns[self.row(node)])
+                    .map(|(c, column)| (c * nodes) as u32 + column),
+            );
+            starts.push(columns.len());
+        }
+        CsMatI::new(
+            (components * nodes, components * nodes),
+            starts,
+            columns,
+            values,
+        )
+    }
+}

@@ -1,0 +1,49 @@
+//! The operators: two ways to multiply by the same weak form, and its copy in a PETSc matrix.
+
+pub mod aij;
+mod assembled;
+mod assembly;
+mod bands;
+mod bricks;
+mod diagonal;
+mod matrix_free;
+
+use crate::discretisation::Discretisation;
+use assembled::Assembled;
+pub use assembly::Assembly;
+pub use bricks::Bricks;
+pub use diagonal::diagonal;
+pub use matrix_free::MatrixFree;
+
+pub trait Operator<T> {
+    /// y = A x, at least at the nodes that are not on the boundary. Collective.
+    fn apply(&mut self, x: &[T], y: &mut [T]);
+    /// What this rank sends in one application.
+    fn halo_bytes(&self) -> usize;
+}
+
+/// The operator in double precision: from the rows if they were assembled, else matrix-free.
+pub fn for_krylov<'w>(
+    discretisation: &Discretisation<'w>,
+    assembly: Option<&Assembly>,
+) -> Box<dyn Operator<f64> + 'w> {
+    let Discretisation {
+        layout,
+        geometry,
+        bilinear,
+        points,
+        ..
+    } = discretisation;
+    match assembly {
+        Some(assembly) => Box::new(Assembled::new(discretisation, assembly)),
+        None if Bricks::<f64>::suits(&layout.space, *bilinear) => {
+            Box::new(Bricks::new(discretisation.sweep(), *bilinear))
+        }
+        None => Box::new(MatrixFree::new(
+            discretisation.sweep(),
+            geometry.clone(),
+            *bilinear,
+            *points,
+        )),
+    }
+}

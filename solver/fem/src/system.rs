@@ -1,0 +1,148 @@
+//! The linear system as PETSc's Krylov methods see it: an operator, a preconditioner and vector
+//! arithmetic, all rounding the same way at every rank count. Boundary entries stay zero.
+
+use std::cell::{Cell, RefCell};
+
+use comm::Stopwatch;
+use itertools::Itertools;
+use petsc::{Algebra, Shell, Storage, Watcher};
+use records::status;
+
+use crate::discretisation::Discretisation;
+use crate::layout::mix;
+use crate::operators::Operator;
+use crate::preconditioner::Preconditioner;
+use crate::team::entrywise;
+
+pub struct System<'a, 'w> {
+    pub discretisation: &'a Discretisation<'w>,
+    pub operator: RefCell<Box<dyn Operator<f64> + 'w>>,
+    pub preconditioner: RefCell<Box<dyn Preconditioner + 'w>>,
+    /// The norm of the right-hand side in hand.
+    pub size: Cell<f64>,
+}
+
+impl System<'_, '_> {
+    /// b - A x, away from the boundary.
+    pub fn residual(&self, b: &[f64], x: &[f64], residual: &mut [f64]) {
+        self.apply(x, residual);
+        entrywise!(residual | b => *residual = b - *residual);
+        self.discretisation.layout.clear_boundary(residual);
+    }
+
+    pub fn dot(&self, x: &[f64], y: &[f64]) -> f64 {
+        self.discretisation
+            .layout
+            .dot(self.discretisation.network.world, x, y)
+    }
+
+    pub fn norm(&self, x: &[f64]) -> f64 {
+        self.dot(x, x).sqrt()
+    }
+
+    /// About the rounding error in A x: the effect of disturbing each entry in its last bit.
+    pub fn rounding_noise(&self, x: &[f64]) -> f64 {
+        let [mut disturbance, mut effect] = [(); 2].map(|()| self.discretisation.vector());
+        self.discretisation.layout.noise(&mut disturbance);
+        entrywise!(disturbance | x => *disturbance *= x);
+        self.apply(&disturbance, &mut effect);
+        f64::EPSILON * self.norm(&effect)
+    }
+}
+
+impl Shell for System<'_, '_> {
+    fn apply(&self, x: &[f64], y: &mut [f64]) {
+        self.operator.borrow_mut().apply(x, y);
+        self.discretisation.layout.clear_boundary(y);
+    }
+
+    fn precondition(&self, residual: &[f64], correction: &mut [f64]) {
+        self.preconditioner
+            .borrow_mut()
+            .apply(residual, self.size.get(), correction);
+    }
+
+    fn diagonal(&self, diagonal: &mut [f64]) {
+        self.discretisation.diagonal(diagonal);
+    }
+}
+
+impl Algebra for System<'_, '_> {
+    fn allocate(&self) -> Storage {
+        Box::new(self.discretisation.vector())
+    }
+
+    fn dots(&self, x: &[f64], others: &[&[f64]]) -> Vec<f64> {
+        let Discretisation {
+            layout, network, ..
+        } = self.discretisation;
+        network.world.sums(
+            &others
+                .iter()
+                .map(|other| layout.products(x, other))
+                .collect_vec(),
+        )
+    }
+
+    fn local_dot(&self, x: &[f64], y: &[f64]) -> f64 {
+        self.discretisation.layout.products(x, y).value()
+    }
+
+    fn axpy(&self, y: &mut [f64], a: f64, x: &[f64]) {
+        entrywise!(y | x => *y = a.mul_add(x, *y));
+    }
+
+    fn aypx(&self, y: &mut [f64], a: f64, x: &[f64]) {
+        entrywise!(y | x => *y = a.mul_add(*y, x));
+    }
+
+    fn copy(&self, from: &[f64], to: &mut [f64]) {
+        entrywise!(to | from => *to = from);
+    }
+
+    fn fill(&self, x: &mut [f64], value: f64) {
+        entrywise!(x | => *x = value);
+    }
+}
+
+/// What the Krylov method has done, over all its solves.
+#[derive(Default)]
+pub struct Log {
+    pub operator: Stopwatch,
+    pub applications: Cell<u64>,
+    /// The iterations of finished solves.
+    pub iterations: Cell<u64>,
+    pub trail: RefCell<Trail>,
+}
+
+/// A running hash of the residual norms, kept at every `2^halvings`-th iteration.
+#[derive(Default)]
+pub struct Trail {
+    hash: u64,
+    pub marks: Vec<u32>,
+    pub halvings: u32,
+}
+
+impl Watcher for Log {
+    fn operator(&self, apply: &mut dyn FnMut()) {
+        self.applications.update(|count| count + 1);
+        self.operator.time(apply);
+    }
+
+    fn iterated(&self, iteration: u64, residual: f64) {
+        const MOST_MARKS: usize = 2048;
+        let (iteration, trail) = (
+            self.iterations.get() + iteration,
+            &mut *self.trail.borrow_mut(),
+        );
+        status::iteration(iteration + 1);
+        trail.hash = mix(trail.hash ^ residual.to_bits());
+        if iteration == (trail.marks.len() as u64) << trail.halvings {
+            trail.marks.push(trail.hash as u32);
+        }
+        if trail.marks.len() > MOST_MARKS {
+            trail.marks = trail.marks.iter().copied().step_by(2).collect();
+            trail.halvings += 1;
+        }
+    }
+}
