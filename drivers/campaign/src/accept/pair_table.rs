@@ -128,10 +128,10 @@ impl Pair {
         self.wrong || (!self.cleared && self.bad_tries > 0 && 2 * self.bad_tries >= self.tries)
     }
 
-    /// Noise can slow a pair for a whole launch, so a slow one gets more of them than a dead one.
+    /// Noise can slow a pair for a whole launch, so one that has ever done well gets more of them.
     pub fn is_retested(&self) -> bool {
         self.retests
-            >= if self.best.is_some() && !self.wrong {
+            >= if self.bad_tries < self.tries && !self.wrong {
                 4
             } else {
                 2

@@ -64,6 +64,8 @@ pub fn retest(session: &mut Session, meetings: &mut Meetings, usual: &[Norm]) ->
             .iter()
             .filter(|(ends, pair)| ends.iter().all(is_good) && !pair.is_bad());
         let controls = good.map(|(ends, _)| *ends).take(CONTROLS).collect_vec();
+        // A pair is only slow beside one that is not.
+        let usual = if controls.is_empty() { &[] } else { usual };
         retest_pairs(session, meetings, usual, &wanted, &controls)?;
     }
 }
