@@ -216,8 +216,8 @@ impl Guard<'_> {
             Change::Gone(fate) if thread == self.tracee.root => return Some(fate),
             Change::Gone(Fate::Signal(libc::SIGKILL)) => self.lost_child = true,
             Change::Gone(_) => {}
-            Change::Exiting { by_signal } => {
-                self.note_exit(thread, by_signal);
+            Change::Exiting(fate) => {
+                self.note_exit(thread, fate);
                 tracee::resume(thread, 0);
             }
             Change::Signalled(signal) => {
@@ -234,15 +234,23 @@ impl Guard<'_> {
         None
     }
 
-    fn note_exit(&mut self, thread: pid_t, by_signal: bool) {
-        if by_signal {
+    fn note_exit(&mut self, thread: pid_t, fate: Fate) {
+        let Fate::Exit(status) = fate else {
             self.peak_bytes = self.peak_bytes.max(Status::of(thread).peak_bytes());
             return;
-        }
+        };
         self.clear_fault_if(|fault| fault.thread == thread && fault.is_out_of_handler());
-        let is_process = self.tracee.processes.contains(&thread);
-        if self.orders.foreign && is_process && vitals::is_cut_off_from_launcher(thread) {
+        if !self.orders.foreign || !self.tracee.processes.contains(&thread) {
+            return;
+        }
+        if vitals::is_cut_off_from_launcher(thread) {
             wire::send(self.rank, &Event::Started { size: 1 });
+        }
+        if status != 0 && self.fault.is_none() && vitals::uses_mpi(thread) {
+            // The stack shows where the program gave up.
+            let (_, stack) = self.observer.look_at_stopped(thread);
+            report(self.rank, Sighting::Resumed);
+            report(self.rank, Sighting::Seen(self.observer.snapshot(&stack)));
         }
     }
 

@@ -15,7 +15,7 @@ use nix::unistd::{ForkResult, Pid, fork};
 /// Something that happened to one thread. After the first two it stands still until resumed.
 pub enum Change {
     Signalled(c_int),
-    Exiting { by_signal: bool },
+    Exiting(Fate),
     Gone(Fate),
 }
 
@@ -80,8 +80,8 @@ impl Tracee {
             match status >> 16 {
                 0 => return Some((thread, Change::Signalled(signal))),
                 libc::PTRACE_EVENT_EXIT => {
-                    let by_signal = message().is_none_or(|end| libc::WIFSIGNALED(end as c_int));
-                    return Some((thread, Change::Exiting { by_signal }));
+                    let status = message().map_or(libc::SIGKILL, |status| status as c_int);
+                    return Some((thread, Change::Exiting(fate(status))));
                 }
                 // Stopped by job control, which must hold until SIGCONT as it would untraced.
                 libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => {

@@ -21,8 +21,9 @@ pub fn arguments(launch: &mut Launch, request: &Request, major: u32, program: &P
     if nix::unistd::geteuid().is_root() {
         launch.add(["--allow-run-as-root"]);
     }
-    // Allowed to oversubscribe, a mapping by node would ignore the slots of each host.
-    if placement.mapping == Mapping::Block || placement.nodes() == 1 {
+    // Allowed to oversubscribe, these mappings would ignore the slots of each host.
+    let ignores_slots = major >= 5 || placement.mapping == Mapping::Cyclic;
+    if placement.nodes() == 1 || !ignores_slots {
         launch.add(["--oversubscribe"]);
     }
     if placement.hosts.is_empty() {

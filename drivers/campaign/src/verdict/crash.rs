@@ -3,7 +3,7 @@
 use records::outcome::Culprit;
 use records::sighting::Ending;
 
-use super::testimony::{Moment, Rank};
+use super::rank::{Moment, Rank};
 use super::{culprit, subject};
 use crate::console;
 
@@ -103,7 +103,8 @@ impl Crash {
 
     /// "Rank 7 on n4, SIGSEGV in MPI_Waitall, solve, iteration 41; 9 ranks were waiting".
     pub fn explain(&self, ranks: &[Rank]) -> String {
-        let position = &ranks[self.rank].position;
+        let mut position = ranks[self.rank].position.clone();
+        position.call.take_if(|call| *call == self.what);
         let mut text = format!("{}, {}{position}", subject(ranks, self.rank), self.what);
         let others = || {
             ranks

@@ -2,6 +2,7 @@
 
 mod crash;
 mod hints;
+mod rank;
 mod rules;
 mod standstill;
 mod testimony;
@@ -16,8 +17,8 @@ use records::solved::Solved;
 
 use crate::console;
 use crate::lists::ranges;
+use rank::Rank;
 use rules::Ruling;
-use testimony::Rank;
 pub use testimony::Testimony;
 
 /// The most groups of ranks that are kept as evidence.

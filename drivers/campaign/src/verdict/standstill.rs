@@ -6,7 +6,7 @@ use itertools::Itertools;
 use records::outcome::Culprit;
 use records::sighting::Snapshot;
 
-use super::testimony::Rank;
+use super::rank::Rank;
 use super::{culprit, subject};
 use crate::console;
 

@@ -10,41 +10,7 @@ use records::sighting::{Ending, Seat, Sighting, Snapshot};
 use records::status::Position;
 
 use super::hints;
-
-/// When a rank did something that may have brought the job down.
-#[derive(Clone, Copy, Default)]
-pub struct Moment {
-    /// Counts the lines that the driver has read.
-    pub order: u64,
-    /// By the clock of the rank's host, which orders ranks of one host only.
-    pub clock: Option<f64>,
-}
-
-#[derive(Clone, Default)]
-pub struct Rank {
-    pub seat: Option<Seat>,
-    /// As the user named it.
-    pub host: Option<String>,
-    pub is_launched: bool,
-    pub has_started_mpi: bool,
-    pub signal: Option<(Moment, String)>,
-    /// The launcher or the library said that this rank gave up, and how.
-    pub abort: Option<(Moment, &'static str)>,
-    pub ending: Option<(Moment, Ending)>,
-    pub position: Position,
-    pub snapshot: Option<Snapshot>,
-    pub stuck_since: Option<f64>,
-}
-
-impl Rank {
-    pub fn is_running(&self) -> bool {
-        self.is_launched && self.ending.is_none()
-    }
-
-    pub fn ended_well(&self) -> bool {
-        matches!(self.ending, Some((_, Ending::Exit(0))))
-    }
-}
+use super::rank::{Moment, Rank};
 
 /// No running rank moves.
 pub struct Standstill {
@@ -112,6 +78,7 @@ impl Testimony {
             && let Some(rank) = self.ranks.get_mut(rank as usize)
         {
             rank.abort.get_or_insert((moment, how));
+            rank.forget_stuck_place();
         }
     }
 
@@ -187,12 +154,7 @@ impl Testimony {
                 rank.stuck_since = Some(now - seconds);
                 rank.see(snapshot);
             }
-            Sighting::Resumed => {
-                rank.stuck_since = None;
-                if rank.signal.is_none() {
-                    (rank.position, rank.snapshot) = Default::default();
-                }
-            }
+            Sighting::Resumed => rank.forget_stuck_place(),
             Sighting::Ended {
                 ending,
                 at,
@@ -200,6 +162,9 @@ impl Testimony {
             } => {
                 if ending != Ending::Exit(0) {
                     self.failed_at.get_or_insert(now);
+                }
+                if ending != Ending::Dismissed {
+                    rank.forget_stuck_place();
                 }
                 if rank.signal.is_none() && position != Position::default() {
                     rank.position = position;
@@ -367,15 +332,5 @@ impl Testimony {
             .unique()
             .cloned()
             .collect()
-    }
-}
-
-impl Rank {
-    /// The stack at a fatal signal is worth more than any later one.
-    fn see(&mut self, snapshot: Snapshot) {
-        if self.signal.is_none() || self.snapshot.is_none() {
-            self.position = snapshot.position.clone();
-            self.snapshot = Some(snapshot);
-        }
     }
 }

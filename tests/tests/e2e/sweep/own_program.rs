@@ -46,6 +46,11 @@ fn the_first_rank_to_go_is_blamed_however_it_goes() {
         assert_eq!(run["culprit"]["rank"], 1);
         assert_explains(run, words);
     }
+    assert!(
+        scratch
+            .read("out/runs/0001-2-ranks/stacks.txt")
+            .contains("ring.c:")
+    );
 }
 
 #[test]
