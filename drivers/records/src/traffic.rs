@@ -48,6 +48,9 @@ pub struct Traffic {
     /// Where the file pattern writes; every rank must see it [default: the working folder]
     #[arg(long, value_name = "DIR")]
     pub scratch: Option<PathBuf>,
+    /// Also make the few legal calls that Open MPI 4.1 fails on healthy machines
+    #[arg(long)]
+    pub strict: bool,
     /// Do not look for latency cliffs
     #[arg(long)]
     pub no_cliffs: bool,
@@ -137,6 +140,7 @@ impl Traffic {
             time("hang-after", self.hang_after),
             flag("memory", self.memory),
             (self.scratch.as_ref()).map(|folder| format!("--scratch={}", folder.display())),
+            self.strict.then(|| "--strict".into()),
             self.no_cliffs.then(|| "--no-cliffs".into()),
         ];
         (self.patterns.iter().map(Pattern::to_string))
@@ -191,7 +195,7 @@ mod tests {
     #[test]
     fn arguments_and_json_round_trip() {
         let line = "PingPong,Reduce_scatter file --bytes 8..6k --forms burst,in-place --rounds 4 \
-            --duration 90s --stall-after 1500ms --hang-after 2m --memory 0.5 --no-cliffs --cells 5";
+            --duration 90s --stall-after 1500ms --hang-after 2m --memory 0.5 --strict --no-cliffs --cells 5";
         let traffic = parse(line.split_whitespace().chain(["--scratch", "a b"]));
         assert_eq!(traffic.patterns[1], Pattern::ReduceScatter);
         assert_eq!(parse(traffic.to_args().iter().map(String::as_str)), traffic);

@@ -41,7 +41,7 @@ pub struct Batch {
     plans: Vec<(Shape, Plan)>,
     /// For each call, its part of the send buffer and of the receive buffer.
     slots: Vec<[Range<usize>; 2]>,
-    block_type: Option<UserDatatype>,
+    element_type: Option<UserDatatype>,
 }
 
 /// A block that arrived wrong, or an overrun if there is no route.
@@ -71,13 +71,12 @@ impl Batch {
             })
         };
         let slots = plans.iter().cycle().take(calls).map(slot).collect();
-        // One empty element against no elements is legal too, but hangs a healthy Open MPI 4.
-        let block_type = (shape.style.mixed_types && shape.bytes > 0)
-            .then(|| UserDatatype::contiguous(shape.bytes as i32, &u8::equivalent_datatype()));
+        let derive = |bytes| UserDatatype::contiguous(bytes as i32, &u8::equivalent_datatype());
+        let element_type = plans[0].1.element.map(derive);
         Self {
             plans,
             slots,
-            block_type,
+            element_type,
         }
     }
 
@@ -141,7 +140,7 @@ impl Batch {
                 plan,
                 send: &buffers.send[send],
                 receive: &mut buffers.receive[receive],
-                block_type: self.block_type.as_ref(),
+                element_type: self.element_type.as_ref(),
             }));
         }
         outcome

@@ -34,6 +34,7 @@ pub struct Task<'a> {
     pub pattern: &'a dyn Pattern,
     pub traits: &'a Traits,
     pub place: Place,
+    pub style: Style,
     pub grace: Grace,
     /// Calls in a batch.
     pub calls: usize,
@@ -94,14 +95,14 @@ impl<'a> Bench<'a> {
             ranks: self.team.ranks,
             root,
             bytes: task.place.bytes,
-            style: Style::of(task.place.form),
+            style: task.style,
         };
         Batch::new(task.pattern, shape, task.calls, task.traits.unit)
     }
 
     /// Collective. All ranks return the same.
     pub fn measure(&mut self, task: &Task, effort: Effort) -> Result<Sample, Box<Finding>> {
-        let style = Style::of(task.place.form);
+        let style = task.style;
         if style.moving_root {
             self.root = (self.root + task.calls as u32) % self.team.ranks;
         }

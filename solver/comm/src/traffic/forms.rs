@@ -11,23 +11,22 @@ pub struct Style {
     pub null_ignored: bool,
     /// The v collectives get blocks of different lengths, out of order and with gaps.
     pub uneven: bool,
-    /// None of those blocks is empty. With empty ones, MPI_Ialltoallv in place is wrong in every
-    /// Open MPI 4.1.4, which would fail every cluster that has it.
-    pub none_empty: bool,
     /// Elements by which the buffers miss a cache line.
     pub skew: usize,
+    /// Make no allowance for the legal calls that Open MPI 4.1 fails on healthy machines.
+    pub strict: bool,
 }
 
 impl Style {
     #[rustfmt::skip]
-    pub fn of(form: Form) -> Self {
-        let odd = Self { uneven: true, ..Self::default() };
+    pub fn of(form: Form, strict: bool) -> Self {
+        let odd = Self { uneven: true, strict, ..Self::default() };
         match form {
             Form::Plain | Form::Huge   => Self::default(),
             Form::Uneven | Form::Burst => odd,
             Form::InPlace              => Self { in_place: true, ..odd },
             Form::Nonblocking          => Self { nonblocking: true, ..odd },
-            Form::InPlaceNonblocking   => Self { in_place: true, nonblocking: true, none_empty: true, ..odd },
+            Form::InPlaceNonblocking   => Self { in_place: true, nonblocking: true, ..odd },
             Form::MovingRoot           => Self { moving_root: true, ..odd },
             Form::MixedTypes           => Self { mixed_types: true, ..odd },
             Form::Unaligned            => Self { skew: 3, ..odd },

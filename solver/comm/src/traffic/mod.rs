@@ -26,6 +26,7 @@ use records::traffic::{Finding, Form, Measured, Pattern, Skipped, Traffic};
 
 use bench::{Bench, Task};
 use climb::Climb;
+use forms::Style;
 use ladder::Ladder;
 use limits::Limit;
 use team::Team;
@@ -138,6 +139,7 @@ impl Run<'_> {
                 pattern,
                 traits,
                 place,
+                style: Style::of(form, traffic.strict),
                 grace: Grace::default(),
                 calls: 1,
             };

@@ -81,6 +81,8 @@ pub struct Plan {
     pub in_place: bool,
     /// The blocks are floats, and those received are sums over all ranks.
     pub sums: bool,
+    /// Some ranks describe their blocks by a derived datatype of this many bytes.
+    pub element: Option<usize>,
     /// This rank only answers or looks on, so its times are left out.
     pub passive: bool,
 }
@@ -174,6 +176,6 @@ pub struct Call<'a> {
     pub plan: &'a Plan,
     pub send: &'a [u8],
     pub receive: &'a mut [u8],
-    /// A whole block as one element, when the form mixes datatypes.
-    pub block_type: Option<&'a UserDatatype>,
+    /// The datatype that `Plan::element` asks for.
+    pub element_type: Option<&'a UserDatatype>,
 }

@@ -45,7 +45,7 @@ impl<'a> Arguments<'a> {
             plan,
             send,
             receive,
-            block_type,
+            element_type,
         }: Call<'a>,
     ) -> Self {
         let style = shape.style;
@@ -54,8 +54,10 @@ impl<'a> Arguments<'a> {
                 .counts
                 .first()
                 .map_or(shape.bytes as c_int, |&bytes| bytes);
-            let (count, kind) = match block_type.filter(|_| derived) {
-                Some(block) => (1, block.as_raw()),
+            let (count, kind) = match element_type.zip(plan.element).filter(|_| derived) {
+                Some((kind, each)) => {
+                    (bytes.checked_div(each as c_int).unwrap_or(1), kind.as_raw())
+                }
                 None if plan.sums => (bytes / 4, f32::equivalent_datatype().as_raw()),
                 None => (bytes, u8::equivalent_datatype().as_raw()),
             };

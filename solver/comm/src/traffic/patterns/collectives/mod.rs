@@ -92,6 +92,8 @@ impl Collective {
     fn blocks(&self, shape: &Shape, routes: Vec<Route>) -> Blocks {
         let mut blocks = Blocks::default();
         let uneven = self.kind == Kind::Varying && shape.style.uneven;
+        // With empty blocks, Open MPI 4.1's MPI_Ialltoallv in place receives over what it is sending.
+        let has_empty = shape.style.strict || !(shape.style.in_place && shape.style.nonblocking);
         let last = routes.len().saturating_sub(1);
         for (index, route) in routes.into_iter().enumerate() {
             if uneven {
@@ -101,7 +103,7 @@ impl Collective {
                     } else {
                         0
                     };
-                let quarters = [3, 4, usize::from(shape.style.none_empty), 1, 2][ends as usize % 5];
+                let quarters = [3, 4, usize::from(!has_empty), 1, 2][ends as usize % 5];
                 let start = (last - index) * (shape.bytes + 1);
                 blocks.place(route, start..start + (shape.bytes * quarters).div_ceil(4));
             } else {
@@ -165,6 +167,15 @@ impl Pattern for Collective {
             sums,
             ..Plan::default()
         };
+        if shape.style.mixed_types {
+            // Open MPI 4.1 cuts a broadcast up by elements, and waits for an empty one in a gather.
+            let is_fragile = self.is_bcast() || shape.bytes == 0;
+            plan.element = Some(if is_fragile && !shape.style.strict {
+                1
+            } else {
+                shape.bytes
+            });
+        }
         if in_place && self.from == Who::Root {
             // The root of a scatter leaves its own block where it is.
             plan.receives = Blocks::default();
@@ -202,7 +213,7 @@ mod tests {
             (Collective::ALLTOALLV, 2),
         ];
         for ((row, power), ranks) in itertools::iproduct!(rows.iter(), 1..12) {
-            let style = Style::of(Form::Uneven);
+            let style = Style::of(Form::Uneven, true);
             let shape = |rank| Shape {
                 rank,
                 ranks,
