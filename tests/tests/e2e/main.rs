@@ -1,5 +1,6 @@
 //! End-to-end tests, one module a topic. They run the built programs against real MPI.
 
+mod comm;
 mod field;
 mod isolate;
 mod report;

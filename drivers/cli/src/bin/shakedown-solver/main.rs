@@ -1,6 +1,7 @@
 //! What runs on the ranks. `shakedown` executes it, so users need only that name.
 
 mod solve;
+mod traffic;
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -15,6 +16,7 @@ use records::status;
 #[command(name = "shakedown", bin_name = "shakedown")]
 enum Command {
     Solve(solve::Args),
+    Comm(records::traffic::CommArgs),
     /// Checks a case without starting MPI
     Inspect(solve::Args),
 }
@@ -51,13 +53,17 @@ fn main() -> ExitCode {
 
     status::phase("start-up");
     let starting = status::call("MPI_Init", None);
-    let (universe, _) =
-        mpi::initialize_with_threading(mpi::Threading::Funneled).expect("MPI starts once");
+    let threading = match &command {
+        Ok(Command::Comm(args)) => traffic::threading(args),
+        _ => mpi::Threading::Funneled,
+    };
+    let (universe, _) = mpi::initialize_with_threading(threading).expect("MPI starts once");
     drop(starting);
     let (world, started) = (World::new(universe.world()), Instant::now());
     emit(&Event::Started { size: world.size() });
     let passed = match command {
         Ok(Command::Solve(args) | Command::Inspect(args)) => solve::run(&world, &args, started),
+        Ok(Command::Comm(args)) => traffic::run(&world, &args),
         Err(error) => Err(Error::BadInput(
             error
                 .to_string()

@@ -13,7 +13,7 @@ use mpi::Threading;
 use records::case::CaseArgs;
 use records::traffic::{CommArgs, Pattern};
 
-use report::Report;
+use self::report::Report;
 
 /// Open MPI takes locks at any level above single, which adds half to the latency of small messages.
 pub fn threading(args: &CommArgs) -> Threading {

@@ -1,0 +1,314 @@
+//! `shakedown comm`, alone and in sweeps, on a healthy MPI library and on one with planted faults.
+
+use serde_json::{Value, json};
+use shakedown_tests::{Cluster, Ran, Scratch, binary, fault, mpirun, run, shim};
+
+/// Long enough that no load on the machine reaches it.
+const PATIENT: &str = "--stall-after 2m";
+
+fn comm(scratch: &Scratch, ranks: u32, faults: &str, line: &str) -> Ran {
+    let mut command = mpirun(ranks);
+    command.current_dir(scratch.path(""));
+    if !faults.is_empty() {
+        let preload = std::env::var("LD_PRELOAD").unwrap_or_default();
+        let planted = [
+            format!("LD_PRELOAD={} {preload}", shim()),
+            format!("FAULT={faults}"),
+        ];
+        command.arg("env").args(planted);
+    }
+    command
+        .arg(binary("shakedown"))
+        .args(["comm", "--json", "comm.json"]);
+    run(command.args(line.split(' ')))
+}
+
+/// The verdict and the first finding of a run that fails.
+fn failure(ranks: u32, faults: &str, line: &str) -> (String, Value) {
+    let scratch = Scratch::default();
+    comm(&scratch, ranks, faults, line).exits(1);
+    let results = scratch.json("comm.json");
+    (
+        results["verdict"].as_str().unwrap().into(),
+        results["findings"][0].clone(),
+    )
+}
+
+#[track_caller]
+fn assert_has(finding: &Value, fields: Value, words: &str) {
+    for (key, value) in fields.as_object().unwrap() {
+        assert_eq!(&finding[key], value, "{finding}");
+    }
+    assert!(
+        finding["what"].as_str().unwrap().contains(words),
+        "{finding}"
+    );
+}
+
+fn verdicts(scratch: &Scratch) -> Vec<String> {
+    let summary = scratch.json("run/summary.json");
+    let runs = summary["runs"].as_array().unwrap();
+    runs.iter()
+        .map(|run| run["verdict"].as_str().unwrap().into())
+        .collect()
+}
+
+fn all_pass(ranks: u32, line: &str) {
+    let scratch = Scratch::default();
+    comm(&scratch, ranks, "", line)
+        .exits(0)
+        .says("verdict: pass");
+    let results = scratch.json("comm.json");
+    let curves = results["curves"].as_array().unwrap();
+    let plain = curves.iter().filter(|curve| curve["form"] == "plain");
+    // Pingpong, pingping and halo need a second rank.
+    assert_eq!(
+        plain.count(),
+        if ranks == 1 { 21 } else { 24 },
+        "{}",
+        results["skipped"]
+    );
+    assert_eq!(
+        std::fs::read_dir(scratch.path("")).unwrap().count(),
+        1,
+        "a file was left behind"
+    );
+}
+
+#[test]
+fn every_pattern_passes_in_every_form() {
+    // Sizes on both sides of the eager limit, and counts that make one row and a square grid.
+    for (ranks, bytes) in [(1, "0..2"), (3, "0..1"), (4, "20001")] {
+        all_pass(
+            ranks,
+            &format!("--bytes {bytes} --cells 16 --rounds 2 --no-cliffs {PATIENT}"),
+        );
+    }
+}
+
+#[test]
+#[ignore = "takes many minutes"]
+fn the_default_run_passes_at_every_count() {
+    (1..=16).for_each(|ranks| all_pass(ranks, "all"));
+}
+
+#[test]
+fn a_gather_cliff_is_found_to_the_byte() {
+    let scratch = Scratch::default();
+    let cliff = "sleep seconds=0.03 call=MPI_Gather bytes=6001..";
+    let ran = comm(
+        &scratch,
+        2,
+        cliff,
+        &format!("gather --bytes 5900..6100 --forms plain {PATIENT}"),
+    );
+    let results = scratch.json("comm.json");
+    let finding = &results["findings"][0];
+    assert_has(
+        finding,
+        json!({"kind": "cliff", "pattern": "gather", "bytes": 6001}),
+        "at 6000 bytes",
+    );
+    // Whether it fails the run depends on how slow the machine's load makes everything else.
+    let fails = finding["fails"] == true;
+    assert_eq!(results["verdict"], if fails { "slow" } else { "pass" });
+    ran.exits(fails.into());
+}
+
+#[test]
+fn one_flipped_bit_is_reported_with_its_byte_and_both_ends() {
+    let flip = "flip_sent call=MPI_Send rank=1 bytes=100.. after=70 times=1 bit=800";
+    let (verdict, finding) = failure(2, flip, &format!("pingpong --bytes 128 {PATIENT}"));
+    assert_eq!(verdict, "wrong");
+    assert_has(
+        &finding,
+        json!({"bytes": 128, "rank": 0, "peer": 1}),
+        "from rank 1 to rank 0, byte 100 is",
+    );
+}
+
+#[test]
+fn wrong_data_is_narrowed_to_its_smallest_size() {
+    let flip = "flip_received call=MPI_Alltoall rank=2 bytes=5000..";
+    let (_, finding) = failure(3, flip, &format!("transpose --bytes 4990..5020 {PATIENT}"));
+    assert_has(
+        &finding,
+        json!({"kind": "wrong", "bytes": 5000, "rank": 2}),
+        "corrupt, not stale",
+    );
+}
+
+#[test]
+fn wrong_bookkeeping_is_wrong_rather_than_a_hang() {
+    let flip = "flip_received call=MPI_Allreduce rank=1 bit=3";
+    let (verdict, finding) = failure(2, flip, &format!("bcast --bytes 8 {PATIENT}"));
+    assert_eq!(verdict, "wrong");
+    assert_has(
+        &finding,
+        json!({"rank": 1, "call": "MPI_Allreduce"}),
+        "copies",
+    );
+}
+
+#[test]
+fn a_cache_that_misses_an_unmap_is_wrong_under_remap_alone() {
+    let scratch = Scratch::default();
+    let line = format!("pingping remap --bytes 8k --no-cliffs {PATIENT}");
+    comm(&scratch, 2, "stale_cache", &line).exits(1);
+    let findings = &scratch.json("comm.json")["findings"];
+    assert_eq!(findings.as_array().unwrap().len(), 1, "{findings}");
+    assert_has(
+        &findings[0],
+        json!({"kind": "wrong", "pattern": "remap", "bytes": 8192}),
+        "is stale",
+    );
+}
+
+#[test]
+fn a_stall_that_recovers_has_its_length_and_the_run_goes_on() {
+    let scratch = Scratch::default();
+    let stall = "sleep seconds=3 call=MPI_Gather rank=1 bytes=16 times=1";
+    comm(
+        &scratch,
+        2,
+        stall,
+        "gather --bytes 8..32 --forms plain --no-cliffs",
+    )
+    .exits(1);
+    let results = scratch.json("comm.json");
+    let finding = &results["findings"][0];
+    assert_has(
+        finding,
+        json!({"kind": "stall", "bytes": 16, "call": "MPI_Gather"}),
+        "did not come back",
+    );
+    assert!(finding["seconds"].as_f64().unwrap() > 2.0);
+    assert_eq!(results["curves"][0]["points"][2]["bytes"], 32);
+}
+
+#[test]
+fn a_hang_ends_a_run_that_has_no_guard() {
+    let hang = "hang call=MPI_Bcast rank=0 bytes=20..";
+    let (verdict, finding) = failure(2, hang, "bcast --bytes 16..64 --hang-after 2s");
+    assert_eq!(verdict, "hang");
+    assert_has(
+        &finding,
+        json!({"bytes": 32, "call": "MPI_Bcast"}),
+        "16 bytes passed",
+    );
+}
+
+#[test]
+fn a_sweep_tells_a_stalling_gather_from_a_hanging_bcast() {
+    let scratch = Scratch::default();
+    let faults = fault(
+        "sleep seconds=3 call=MPI_Gather count=3.. rank=1 times=1; hang call=MPI_Bcast count=4 rank=2",
+    );
+    let workload = "--workload 'comm:gather,bcast --forms plain' --bytes 64";
+    let line = format!("sweep --ranks 2..4 {workload} --hang-after 6s --out run {faults}");
+    scratch.shakedown(&line).exits(1).says("bcast of 64 bytes");
+    assert_eq!(verdicts(&scratch), ["pass", "stall", "hang"]);
+}
+
+#[test]
+fn a_wrong_mtu_is_a_hang_above_a_size() {
+    let Some(cluster) = Cluster::with_mtu(2, 9000) else {
+        return;
+    };
+    cluster.control("mtu n2 4000");
+    let workload = "--workload comm:pingpong --bytes 2k..8k";
+    let line =
+        format!("sweep --nodes 2 --ppn 1 --hosts n1,n2 {workload} --hang-after 4s --out run");
+    let text = cluster.shakedown(&line).exits(1).text();
+    assert_eq!(verdicts(&cluster.scratch), ["hang"]);
+    let size = text
+        .split("pingpong of ")
+        .nth(1)
+        .and_then(|rest| rest.split(' ').next()?.parse().ok());
+    // The first size at which headers and data pass 4000 bytes.
+    assert!(
+        size.is_some_and(|size: u32| (3800..=4000).contains(&size)),
+        "{text}"
+    );
+}
+
+#[test]
+fn imb_names_give_imb_tables() {
+    let line = format!("PingPong Reduce_scatter --imb --bytes 8 --forms plain {PATIENT}");
+    let stdout = comm(&Scratch::default(), 3, "", &line).exits(0).stdout;
+    let lines = stdout
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with("#--"));
+    let words: Vec<Vec<_>> = lines
+        .map(|line| line.split_whitespace().collect())
+        .collect();
+    assert_eq!(words[0], ["#", "Benchmarking", "PingPong"]);
+    assert_eq!(words[1], ["#", "#processes", "=", "2"]);
+    assert_eq!(
+        words[3],
+        ["#bytes", "#repetitions", "t[usec]", "Mbytes/sec"]
+    );
+    assert_eq!(words[5], ["#", "Benchmarking", "Reduce_scatter"]);
+    assert_eq!(
+        words[7],
+        [
+            "#bytes",
+            "#repetitions",
+            "t_min[usec]",
+            "t_max[usec]",
+            "t_avg[usec]"
+        ]
+    );
+    let [bytes, _, least, most, mean] =
+        std::array::from_fn(|column| words[8][column].parse::<f64>().unwrap());
+    assert!(bytes == 8.0 && 0.0 < least && least <= mean && mean <= most);
+}
+
+#[test]
+fn sizes_that_do_not_fit_are_skipped_and_listed() {
+    for (bytes, listed) in [
+        ("1G", "alltoall from 1073741824 bytes: it needs 8193 MiB"),
+        (
+            "1T",
+            "alltoall from 1099511627776 bytes: the call cannot count",
+        ),
+    ] {
+        let line = format!("alltoall --bytes {bytes} --memory 0.0001 {PATIENT}");
+        comm(&Scratch::default(), 2, "", &line)
+            .exits(0)
+            .says(listed);
+    }
+}
+
+#[test]
+fn bad_input_is_refused_once() {
+    for (line, cause) in [
+        ("gater", "gater"),
+        ("--bytes 9..1", "smaller size"),
+        ("halo --order 9", "--order"),
+        ("file --scratch missing", "--scratch missing"),
+    ] {
+        let text = comm(&Scratch::default(), 2, "", line)
+            .exits(2)
+            .says(cause)
+            .text();
+        assert_eq!(text.matches("error:").count(), 1, "{text}");
+    }
+    let scratch = Scratch::default();
+    scratch
+        .shakedown("comm barrier --json missing/comm.json")
+        .exits(2)
+        .says("missing/comm.json");
+}
+
+#[test]
+fn a_soak_goes_on_until_it_meets_a_late_fault() {
+    // One lap makes two calls.
+    let flip = "flip_received call=MPI_Bcast rank=1 after=20 times=1";
+    let line = format!("bcast --bytes 8 --forms unaligned --duration 10m {PATIENT}");
+    assert_eq!(failure(2, flip, &line).0, "wrong");
+    let line = format!("--bytes 8 --duration 100ms {PATIENT}");
+    comm(&Scratch::default(), 2, "", &line)
+        .exits(0)
+        .says("skipped: file: --duration ran out");
+}
