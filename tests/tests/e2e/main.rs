@@ -2,6 +2,7 @@
 
 mod comm;
 mod field;
+mod install;
 mod isolate;
 mod report;
 mod sweep;
