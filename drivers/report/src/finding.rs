@@ -57,7 +57,7 @@ fn reading(row: &Row) -> String {
         (Reading::Differs, _) => row
             .other_failure
             .as_deref()
-            .and_then(|text| text.split(':').next()),
+            .map(|text| &text[..text.char_indices().nth(60).map_or(text.len(), |(at, _)| at)]),
         (_, Some(true)) => Some("setting confirmed"),
         (_, Some(false)) => Some("no sign that it took effect"),
         (_, None) => None,

@@ -5,6 +5,9 @@ use shakedown_tests::{Cluster, Scratch, program};
 
 use crate::isolate::{cache_switch, is_open_mpi, plant};
 
+/// Without these, Open MPI uses UCX only on InfiniBand.
+const ANY_DEVICE: &str = "OMPI_MCA_pml_ucx_tls=any OMPI_MCA_pml_ucx_devices=any";
+
 /// The verdicts in the row of the variants' table that begins with `name`.
 fn row<'a>(table: &'a str, name: &str) -> Vec<&'a str> {
     let row = table
@@ -83,7 +86,7 @@ fn one_bad_transport() {
         false => ("MPICH: libfabric", "MPIR_CVAR_CH4_NETMOD=ofi", "MPICH: UCX"),
     };
     let threads = format!(
-        "--vary 'two threads: --threads 2' --vary 'two threads, bad transport: --threads 2 {setting}'"
+        "--vary 'two threads: --threads 2' --vary 'two threads, bad transport: --threads 2 {setting} {ANY_DEVICE}'"
     );
     let faults = plant(&format!("abort rank=1 if={setting}"));
     let table = scratch
@@ -96,6 +99,8 @@ fn one_bad_transport() {
     let rows =
         [bad, "two threads, bad transport", good, "two threads"].map(|name| row(&table, name));
     assert_eq!(rows, [["crash"], ["crash"], ["pass"], ["pass"]]);
+    let mut crashes = table.lines().filter(|line| line.contains(": crash. "));
+    assert!(crashes.all(|line| line.contains("SIGABRT")), "{table}");
 }
 
 #[test]
