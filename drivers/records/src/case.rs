@@ -92,7 +92,7 @@ pub struct Case {
 #[command(about = None, long_about = None)]
 pub struct CaseArgs {
     /// A case file; flags win over its keys
-    #[arg(value_name = "CASE.toml")]
+    #[arg(value_name = "CASE.toml", help_heading = "Arguments")]
     pub file: Option<PathBuf>,
     #[command(flatten)]
     pub flags: Case,

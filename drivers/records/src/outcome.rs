@@ -97,6 +97,8 @@ pub struct Evidence {
     pub output_tail: String,
     /// How long the longest stall lasted.
     pub stall_seconds: Option<f64>,
+    /// The longest that any rank waited for a core that other processes held.
+    pub starved_seconds: f64,
     /// What limits this evidence, such as that tracing was forbidden.
     pub notes: Vec<String>,
 }

@@ -29,6 +29,8 @@ pub enum Sighting {
     Seen(Snapshot),
     /// The rank has not moved for this long.
     Stuck { seconds: f64, snapshot: Snapshot },
+    /// The rank has spent this many seconds ready to run, waiting for a core. Told only if long.
+    Starved(f64),
     /// It moves again.
     Resumed,
     Ended {

@@ -1,7 +1,7 @@
 //! The guard: a small process that starts one rank, traces it, and reports what it sees.
 //!
 //! A crashed process is a poor witness and a launcher's exit status says little, so the driver
-//! judges by these reports. A healthy rank causes two, and its host a heartbeat now and then.
+//! judges by these reports. A healthy rank causes two or three, and its host a heartbeat now and then.
 
 mod fault;
 mod observer;
@@ -42,6 +42,8 @@ pub use vitals::{processes, seat};
 const TRACE_VARIABLE: &str = "SHAKEDOWN_TRACE";
 /// How launchers end a job.
 const DISMISSALS: [Signal; 3] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP];
+/// In seconds.
+const NOTABLE_STARVATION: f64 = 0.025;
 /// Some runtimes take handled signals by the million; only so many are reported.
 const MOST_HANDLED_REPORTS: u32 = 16;
 
@@ -240,7 +242,14 @@ impl Guard<'_> {
             return;
         };
         self.clear_fault_if(|fault| fault.thread == thread && fault.is_out_of_handler());
-        if !self.orders.foreign || !self.tracee.processes.contains(&thread) {
+        if !self.tracee.processes.contains(&thread) {
+            return;
+        }
+        let starved = vitals::starved_seconds(thread);
+        if starved > NOTABLE_STARVATION {
+            report(self.rank, Sighting::Starved(starved));
+        }
+        if !self.orders.foreign {
             return;
         }
         if vitals::is_cut_off_from_launcher(thread) {

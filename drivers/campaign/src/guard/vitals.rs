@@ -91,6 +91,13 @@ pub fn processor_ticks(process: pid_t) -> u64 {
     times.filter_map(|ticks| ticks.parse::<u64>().ok()).sum()
 }
 
+/// How long a thread has been ready to run without a core to run on.
+pub fn starved_seconds(thread: pid_t) -> f64 {
+    let times = read(thread, "schedstat");
+    let nanoseconds = times.split(' ').nth(1).and_then(|time| time.parse().ok());
+    nanoseconds.unwrap_or(0.0) / 1e9
+}
+
 /// How often this host has killed for memory, within control groups too.
 pub fn memory_kills() -> u64 {
     let counters = read(".", "vmstat");

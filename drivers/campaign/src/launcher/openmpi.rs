@@ -21,15 +21,14 @@ pub fn arguments(launch: &mut Launch, request: &Request, major: u32, program: &P
     if nix::unistd::geteuid().is_root() {
         launch.add(["--allow-run-as-root"]);
     }
-    // Allowed to oversubscribe, these mappings would ignore the slots of each host.
-    let ignores_slots = major >= 5 || placement.mapping == Mapping::Cyclic;
-    if placement.nodes() == 1 || !ignores_slots {
+    // Allowed to oversubscribe, a mapping by node would ignore the slots of each host.
+    if placement.nodes() == 1 || placement.mapping == Mapping::Block {
         launch.add(["--oversubscribe"]);
     }
     if placement.hosts.is_empty() {
         skip_absent_hardware(launch, request, program);
     } else {
-        name_hosts(launch, request);
+        name_hosts(launch, request, major);
     }
     let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
     let is_crowded = placement.hosts.is_empty() && placement.ranks > cores;
@@ -55,7 +54,7 @@ pub fn arguments(launch: &mut Launch, request: &Request, major: u32, program: &P
     }
 }
 
-fn name_hosts(launch: &mut Launch, request: &Request) {
+fn name_hosts(launch: &mut Launch, request: &Request, major: u32) {
     let shares = request.placement.shares();
     if shares.len() <= MOST_HOSTS_IN_LINE {
         launch.add(["--host", &request.slots().join(",")]);
@@ -63,9 +62,12 @@ fn name_hosts(launch: &mut Launch, request: &Request) {
         launch.host_file = lines(shares.iter().map(|(host, n)| format!("{host} slots={n}")));
         launch.add(["--hostfile", request.host_file]);
     }
-    if request.placement.mapping == Mapping::Cyclic && !request.user_gave(&["--map-by", "-map-by"])
-    {
-        launch.add(["--map-by", "node"]);
+    match request.placement.mapping {
+        _ if request.user_gave(&["--map-by", "-map-by"]) => {}
+        Mapping::Cyclic => launch.add(["--map-by", "node"]),
+        // The default of version 5 goes by cores, whatever the slots.
+        Mapping::Block if major >= 5 => launch.add(["--map-by", "slot"]),
+        Mapping::Block => {}
     }
     let inherited = FORWARDED
         .into_iter()

@@ -53,8 +53,9 @@ fn attempt(job: &Job) -> Result<Outcome> {
             let (testimony, stop, mut lost) = watch::watch(job, process, &mut log);
             let mut doubtful = testimony.hosts_unaccounted_for();
             doubtful.retain(|host| !lost.contains(host));
-            // A launcher that ended by itself has probably only killed the guards with their ranks.
-            let is_likely_well = matches!(stop, Stop::Exited(_)) && doubtful.len() > 8;
+            // Most often the launcher has only killed the guards together with their ranks.
+            let is_likely_well =
+                lost.is_empty() && testimony.has_launched_all() && doubtful.len() > 8;
             if stop != Stop::Exited(0) && !(is_likely_well && probe::all_answer(job, &doubtful)) {
                 lost.extend(probe::unresponsive(job, &doubtful, true));
             }

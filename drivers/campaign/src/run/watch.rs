@@ -71,8 +71,11 @@ pub fn watch(job: &Job, mut process: Process, log: &mut Log) -> (Testimony, Stop
         }
     });
     testimony.close(now());
-    // What the ranks say while they are being killed is no evidence.
-    let status = process.end(GRACE, &mut |stream, line| drop(log.take(stream, line)));
+    let status = process.end(GRACE, &mut |stream, line| {
+        if let (_, Some((rank, event))) = log.take(stream, line) {
+            testimony.hear_afterwards(rank, &event);
+        }
+    });
     (
         testimony,
         stop.unwrap_or(Stop::Exited(status.unwrap_or(-1))),

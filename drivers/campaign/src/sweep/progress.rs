@@ -8,7 +8,7 @@ use crate::console;
 pub struct Progress {
     done: usize,
     total: usize,
-    /// Of recent runs, since neighbouring counts take alike.
+    /// Of recent launches that ended by themselves, since neighbouring counts take alike.
     typical_seconds: Option<f64>,
 }
 
@@ -36,8 +36,10 @@ impl Progress {
 
     pub fn finish(&mut self, experiment: &Experiment, outcome: &Outcome) {
         self.done += 1;
-        let typical = self.typical_seconds.unwrap_or(outcome.seconds);
-        self.typical_seconds = Some(0.7 * typical + 0.3 * outcome.seconds);
+        if outcome.evidence.exit_status.is_some() {
+            let typical = self.typical_seconds.unwrap_or(outcome.seconds);
+            self.typical_seconds = Some(0.7 * typical + 0.3 * outcome.seconds);
+        }
         let (total, width) = (self.total, self.total.to_string().len());
         let detail = match outcome.passed() {
             true => {

@@ -37,56 +37,59 @@ impl Sweep<'_> {
             .iter()
             .map(|(ranks, runs)| (*ranks, fastest(runs)))
             .collect_vec();
-        for Suspect {
-            count,
-            neighbour,
-            ratio,
-        } in suspects(&curve, noise)
-        {
-            let runs = &counts[count].1;
-            if runs.iter().any(|(_, run)| {
-                run.outcome
-                    .as_ref()
-                    .is_some_and(|outcome| !outcome.passed())
-            }) {
-                continue;
-            }
-            // The neighbour runs again too, in case it is the machine that has become slower.
-            let (mut own, mut other) = (curve[count].1, curve[neighbour].1);
-            let mut is_slow = true;
-            for _ in 0..RERUNS {
-                if is_slow {
-                    own = own.min(self.time_again(variant, &runs[0].1)?.unwrap_or(0.0));
-                    other = self
-                        .time_again(variant, &counts[neighbour].1[0].1)?
-                        .unwrap_or(other);
-                    is_slow = own > ratio * other + noise;
-                }
-            }
-            let explanation = format!(
-                "Took {} at best in {} runs, against {} at {}",
-                console::time(own),
-                runs.len() + RERUNS,
-                console::time(other),
-                console::ranks(curve[neighbour].0 as usize)
-            );
-            for outcome in runs
-                .iter()
-                .filter_map(|(_, run)| run.outcome.clone())
-                .filter(|_| is_slow)
-            {
-                self.revise(Outcome {
-                    verdict: Verdict::Slow,
-                    explanation: explanation.clone(),
-                    ..outcome
-                })?;
+        for suspect in suspects(&curve, noise) {
+            let [rows, neighbours] = [suspect.count, suspect.neighbour].map(|at| &counts[at].1);
+            let rows = rows.iter().map(|row| &row.1).collect_vec();
+            let is_open = |run: &&Run| run.outcome.as_ref().is_some_and(Outcome::passed);
+            if rows.iter().all(is_open) {
+                let is_far_slower = |own, other| own > suspect.ratio * other + noise;
+                self.confirm(variant, &rows, &neighbours[0].1, is_far_slower)?;
             }
         }
         Ok(())
     }
 
+    /// The neighbour runs again too, in case it is the machine that has become slower.
+    fn confirm(
+        &mut self,
+        variant: &Experiment,
+        rows: &[&Run],
+        neighbour: &Run,
+        is_far_slower: impl Fn(f64, f64) -> bool,
+    ) -> Result<()> {
+        let mut slow = rows
+            .iter()
+            .filter_map(|run| run.outcome.clone())
+            .collect_vec();
+        let mut explanation = String::new();
+        for _ in 0..RERUNS {
+            let Some((own, rerun)) = self.time_again(variant, rows[0])? else {
+                return Ok(());
+            };
+            if rerun.evidence.starved_seconds > own / 4.0 {
+                let title = progress::title(&rows[0].experiment);
+                return self.note(format!("The time at {title} stands out, but other processes held the cores, so it is not judged"));
+            }
+            let other = self.time_again(variant, neighbour)?.map(|timed| timed.0);
+            let Some(other) = other.filter(|&other| is_far_slower(own, other)) else {
+                return Ok(());
+            };
+            let ranks = console::ranks(neighbour.experiment.placement.ranks as usize);
+            let [own, other] = [own, other].map(console::time);
+            explanation = format!("Took {own} again, against {other} at {ranks}");
+            slow.push(rerun);
+        }
+        slow.into_iter().try_for_each(|outcome| {
+            self.revise(Outcome {
+                verdict: Verdict::Slow,
+                explanation: explanation.clone(),
+                ..outcome
+            })
+        })
+    }
+
     /// A rerun that fails outright gives no time, and its verdict to the row.
-    fn time_again(&mut self, variant: &Experiment, row: &Run) -> Result<Option<f64>> {
+    fn time_again(&mut self, variant: &Experiment, row: &Run) -> Result<Option<(f64, Outcome)>> {
         let mut experiment = Experiment {
             purpose: Purpose::Confirm { of: row.id },
             placement: row.experiment.placement.clone(),
@@ -103,7 +106,9 @@ impl Sweep<'_> {
         experiment.limits.longest_pass = self.longest_pass.get(&variant.variant).copied();
         console::say(&format!("timing {} again", progress::title(&experiment)));
         let outcome = self.launch(&experiment)?;
-        let seconds = outcome.scaling_seconds();
+        let timed = outcome
+            .scaling_seconds()
+            .map(|seconds| (seconds, outcome.clone()));
         if !outcome.passed() {
             let explanation = format!("When run again: {}", outcome.explanation);
             self.revise(Outcome {
@@ -112,7 +117,7 @@ impl Sweep<'_> {
                 ..outcome
             })?;
         }
-        Ok(seconds)
+        Ok(timed)
     }
 }
 

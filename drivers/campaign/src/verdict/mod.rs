@@ -149,6 +149,7 @@ impl Trial<'_> {
         evidence.notes.extend(self.testimony.untraced.iter().map(|cause| {
             format!("Ranks ran untraced ({cause}), so there are no stacks and handled signals went unseen")
         }));
+        evidence.starved_seconds = self.testimony.starved_seconds;
         let watched = self.watched_stall();
         evidence.stall_seconds = watched
             .map(|stall| stall.0)

@@ -23,6 +23,8 @@ pub struct Rank {
     /// The launcher or the library said that this rank gave up, and how.
     pub abort: Option<(Moment, &'static str)>,
     pub ending: Option<(Moment, Ending)>,
+    /// It ended after the driver had stopped the job.
+    pub was_cleared_away: bool,
     pub position: Position,
     pub snapshot: Option<Snapshot>,
     pub stuck_since: Option<f64>,

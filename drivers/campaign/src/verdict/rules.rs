@@ -35,10 +35,19 @@ impl Trial<'_> {
     }
 
     /// The first words of the output, to end a sentence with where nothing better is known.
-    fn last_words(&self) -> String {
-        let mut lines = self.output_tail.lines().map(str::trim);
-        let line = lines.find(|line| line.contains(char::is_alphabetic));
-        line.map(|line| format!(": {line}")).unwrap_or_default()
+    fn first_words(&self) -> String {
+        let lines = self.output_tail.lines().map(str::trim);
+        let lines = lines.filter(|line| !line.contains("Warning"));
+        let is_text = |line: &&str| line.contains(char::is_alphabetic);
+        let paragraph = lines
+            .skip_while(|line| !is_text(line))
+            .take_while(is_text)
+            .join(" ");
+        match paragraph.char_indices().nth(240) {
+            _ if paragraph.is_empty() => paragraph,
+            Some((cut, _)) => format!(": {}...", &paragraph[..cut]),
+            None => format!(": {paragraph}"),
+        }
     }
 
     fn misfire(&self) -> Option<Ruling> {
@@ -133,7 +142,7 @@ impl Trial<'_> {
             || (is_ours && crash.signal.is_none() && self.testimony.is_starting_mpi());
         if never_ran {
             let who = subject(self.ranks(), crash.rank);
-            let text = format!("{who} ended before MPI had started{}", self.last_words());
+            let text = format!("{who} ended before MPI had started{}", self.first_words());
             return Some(Ruling(
                 Verdict::LaunchFailed,
                 Some(crash.culprit(self.ranks())),
@@ -166,7 +175,7 @@ impl Trial<'_> {
             _ => format!("{started} in {}", console::time(self.testimony.seconds)),
         };
         text += &match self.lost.is_empty() {
-            true => self.last_words(),
+            true => self.first_words(),
             false => format!(
                 "; {} does not answer",
                 compress(self.lost.iter().map(String::as_str))
@@ -215,7 +224,7 @@ impl Trial<'_> {
                     None,
                     format!(
                         "The job ended with status {status}, though no rank was seen to fail{}",
-                        self.last_words()
+                        self.first_words()
                     ),
                 ),
             };

@@ -39,6 +39,7 @@ pub struct Testimony {
     /// The place in the order of arrival of the first failed check.
     pub wrong_order: Option<u64>,
     pub last_launch: f64,
+    pub starved_seconds: f64,
     pub seconds: f64,
     is_ours: bool,
     hosts: Vec<String>,
@@ -138,6 +139,7 @@ impl Testimony {
             }
             Sighting::Untraced(cause) => self.untraced = Some(cause),
             Sighting::Heartbeat => {}
+            Sighting::Starved(seconds) => self.starved_seconds = self.starved_seconds.max(seconds),
             Sighting::Signalled {
                 signal,
                 at,
@@ -235,6 +237,13 @@ impl Testimony {
         self.seconds = now;
     }
 
+    /// What is said while the job is being killed is no evidence, except that a rank is gone.
+    pub fn hear_afterwards(&mut self, rank: u32, event: &Event) {
+        if let (Some(rank), Event::Guard(sighting)) = (self.ranks.get_mut(rank as usize), event) {
+            rank.was_cleared_away |= matches!(**sighting, Sighting::Ended { .. });
+        }
+    }
+
     pub fn standstill(&self) -> Option<Standstill> {
         let mut unended = self
             .ranks
@@ -323,10 +332,9 @@ impl Testimony {
 
     /// The named hosts with a rank whose end was not reported.
     pub fn hosts_unaccounted_for(&self) -> Vec<String> {
-        let unended = self
-            .ranks
-            .iter()
-            .filter(|rank| rank.ending.is_none() && !self.hosts.is_empty());
+        let unended = self.ranks.iter().filter(|rank| {
+            rank.ending.is_none() && !rank.was_cleared_away && !self.hosts.is_empty()
+        });
         unended
             .filter_map(|rank| rank.host.as_ref())
             .unique()
