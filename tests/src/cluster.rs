@@ -53,7 +53,6 @@ impl Cluster {
         // Each host believes that it has all of this machine's cores.
         command.env("OMPI_MCA_mpi_yield_when_idle", "1");
         command.env("OMPI_MCA_hwloc_base_binding_policy", "none");
-        command.env("SLURM_MPI_TYPE", "pmix");
         command.env("HYDRA_LAUNCHER", "ssh");
         for agent in [
             "OMPI_MCA_plm_rsh_agent",

@@ -112,9 +112,13 @@ impl RunFolder {
 
     fn append(&mut self, line: &impl Serialize) -> Result<()> {
         let line = serde_json::to_string(line)? + "\n";
-        self.file
-            .write_all(line.as_bytes())
-            .with_context(|| self.cannot_write())
+        let whole = self.file.metadata()?.len();
+        let written = self.file.write_all(line.as_bytes());
+        if written.is_err() {
+            // Half a line would spoil the next, should there be room again.
+            let _ = self.file.set_len(whole);
+        }
+        written.with_context(|| self.cannot_write())
     }
 
     fn cannot_write(&self) -> String {

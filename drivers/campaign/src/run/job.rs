@@ -94,7 +94,6 @@ impl<'a> Job<'a> {
             ("repeat", self.experiment.purpose.repeat().to_string()),
             ("run", self.run.to_string()),
             ("dir", quote(&self.path.to_string_lossy())),
-            ("output", path("stdout.txt")),
             ("stdout", path("stdout.txt")),
             ("stderr", path("stderr.txt")),
         ];

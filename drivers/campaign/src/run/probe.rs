@@ -35,7 +35,7 @@ pub fn unresponsive(job: &Job, hosts: &[String], reap: bool) -> Vec<String> {
 /// Launchers fail now and then by themselves, so a quick refusal is tried again.
 fn answers_in_time(job: &Job, host: &String, reap: bool) -> bool {
     let began = Instant::now();
-    (0..2).any(|_| has_time(job, began) && ask(job, std::slice::from_ref(host), reap, began))
+    (0..2).any(|_| has_time(job, reap, began) && ask(job, std::slice::from_ref(host), reap, began))
 }
 
 /// One launch on all of `hosts`, which spares a launch for each when none is lost.
@@ -43,11 +43,12 @@ pub fn all_answer(job: &Job, hosts: &[String]) -> bool {
     ask(job, hosts, true, Instant::now())
 }
 
-fn has_time(job: &Job, began: Instant) -> bool {
-    let limit = if interrupt::is_requested() {
-        3.0
-    } else {
-        job.patience.probe
+fn has_time(job: &Job, reap: bool, began: Instant) -> bool {
+    let limit = match reap {
+        _ if interrupt::is_requested() => 3.0,
+        // After the job no silence speaks against the host, and it may be busy clearing up.
+        true => job.patience.probe + 3.0,
+        false => job.patience.probe,
     };
     began.elapsed().as_secs_f64() < limit
 }
@@ -62,7 +63,7 @@ fn ask(job: &Job, hosts: &[String], reap: bool, began: Instant) -> bool {
     let mut answers = 0;
     let mut listen =
         |_, line: &[u8]| answers += String::from_utf8_lossy(line).matches(ANSWER).count();
-    while process.pump(Duration::from_millis(100), &mut listen) && has_time(job, began) {}
+    while process.pump(Duration::from_millis(100), &mut listen) && has_time(job, reap, began) {}
     process.end(Duration::from_millis(200), &mut listen);
     answers >= hosts.len()
 }
