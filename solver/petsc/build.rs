@@ -19,6 +19,7 @@ fn main() {
         .clang_args(includes.map(|path| format!("-I{}", path.display())))
         .allowlist_function("(KSP|PC|Mat|Vec)[A-Z].*")
         .allowlist_function("Petsc(Initialize|Finalize|PushErrorHandler|ErrorMessage|GetVersionNumber|Options.*|LogStage.*|Container.*|Object(Compose|Query))")
+        .allowlist_var("PETSC_COMM_WORLD")
         .allowlist_type("_p_Vec")
         .blocklist_type("MPI_Comm|ompi_communicator_t")
         .raw_line("use mpi::ffi::MPI_Comm;")

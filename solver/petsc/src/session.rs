@@ -123,6 +123,13 @@ impl Session {
         })
     }
 
+    /// A session of this rank alone, whose start and end send no message to any other.
+    pub fn start_alone() -> Result<Self, Error> {
+        // SAFETY: PETSc reads this variable when it starts, and has no threads before then.
+        unsafe { ffi::PETSC_COMM_WORLD = mpi::ffi::RSMPI_COMM_SELF };
+        Self::start("")
+    }
+
     pub fn has_option(&self, name: &CStr) -> bool {
         // SAFETY: PETSc has started, and a null database is the global one.
         unsafe { get!(PetscOptionsHasName(null_mut(), null(), name.as_ptr())) }.is_ok_and(is_true)

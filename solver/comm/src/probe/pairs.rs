@@ -152,7 +152,7 @@ impl Talk<'_> {
         let before = tcp_segments();
         self.time_trip(0)?;
         let start = Instant::now();
-        let mut small = self.repeat(0, SMALL_TRIPS)?;
+        let small = self.repeat(0, SMALL_TRIPS)?;
         let (mut top, mut last) = (0, Duration::ZERO);
         while SIZES
             .get(top + 1)
@@ -169,8 +169,8 @@ impl Talk<'_> {
         let (ours, theirs): (_, [u64; 2]) = (since(before), bytemuck::pod_read_unaligned(&theirs));
         let [sent, lost] = [0, 1].map(|kind| ours[kind].saturating_add(theirs[kind]));
         Some(Exchange::Done {
-            latency: 1e6 * one_way(&mut small),
-            bandwidth: 1e-9 * SIZES[top] as f32 / one_way(&mut large),
+            latency: 1e6 * one_way(&small),
+            bandwidth: 1e-9 * SIZES[top] as f32 / one_way(&large),
             loss: 100.0 * lost as f32 / sent.max(FEWEST_SEGMENTS) as f32,
         })
     }
@@ -267,13 +267,9 @@ impl Talk<'_> {
     }
 }
 
-/// Half the lower quartile of the round trips, in seconds: noise only ever adds time.
-fn one_way(trips: &mut [Duration]) -> f32 {
-    trips
-        .select_nth_unstable((trips.len() - 1) / 4)
-        .1
-        .as_secs_f32()
-        / 2.0
+/// Half the best round trip, in seconds: noise only ever adds time.
+fn one_way(trips: &[Duration]) -> f32 {
+    trips.iter().min().map_or(0.0, Duration::as_secs_f32) / 2.0
 }
 
 /// The TCP segments that this host has sent, sent again, and learnt to have sent again needlessly,

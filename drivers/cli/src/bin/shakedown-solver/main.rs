@@ -1,5 +1,6 @@
 //! What runs on the ranks. `shakedown` executes it, so users need only that name.
 
+mod probe;
 mod solve;
 mod traffic;
 
@@ -10,6 +11,7 @@ use clap::Parser;
 use comm::World;
 use fem::Error;
 use records::event::{Event, emit};
+use records::probe::Probe;
 use records::status;
 
 #[derive(Parser)]
@@ -45,6 +47,14 @@ fn main() -> ExitCode {
         );
         return ExitCode::SUCCESS;
     }
+    let words = std::env::args_os()
+        .skip(1)
+        .map(|word| word.to_string_lossy().into());
+    let probe = Probe::from_args(&words.collect::<Vec<_>>());
+    if probe == Some(Probe::Inventory) {
+        comm::probe::describe_host();
+        return ExitCode::SUCCESS;
+    }
     let command = Command::try_parse();
     if let Ok(Command::Inspect(args)) = &command {
         return solve::inspect(args)
@@ -61,6 +71,10 @@ fn main() -> ExitCode {
     drop(starting);
     let (world, started) = (World::new(universe.world()), Instant::now());
     emit(&Event::Started { size: world.size() });
+    if let Some(probe) = probe {
+        // With no barrier after it, which one dead link would hang.
+        return conclude(&world, probe::run(&world, &probe).map(|()| true));
+    }
     let passed = match command {
         Ok(Command::Solve(args) | Command::Inspect(args)) => solve::run(&world, &args, started),
         Ok(Command::Comm(args)) => traffic::run(&world, &args),

@@ -1,0 +1,40 @@
+//! The probes of `accept` and `doctor`, which users never call themselves.
+
+use std::time::{Duration, Instant};
+
+use comm::{World, probe};
+use fem::Error;
+use mpi::topology::SimpleCommunicator;
+use petsc::Session;
+use records::case::Case;
+use records::probe::Probe;
+use records::solved::Solved;
+
+pub fn run(world: &World, probe: &Probe) -> Result<(), Error> {
+    match *probe {
+        Probe::Inventory => probe::describe_host(),
+        Probe::Cores { stream_bytes } => probe::measure_core(stream_bytes, solver_for_one()?)?,
+        Probe::Fill { unknowns } => probe::fill(unknowns, solver_for_one()?)?,
+        Probe::Pairs {
+            ref rounds,
+            slot_seconds,
+        } => probe::meet_partners(
+            rounds,
+            Duration::from_secs_f64(slot_seconds),
+            world.rank(),
+            world.size(),
+        ),
+    }
+    Ok(())
+}
+
+/// Solves on this rank alone, with no message to any other.
+fn solver_for_one() -> Result<impl Fn(&Case) -> Result<Solved, Error>, Error> {
+    let session = Session::start_alone()?;
+    Ok(move |case: &Case| {
+        let alone = World::new(SimpleCommunicator::self_comm());
+        // The user gave no input here, and a refusal is this rank's alone.
+        fem::solve(&session, &alone, case, Instant::now())
+            .map_err(|error| Error::Failed(error.to_string()))
+    })
+}
