@@ -28,7 +28,7 @@ pub fn cover(
 ) -> Result<BTreeMap<HostId, Answer>> {
     let mut answers = BTreeMap::new();
     let mut failed_alone = Vec::new();
-    let mut groups = vec![hosts.to_vec()];
+    let mut groups = separate(session, hosts.to_vec());
     while !groups.is_empty() {
         let batch: Vec<_> = groups.drain(..groups.len().min(SIDE_BY_SIDE)).collect();
         let batch: Vec<_> = batch.iter().map(Vec::as_slice).collect();
@@ -50,6 +50,10 @@ pub fn cover(
                     failed_alone.push(host);
                     groups.push(missing);
                 }
+                _ if session.keep_apart(&outcome) => {
+                    groups.extend(separate(session, missing));
+                    continue;
+                }
                 _ if missing.len() < group.len() => groups.push(missing),
                 _ => groups.extend(
                     missing
@@ -68,6 +72,17 @@ pub fn cover(
         }
     }
     Ok(answers)
+}
+
+/// One group, and by itself one host of each pair that is kept apart.
+fn separate(session: &Session, mut hosts: Vec<HostId>) -> Vec<Vec<HostId>> {
+    let mut groups = Vec::new();
+    while let Some([first, _]) = session.clash(&hosts) {
+        hosts.retain(|&host| host != first);
+        groups.push(vec![first]);
+    }
+    groups.push(hosts);
+    groups
 }
 
 fn answers_in(outcome: &Outcome, job: &Job, group: &[HostId]) -> BTreeMap<HostId, Answer> {

@@ -84,8 +84,10 @@ pub struct Pair {
     pub bad_tries: u32,
     /// The launches that it was singled out for.
     pub retests: u32,
-    /// Most tries of some retest were good.
+    /// Some retest went well.
     cleared: bool,
+    /// Some try lost packets or timed out, as opposed to being merely slow.
+    lost: bool,
     pub wrong: bool,
     /// The best of each of `METRICS`.
     pub best: Option<[f32; 3]>,
@@ -128,14 +130,10 @@ impl Pair {
         self.wrong || (!self.cleared && self.bad_tries > 0 && 2 * self.bad_tries >= self.tries)
     }
 
-    /// Noise can slow a pair for a whole launch, so one that has ever done well gets more of them.
+    /// The more that noise could explain, the more retests it takes.
     pub fn is_retested(&self) -> bool {
-        self.retests
-            >= if self.bad_tries < self.tries && !self.wrong {
-                4
-            } else {
-                2
-            }
+        let doubts = u32::from(!self.lost) + u32::from(self.bad_tries < self.tries);
+        self.retests >= if self.wrong { 1 } else { 2 + doubts }
     }
 }
 
@@ -166,6 +164,10 @@ impl PairTable {
             return;
         };
         pair.bad_tries += 1;
+        let limit = yardstick.first().map_or(0.0, |loss| loss.1);
+        pair.lost |= each
+            .figures()
+            .is_none_or(|[loss, ..]| f64::from(loss) > limit);
         let weight = |each: &Try| weight(&each.result);
         let varies = pair
             .complaint
@@ -193,7 +195,8 @@ impl PairTable {
             .count();
         let pair = self.pairs.entry(tries[0].ends).or_default();
         pair.retests += 1;
-        pair.cleared |= 2 * good > tries.len();
+        // A lossy link has lucky tries, but a slow one is never fast.
+        pair.cleared |= good > if pair.lost { tries.len() / 2 } else { 0 };
     }
 
     /// Takes out, worst first, each host that fails with most of the remaining ones or corrupts

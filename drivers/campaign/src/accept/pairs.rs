@@ -142,6 +142,9 @@ impl Meetings {
         hosts: &[HostId],
         mut rounds: Range<u32>,
     ) -> Result<()> {
+        if let Some(ends) = session.clash(hosts) {
+            return self.play_apart(session, hosts, ends, rounds);
+        }
         let size = hosts.len() as u32;
         let rank = |host: HostId| hosts.binary_search(&host).ok().map(|rank| rank as u32);
         loop {
@@ -181,6 +184,9 @@ impl Meetings {
             if !hosts.iter().all(|&host| session.is_usable(host)) {
                 return Ok(());
             }
+            if open.is_some() && self.met.len() == known && session.keep_apart(&outcome) {
+                return self.play(session, hosts, rounds);
+            }
             if !outcome.passed() {
                 session.wonder_at(&job, hosts, &outcome);
             }
@@ -190,6 +196,51 @@ impl Meetings {
                 Some(_) => return self.play_in_groups(session, hosts),
             }
         }
+    }
+
+    /// Plays without each end in turn. The two meet only in a retest of their own.
+    fn play_apart(
+        &mut self,
+        session: &mut Session,
+        hosts: &[HostId],
+        ends: Ends,
+        rounds: Range<u32>,
+    ) -> Result<()> {
+        if !self.met.contains(&ends) {
+            self.evidence.push(None);
+            self.remember(vec![self.failed_launch(ends)]);
+        }
+        // A host that launches hang on, whoever is with it, would cost a hang for each partner.
+        let is_hopeless = |host: &HostId| {
+            session
+                .apart
+                .iter()
+                .filter(|ends| ends.contains(host))
+                .count()
+                > 3
+        };
+        for absent in ends
+            .into_iter()
+            .find(is_hopeless)
+            .map_or(ends.to_vec(), |host| vec![host])
+        {
+            let rest = hosts
+                .iter()
+                .copied()
+                .filter(|&host| host != absent && session.is_usable(host))
+                .collect_vec();
+            if !self.have_all_met(&rest) {
+                self.play(session, &rest, rounds.clone())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn have_all_met(&self, hosts: &[HostId]) -> bool {
+        hosts
+            .iter()
+            .tuple_combinations()
+            .all(|(&a, &b)| self.met.contains(&[a, b]))
     }
 
     /// Any two hosts are together in some two of the four quarters.
@@ -205,12 +256,7 @@ impl Meetings {
                 .copied()
                 .filter(|&host| session.is_usable(host))
                 .collect_vec();
-            if !group
-                .iter()
-                .tuple_combinations()
-                .all(|(&a, &b)| self.met.contains(&[a, b]))
-                && self.tries.len() < MOST_PAIRS as usize
-            {
+            if !self.have_all_met(&group) && self.tries.len() < MOST_PAIRS as usize {
                 let size = group.len() as u32;
                 self.play(
                     session,

@@ -10,6 +10,7 @@ use records::outcome::{Outcome, Verdict};
 use records::probe::Inventory;
 
 use super::Plan;
+use super::pair_table::ends;
 use crate::runner::Runner;
 
 /// Starting MPI shows no progress, and takes longer the more ranks there are.
@@ -66,6 +67,8 @@ pub struct Session<'a> {
     pub plan: &'a Plan,
     pub hosts: Vec<Host>,
     pub links: Vec<[HostId; 2]>,
+    /// Hosts that a launch hung between. Nobody is blamed for it yet, but probes keep them apart.
+    pub apart: Vec<[HostId; 2]>,
     /// Ranks on each host.
     pub per_host: u32,
     /// How long it takes to start a rank on every host.
@@ -101,6 +104,7 @@ impl<'a> Session<'a> {
                 })
                 .collect(),
             links: Vec::new(),
+            apart: Vec::new(),
             per_host: 1,
             launch_time: Duration::ZERO,
             found: Acceptance::default(),
@@ -233,7 +237,7 @@ impl<'a> Session<'a> {
                 .collect::<Vec<_>>()
             {
                 let what = if self.host(id).sharers == 0 {
-                    "does not answer"
+                    "does not answer (it is down, or its port drops large packets)"
                 } else {
                     "went down"
                 };
@@ -317,7 +321,7 @@ impl<'a> Session<'a> {
     pub fn fail(&mut self, hosts: &[HostId], reason: String, evidence: Option<String>) {
         match *hosts {
             [host] => self.host_mut(host).failed = true,
-            [a, b] => self.links.push([a.min(b), a.max(b)]),
+            [a, b] => self.links.push(ends(a, b)),
             _ => {}
         }
         let failure = self.failure(hosts, reason, evidence);
@@ -328,6 +332,28 @@ impl<'a> Session<'a> {
         if !std::mem::replace(&mut self.host_mut(host).dropped, true) {
             self.fail(&[host], reason, shown_by.and_then(evidence));
         }
+    }
+
+    /// Takes note of the two ends that a hang points to. Returns whether they are news.
+    pub fn keep_apart(&mut self, outcome: &Outcome) -> bool {
+        let culprit = outcome
+            .culprit
+            .as_ref()
+            .filter(|_| outcome.verdict == Verdict::Hang);
+        let id = |name: &Option<String>| self.id(name.as_deref()?);
+        let ends =
+            culprit.and_then(|culprit| Some(ends(id(&culprit.host)?, id(&culprit.peer_host)?)));
+        let news = ends.filter(|ends| ends[0] != ends[1] && !self.apart.contains(ends));
+        self.apart.extend(news);
+        news.is_some()
+    }
+
+    /// Two of these hosts that are kept apart.
+    pub fn clash(&self, hosts: &[HostId]) -> Option<[HostId; 2]> {
+        self.apart
+            .iter()
+            .copied()
+            .find(|ends| ends.iter().all(|end| hosts.contains(end)))
     }
 
     /// Keeps a failed launch, to be reported unless this stage ends by blaming someone.

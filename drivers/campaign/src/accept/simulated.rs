@@ -40,6 +40,8 @@ pub enum Fault {
     Cut(u32, u32),
     /// A cut over which the library ends the job before any rank can report.
     FatalCut(u32, u32),
+    /// A cut that MPI's own start crosses, as under Slurm.
+    CutInStart(u32, u32),
     SlowLink(u32, u32),
     /// A link that fails only under the load of a whole solve.
     FailsUnderLoad(u32, u32),
@@ -323,8 +325,24 @@ impl Cluster {
         let cannot_start = |&host: &u32| {
             self.has(Fault::NeverStarts(host)) || self.has(Fault::HangsLaunches(host))
         };
+        let starts_mpi = experiment.workload != Probe::Inventory.workload();
+        let cut = self.faults.iter().find_map(|fault| match *fault {
+            Fault::CutInStart(a, b) if starts_mpi && hosts.contains(&a) && hosts.contains(&b) => {
+                Some([a, b])
+            }
+            _ => None,
+        });
         match &experiment.workload {
             _ if hosts.iter().any(cannot_start) => outcome.verdict = Verdict::LaunchFailed,
+            _ if cut.is_some() => {
+                let [host, peer_host] = [0, 1].map(|end| cut.map(|ends| format!("n{}", ends[end])));
+                outcome.verdict = Verdict::Hang;
+                outcome.culprit = Some(Culprit {
+                    host,
+                    peer_host,
+                    ..Culprit::default()
+                });
+            }
             Workload::Solver(args) => self.probe(
                 &mut outcome,
                 &hosts,

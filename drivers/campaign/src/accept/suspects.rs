@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use itertools::Itertools;
+use records::acceptance::Metric;
 use records::probe::Rounds;
 
 use super::contract::shortfall;
@@ -63,10 +64,8 @@ pub fn retest(session: &mut Session, meetings: &mut Meetings, usual: &[Norm]) ->
             .pairs
             .iter()
             .filter(|(ends, pair)| ends.iter().all(is_good) && !pair.is_bad());
-        let controls = good.map(|(ends, _)| *ends).take(CONTROLS).collect_vec();
-        // A pair is only slow beside one that is not.
-        let usual = if controls.is_empty() { &[] } else { usual };
-        retest_pairs(session, meetings, usual, &wanted, &controls)?;
+        let good = good.map(|(ends, _)| *ends).take(MOST_LISTED).collect_vec();
+        retest_pairs(session, meetings, usual, &wanted, &good)?;
     }
 }
 
@@ -99,47 +98,65 @@ fn wanted(table: &PairTable, diagnosis: &Diagnosis) -> Vec<Ends> {
     wanted
 }
 
+/// Retests as many of `pairs` as can share a launch, beside some of the `good` ones.
 fn retest_pairs(
     session: &mut Session,
     meetings: &mut Meetings,
     usual: &[Norm],
     pairs: &[Ends],
-    controls: &[Ends],
+    good: &[Ends],
 ) -> Result<()> {
-    let is_usable = |ends: &&Ends| ends.iter().all(|&host| session.is_usable(host));
-    let pairs = pairs.iter().filter(is_usable).copied().collect_vec();
+    let mut hosts = Vec::new();
+    let mut admit = |ends: &Ends| {
+        let joined = hosts
+            .iter()
+            .chain(ends)
+            .copied()
+            .sorted()
+            .dedup()
+            .collect_vec();
+        let fits = ends.iter().all(|&host| session.is_usable(host))
+            && (hosts.is_empty() || session.clash(&joined).is_none());
+        if fits {
+            hosts = joined;
+        }
+        fits
+    };
+    let pairs = pairs.iter().copied().filter(&mut admit).collect_vec();
     if pairs.is_empty() {
         return Ok(());
     }
-    let all = pairs
+    let controls = good
         .iter()
-        .chain(controls.iter().filter(is_usable))
         .copied()
+        .filter(admit)
+        .take(CONTROLS)
         .collect_vec();
-    let hosts = all.iter().flatten().copied().sorted().dedup().collect_vec();
-    let ranks = all
+    let ranks = pairs
         .iter()
+        .chain(&controls)
         .map(|ends| ends.map(|host| hosts.partition_point(|&other| other < host) as u32));
     let rounds = vec![disjoint_rounds(ranks); TRIES].concat();
     let (job, outcome, tries) = meetings.launch(session, &hosts, Rounds::Listed(rounds), SLOT)?;
     let (beside, mut tries): (Vec<Try>, Vec<Try>) = tries
         .into_iter()
         .partition(|each| controls.contains(&each.ends));
-    if !hosts.iter().all(|&host| session.is_usable(host)) {
-        // A lost host spoils its partners' later rounds.
+    // A lost host spoils its partners' later rounds.
+    let lost_a_host = !hosts.iter().all(|&host| session.is_usable(host));
+    if lost_a_host || (tries.is_empty() && session.keep_apart(&outcome)) {
         return Ok(());
     }
     if !outcome.passed() {
         session.wonder_at(&job, &hosts, &outcome);
     }
-    if tries.is_empty() {
-        match *pairs {
-            [only] if controls.is_empty() => tries.push(meetings.failed_launch(only)),
-            _ => {
-                return pairs
-                    .chunks(pairs.len().div_ceil(2))
-                    .try_for_each(|half| retest_pairs(session, meetings, usual, half, &[]));
-            }
+    match *pairs {
+        _ if !tries.is_empty() => {}
+        [only] if controls.is_empty() => tries.push(meetings.failed_launch(only)),
+        [_] => return retest_pairs(session, meetings, usual, &pairs, &[]),
+        _ => {
+            return pairs
+                .chunks(pairs.len().div_ceil(2))
+                .try_for_each(|half| retest_pairs(session, meetings, usual, half, good));
         }
     }
     let norm = |(index, metric)| {
@@ -150,7 +167,7 @@ fn retest_pairs(
                 .filter_map(|each| Some(f64::from(each.figures()?[index]))),
         )
     };
-    let yardstick = yardstick(
+    let mut yardstick = yardstick(
         session,
         usual,
         &METRICS
@@ -159,6 +176,10 @@ fn retest_pairs(
             .filter_map(norm)
             .collect_vec(),
     );
+    if beside.is_empty() {
+        // A pair is only slow beside one that is not.
+        yardstick.retain(|(norm, _)| norm.metric == Metric::Loss);
+    }
     for tries in tries
         .into_iter()
         .into_group_map_by(|each| each.ends)

@@ -80,7 +80,7 @@ const OF_HOSTS: [fn(u32) -> Fault; 13] = [
     CorruptsCollectives,
     SlowMemory,
 ];
-const OF_LINKS: [fn(u32, u32) -> Fault; 4] = [Cut, SlowLink, FatalCut, FailsUnderLoad];
+const OF_LINKS: [fn(u32, u32) -> Fault; 5] = [Cut, SlowLink, CutInStart, FatalCut, FailsUnderLoad];
 
 /// Plants the faults at these positions of the two tables, on random hosts.
 fn plant(seed: u64, size: u32, kinds: &[usize], noise: f64) {
@@ -134,7 +134,7 @@ fn each_fault_is_named_alone() {
 #[test]
 fn any_three_network_faults_are_named_at_once_in_noise() {
     for (seed, kinds) in (0..).zip(
-        [0, 1, 2, 3, 4, 13, 14]
+        [0, 1, 2, 3, 4, 13, 14, 15]
             .into_iter()
             .combinations_with_replacement(3),
     ) {
@@ -153,6 +153,17 @@ fn a_link_at_half_speed_is_found_in_noise_that_hides_it_in_any_one_pair() {
     });
     let found = found.count();
     assert!(found >= 32, "{found} of 40");
+}
+
+#[test]
+fn a_host_that_no_launch_can_join_to_others_is_a_bad_host() {
+    for bad in [0, 4] {
+        let faults = (0..16)
+            .filter(|&other| other != bad)
+            .map(|other| CutInStart(bad, other));
+        let found = run(&mut Cluster::new(0, &faults.collect_vec()), &plan(16, 20));
+        names_exactly(&found, &[bad], &[], "");
+    }
 }
 
 #[test]
