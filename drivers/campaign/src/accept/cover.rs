@@ -77,9 +77,14 @@ pub fn cover(
 /// One group, and by itself one host of each pair that is kept apart.
 fn separate(session: &Session, mut hosts: Vec<HostId>) -> Vec<Vec<HostId>> {
     let mut groups = Vec::new();
-    while let Some([first, _]) = session.clash(&hosts) {
-        hosts.retain(|&host| host != first);
-        groups.push(vec![first]);
+    while let Some([a, b]) = session.clash(&hosts) {
+        let alone = if session.clashes_of(b) > session.clashes_of(a) {
+            b
+        } else {
+            a
+        };
+        hosts.retain(|&host| host != alone);
+        groups.push(vec![alone]);
     }
     groups.push(hosts);
     groups

@@ -206,19 +206,14 @@ impl Meetings {
         ends: Ends,
         rounds: Range<u32>,
     ) -> Result<()> {
-        if !self.met.contains(&ends) {
-            self.evidence.push(None);
-            self.remember(vec![self.failed_launch(ends)]);
+        for &apart in &session.apart {
+            if !self.met.contains(&apart) {
+                self.evidence.push(None);
+                self.remember(vec![self.failed_launch(apart)]);
+            }
         }
         // A host that launches hang on, whoever is with it, would cost a hang for each partner.
-        let is_hopeless = |host: &HostId| {
-            session
-                .apart
-                .iter()
-                .filter(|ends| ends.contains(host))
-                .count()
-                > 3
-        };
+        let is_hopeless = |host: &HostId| session.clashes_of(*host) > 3;
         for absent in ends
             .into_iter()
             .find(is_hopeless)

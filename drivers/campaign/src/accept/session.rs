@@ -348,6 +348,13 @@ impl<'a> Session<'a> {
         news.is_some()
     }
 
+    pub fn clashes_of(&self, host: HostId) -> usize {
+        self.apart
+            .iter()
+            .filter(|ends| ends.contains(&host))
+            .count()
+    }
+
     /// Two of these hosts that are kept apart.
     pub fn clash(&self, hosts: &[HostId]) -> Option<[HostId; 2]> {
         self.apart
