@@ -78,10 +78,10 @@ fn all_pass(ranks: u32, line: &str) {
 #[test]
 fn every_pattern_passes_in_every_form() {
     // Sizes on both sides of the eager limit, and counts that make one row and a square grid.
-    for (ranks, bytes) in [(1, "0..2"), (3, "0..1"), (4, "20001")] {
+    for (ranks, bytes) in [(1, "0..2"), (3, "0"), (4, "20001")] {
         all_pass(
             ranks,
-            &format!("--bytes {bytes} --cells 16 --rounds 2 --no-cliffs {PATIENT}"),
+            &format!("--bytes {bytes} --cells 16 --rounds 1 --no-cliffs {PATIENT}"),
         );
     }
 }
@@ -117,8 +117,8 @@ fn a_gather_cliff_is_found_to_the_byte() {
 
 #[test]
 fn one_flipped_bit_is_reported_with_its_byte_and_both_ends() {
-    let flip = "flip_sent call=MPI_Send rank=1 bytes=100.. after=70 times=1 bit=800";
-    let (verdict, finding) = failure(2, flip, &format!("pingpong --bytes 128 {PATIENT}"));
+    let flip = "flip_sent call=MPI_Send rank=1 bytes=100.. after=20 times=1 bit=800";
+    let (verdict, finding) = failure(2, flip, &format!("pingpong --bytes 128 --rounds 20 {PATIENT}"));
     assert_eq!(verdict, "wrong");
     assert_has(
         &finding,

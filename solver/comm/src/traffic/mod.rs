@@ -60,13 +60,21 @@ pub enum News {
 pub type Tell<'a> = &'a (dyn Fn(News) + Sync);
 
 /// Collective. The threads pattern needs funneled threading; the watching thread never calls MPI.
-pub fn run(world: &SimpleCommunicator, traffic: &Traffic, setting: &Setting, tell: Tell) {
+///
+/// If any rank has no `setting`, nothing is sent and all return that rank's error.
+pub fn run(
+    world: &SimpleCommunicator,
+    traffic: &Traffic,
+    setting: Result<Setting, String>,
+    tell: Tell,
+) -> Result<(), String> {
     let watch = &Watch::default();
     thread::scope(|scope| {
         let (_alive, watched) = mpsc::channel();
         scope.spawn(move || watch.keep(traffic, watched, tell));
         watch.between(Place::start(traffic.patterns()[0], Form::Plain));
         let team = Team::new(world);
+        let setting = &team.agree(setting)?;
         let bench = Bench::new(&team, watch, tell);
         Run {
             bench,
@@ -77,7 +85,8 @@ pub fn run(world: &SimpleCommunicator, traffic: &Traffic, setting: &Setting, tel
             failed: false,
         }
         .laps();
-    });
+        Ok(())
+    })
 }
 
 struct Run<'a> {

@@ -83,6 +83,15 @@ impl<'a> Team<'a> {
         self.reduce(&self.machine, values, SystemOperation::sum())
     }
 
+    /// Gives every rank the error of the lowest rank that has one.
+    pub fn agree<T>(&self, result: Result<T, String>) -> Result<T, String> {
+        let claim = u64::from(result.is_err()) * u64::from(self.ranks - self.rank);
+        match self.most(claim) {
+            0 => result,
+            first => Err(self.share(result.err().filter(|_| claim == first))),
+        }
+    }
+
     /// Gives every rank the text of the one rank that has one.
     pub fn share(&self, text: Option<String>) -> String {
         let text = text.unwrap_or_default();

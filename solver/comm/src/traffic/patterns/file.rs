@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, c_int};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -30,15 +31,15 @@ impl SharedFile {
                 .prefix("shakedown-comm-")
                 .tempfile_in(folder)
         };
-        let made = (team.rank == 0).then(make).transpose();
-        if team.any(made.is_err()) {
-            let cause = team.share(made.err().map(|error| error.kind().to_string()));
-            return Err(format!(
-                "cannot write in {}: {cause}; {advice}",
-                folder.display()
-            ));
-        }
-        let made = made.ok().flatten().map(|file| file.into_temp_path());
+        let refusal = |error: io::Error| {
+            format!(
+                "cannot write in {}: {}; {advice}",
+                folder.display(),
+                error.kind()
+            )
+        };
+        let made = team.agree((team.rank == 0).then(make).transpose().map_err(refusal))?;
+        let made = made.map(|file| file.into_temp_path());
         let name = made
             .as_ref()
             .and_then(|path| Some(path.file_name()?.to_str()?.into()));

@@ -25,11 +25,10 @@ pub fn threading(args: &CommArgs) -> Threading {
 
 /// Whether the run passed.
 pub fn run(world: &World, args: &CommArgs) -> Result<bool, Error> {
-    let setting = world.agree(prepare(world, args)).map_err(Error::BadInput)?;
     let report = Report::new(args, world.rank());
-    comm::traffic::run(world.communicator(), &args.traffic, &setting, &|news| {
-        report.hear(news)
-    });
+    let (setting, tell) = (prepare(world, args), |news| report.hear(news));
+    comm::traffic::run(world.communicator(), &args.traffic, setting, &tell)
+        .map_err(Error::BadInput)?;
     report.finish().map_err(Error::Failed)
 }
 
