@@ -82,32 +82,31 @@ impl Parcel {
         let mut parcel = Self::default();
         // Every other vertex of a line is the same node of consecutive coarse cells.
         for ((patch, z, y, x, len), parity) in itertools::iproduct!(lines, 0..2) {
+            let start = parcel.len;
             let nodes = |t: u32| {
                 let vertex = [x + parity + 2 * t, y, z];
                 let halves = [0, 1, 2]
                     .map(|axis| fine.axes[axis].in_halves_of(coarse.axes[axis], vertex[axis]));
-                [
-                    spaces[0].numbering.node(patch, vertex),
-                    spaces[1].numbering.node(patch, halves),
-                ]
+                let points = [vertex, halves];
+                let globals = [0, 1].map(|side| spaces[side].numbering.node(patch, points[side]));
+                let [a, b] = [0, 1].map(|side| match is_here[side] {
+                    true => spaces[side]
+                        .nodes
+                        .index_of(globals[side])
+                        .expect("a node of a cell here") as u64,
+                    false => (start + t as usize) as u64,
+                });
+                // Only if the global numbers are straight too can the ends speak for the middle.
+                [a, b, globals[0], globals[1]]
             };
             straight_runs((len - parity).div_ceil(2), 2, nodes, |run, first| {
-                let mut stride = Stride {
-                    starts: [parcel.len as u32; 2],
-                    steps: [1; 2],
+                let second = (run.len() > 1).then(|| nodes(run.start + 1));
+                parcel.strides.push(Stride {
+                    starts: [0, 1].map(|side| first[side] as u32),
+                    steps: [0, 1]
+                        .map(|side| second.map_or(1, |second| (second[side] - first[side]) as u8)),
                     len: run.len() as u32,
-                };
-                for side in (0..2).filter(|&side| is_here[side]) {
-                    stride.starts[side] = spaces[side]
-                        .nodes
-                        .index_of(first[side])
-                        .expect("a node of a cell here")
-                        as u32;
-                    if run.len() > 1 {
-                        stride.steps[side] = (nodes(run.start + 1)[side] - first[side]) as u8;
-                    }
-                }
-                parcel.strides.push(stride);
+                });
                 parcel.len += run.len();
             });
         }

@@ -25,6 +25,7 @@ static size_t size(int count, MPI_Datatype type) {
 
 WRAP(Send, (OUT, int to, int tag, MPI_Comm c), (SENT, to, tag, c), c, to, size(n, t), s, NULL)
 WRAP(Isend, (OUT, int to, int tag, MPI_Comm c, MPI_Request *q), (SENT, to, tag, c, q), c, to, size(n, t), s, NULL)
+WRAP(File_write_at_all, (MPI_File f, MPI_Offset at, OUT, MPI_Status *z), (f, at, SENT, z), MPI_COMM_NULL, -1, size(n, t), s, NULL)
 WRAP(Recv, (IN, int from, int tag, MPI_Comm c, MPI_Status *z), (r, m, u, from, tag, c, z), c, from, size(m, u), NULL, r)
 WRAP(Irecv, (IN, int from, int tag, MPI_Comm c, MPI_Request *q), (r, m, u, from, tag, c, q), c, from, size(m, u), NULL, NULL)
 WRAP(Sendrecv, (OUT, int to, int tag, IN, int from, int tag2, MPI_Comm c, MPI_Status *z),

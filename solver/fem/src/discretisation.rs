@@ -57,7 +57,6 @@ impl<'w> Discretisation<'w> {
         };
         let bilinear = Bilinear {
             form: problem.form,
-            stiffness: 1.0,
             mass: if has_steps { problem.rate() } else { 0.0 },
         };
         Self {

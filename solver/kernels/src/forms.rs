@@ -32,11 +32,10 @@ impl Form {
     }
 }
 
-/// The operator `stiffness` ∫ flux(∇u) : ∇v + `mass` ∫ u·v.
+/// The operator ∫ flux(∇u) : ∇v + `mass` ∫ u·v.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Bilinear {
     pub form: Form,
-    pub stiffness: f64,
     pub mass: f64,
 }
 

@@ -10,6 +10,7 @@
 
 use crate::forms::{Bilinear, Form, Frame};
 use crate::line::Line;
+use crate::polynomials::gauss;
 use crate::simd::{Lanes, Real};
 use crate::{each, on_lanes};
 
@@ -27,7 +28,7 @@ pub struct Rows<'a, T> {
 
 pub struct Kernel<T> {
     line: Line<T>,
-    stiffness: T,
+    weights: Vec<T>,
     mass: Option<T>,
     run: fn(&Self, Rows<T>),
 }
@@ -50,7 +51,7 @@ macro_rules! compile {
                     _ => panic!("no kernel of order {order} with {points} points"),
                 };
                 let mass = (bilinear.mass != 0.0).then(|| Self::of(bilinear.mass));
-                Kernel { line: Line::new(order, points), stiffness: Self::of(bilinear.stiffness), mass, run }
+                Kernel { line: Line::new(order, points), weights: weights(points), mass, run }
             }
         }
     };
@@ -59,6 +60,16 @@ macro_rules! compile {
 compile!(f32: (2, 2) (3, 3) (4, 4) (5, 5) (6, 6) (7, 7) (8, 8) (9, 9));
 compile!(f64: (2, 2) (3, 3) (4, 4) (5, 5) (6, 6) (7, 7) (8, 8) (9, 9)
               (2, 3) (3, 4) (4, 5) (5, 6) (6, 7) (7, 8) (8, 9) (9, 10));
+
+fn weights<T: Real>(points: usize) -> Vec<T> {
+    let rule = gauss(points, 0);
+    let weight = |point: usize| {
+        rule[point % points].1 * rule[point / points % points].1 * rule[point / points / points].1
+    };
+    (0..points.pow(3))
+        .map(|point| T::of(weight(point)))
+        .collect()
+}
 
 impl<T: Real> Kernel<T> {
     pub fn apply(&self, rows: Rows<T>) {
@@ -171,7 +182,7 @@ impl<T: Real> Kernel<T> {
             Form::Elasticity
         };
         let (y, z) = (any.splat(line.points[qy]), any.splat(line.points[qz]));
-        let area = line.weights[qy] * line.weights[qz];
+        let weights = &self.weights[(qz * Q + qy) * Q..][..Q];
         // The tangent along x is constant on the line, and the other two are linear in x.
         let xy = each!(i in 0..3 => map[i][7].fma(z, map[i][3]));
         let xz = each!(i in 0..3 => map[i][7].fma(y, map[i][5]));
@@ -190,7 +201,7 @@ impl<T: Real> Kernel<T> {
                 each!(i in 0..3 => xy[i].fma(x, along_y[i])),
                 each!(i in 0..3 => xz[i].fma(x, along_z[i])),
             ]);
-            let weight = any.splat(self.stiffness * area * line.weights[q]);
+            let weight = any.splat(weights[q]);
             let tested = frame.weak_form(
                 form,
                 weight,
@@ -210,7 +221,9 @@ impl<T: Real> Kernel<T> {
             ];
             if let Some(mass) = self.mass {
                 let u: [V; Q] = line.values(u);
-                let tested: [V; N] = line.test_values(each!(q in 0..Q, from any => u[q] * volumes[q] * any.splat(mass * area * line.weights[q])));
+                let tested: [V; N] = line.test_values(
+                    each!(q in 0..Q, from any => u[q] * volumes[q] * any.splat(mass * weights[q])),
+                );
                 nodal[c][0] = each!(n in 0..N, from any => nodal[c][0][n] + tested[n]);
             }
         }

@@ -67,7 +67,6 @@ impl<T: Real> Mirrored<T> {
 /// With two nodes the functions are linear, and the plain formulas are the cheaper ones.
 pub(crate) struct Line<T> {
     pub points: [T; MOST_POINTS],
-    pub weights: [T; MOST_POINTS],
     values: Mirrored<T>,
     slopes: Mirrored<T>,
     test_values: Mirrored<T>,
@@ -78,15 +77,12 @@ impl<T: Real> Line<T> {
     pub fn new(order: usize, points: usize) -> Self {
         let (rule, nodes) = (gauss(points, 0), nodes(order));
         let basis: Vec<_> = rule.iter().map(|&(t, _)| lagrange(&nodes, t)).collect();
-        let padded: [_; MOST_POINTS] =
-            std::array::from_fn(|q| rule.get(q).copied().unwrap_or_default());
         let [values, slopes] =
             [0, 1].map(|what| Mirrored::new(points, order + 1, |q, n| basis[q][n][what]));
         let [test_values, test_slopes] =
             [0, 1].map(|what| Mirrored::new(order + 1, points, |n, q| basis[q][n][what]));
         Self {
-            points: padded.map(|(t, _)| T::of(t)),
-            weights: padded.map(|(_, weight)| T::of(weight)),
+            points: std::array::from_fn(|q| T::of(rule.get(q).map_or(0.0, |&(t, _)| t))),
             values,
             slopes,
             test_values,

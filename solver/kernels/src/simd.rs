@@ -4,7 +4,7 @@
 use std::ops::{Add, Div, Mul, Neg, Sub};
 use std::sync::OnceLock;
 
-pub use pulp::Arch;
+pub use pulp::{Arch, Scalar};
 use pulp::{MemMask, Simd};
 
 static ARCH: OnceLock<Arch> = OnceLock::new();
@@ -55,20 +55,15 @@ macro_rules! on_lanes {
             $crate::simd::Arch::V3(simd) => $crate::on_lanes!(@with simd, $zero, $real, $body),
             #[cfg(target_arch = "aarch64")]
             $crate::simd::Arch::Neon(simd) => $crate::on_lanes!(@with simd, $zero, $real, $body),
-            _ => $crate::simd::portably(
-                #[inline(always)]
-                |simd| {
-                    let $zero = <$real as $crate::simd::Real>::zeros(simd);
-                    $body
-                },
-            ),
+            _ => $crate::on_lanes!(@with $crate::simd::Scalar, $zero, $real, $body),
         }
     };
-    (@with $simd:ident, $zero:tt, $real:ty, $body:expr) => {
-        $simd.vectorize(
+    (@with $simd:expr, $zero:tt, $real:ty, $body:expr) => {
+        $crate::simd::enabled(
+            $simd,
             #[inline(always)]
-            || {
-                let $zero = <$real as $crate::simd::Real>::zeros($simd);
+            |simd| {
+                let $zero = <$real as $crate::simd::Real>::zeros(simd);
                 $body
             },
         )
@@ -77,8 +72,17 @@ macro_rules! on_lanes {
 
 #[doc(hidden)]
 #[inline(never)]
-pub fn portably<R>(body: impl FnOnce(pulp::Scalar) -> R) -> R {
-    body(pulp::Scalar)
+pub fn enabled<S: Simd, R>(simd: S, body: impl FnOnce(S) -> R) -> R {
+    struct Body<S, F>(S, F);
+    impl<S, R, F: FnOnce(S) -> R> pulp::WithSimd for Body<S, F> {
+        type Output = R;
+
+        #[inline(always)]
+        fn with_simd<Same: Simd>(self, _: Same) -> R {
+            (self.1)(self.0)
+        }
+    }
+    simd.vectorize(Body(simd, body))
 }
 
 pub trait Arithmetic:

@@ -5,5 +5,6 @@ mod field;
 mod install;
 mod isolate;
 mod report;
+mod solve;
 mod sweep;
 mod usage;

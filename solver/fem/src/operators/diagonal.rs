@@ -47,7 +47,7 @@ pub fn diagonal(
             for (c, rows) in rows.chunks_exact_mut(rows.len() / components).enumerate() {
                 on_lanes!(|zero: f64| for (point, _, at) in points.each(zero) {
                     let (frame, weight) = points.frame(zero, point, at);
-                    let scale = weight * zero.splat(bilinear.stiffness) / frame.volume;
+                    let scale = weight / frame.volume;
                     let fluxes = each!(e in 0..3 => own_flux(bilinear.form, c, frame.cofactors[e]));
                     for (&(d, e), field) in pairs.iter().zip(&mut fields) {
                         let value = match d {

@@ -52,7 +52,15 @@ pub fn is_called_for() -> bool {
 /// Becomes the solver, with the same arguments.
 pub fn exec() -> anyhow::Result<ExitCode> {
     let solver = campaign::programs::solver()?;
+    // Otherwise a lone Open MPI rank starts a daemon, which wants ssh and a port, and OpenBLAS
+    // starts a thread for every core on every rank.
+    let quiet = ["OMPI_MCA_ess_singleton_isolated", "OPENBLAS_NUM_THREADS"].into_iter();
     let error = Command::new(&solver)
+        .envs(
+            quiet
+                .filter(|name| std::env::var_os(name).is_none())
+                .map(|name| (name, "1")),
+        )
         .args(std::env::args_os().skip(1))
         .exec();
     Err(CannotLaunch(format!("{}: {error}", solver.display())).into())

@@ -1,0 +1,92 @@
+//! Checkpoints and output.
+
+use std::process::Command;
+
+use shakedown_tests::{Scratch, has, repository, run, shim};
+
+use super::{attempt, command, fingerprint, solve, solve_in};
+
+#[test]
+fn a_restart_on_another_count_equals_the_unbroken_run() {
+    for case in [
+        "--cells 9,8,7 --order 2",
+        "--mesh @inputs/bracket.msh --refine 1 --problem elasticity --partitioner graph",
+    ] {
+        let scratch = Scratch::default();
+        solve_in(
+            &scratch,
+            5,
+            &format!("{case} --steps 3 --checkpoint state.h5"),
+        );
+        let restarted = solve_in(&scratch, 3, &format!("{case} --steps 7 --restart state.h5"));
+        let unbroken = solve(1, &format!("{case} --steps 7"));
+        assert_eq!(fingerprint(&restarted), fingerprint(&unbroken));
+        assert!(restarted["iterations"].as_u64() < unbroken["iterations"].as_u64());
+    }
+}
+
+#[test]
+fn a_kill_during_a_checkpoint_leaves_the_previous_one() {
+    let (scratch, case) = (Scratch::default(), "--cells 8 --checkpoint state.h5");
+    solve_in(&scratch, 2, &format!("{case} --steps 2"));
+    let mut doomed = command(&scratch, 2, &format!("{case} --steps 4 --restart state.h5"));
+    let killed = run(doomed
+        .env("LD_PRELOAD", shim())
+        .env("FAULT", "kill call=MPI_File_write_at_all rank=1 after=1"));
+    assert!(
+        killed.status != Some(0) && scratch.path("state.h5.partial").exists(),
+        "{}",
+        killed.text()
+    );
+    let resumed = solve_in(&scratch, 3, &format!("{case} --steps 4 --restart state.h5"));
+    assert_eq!(
+        fingerprint(&resumed),
+        fingerprint(&solve(1, "--cells 8 --steps 4"))
+    );
+}
+
+#[test]
+fn a_checkpoint_of_another_case_or_with_a_flipped_bit_is_refused() {
+    let scratch = Scratch::default();
+    solve_in(&scratch, 1, "--cells 16 --steps 2 --checkpoint state.h5");
+    attempt(&scratch, 2, "--cells 15 --steps 3 --restart state.h5")
+        .exits(2)
+        .says("another case");
+    attempt(&scratch, 1, "--cells 16 --steps 1 --restart state.h5")
+        .exits(2)
+        .says("past --steps 1");
+    let mut bytes = std::fs::read(scratch.path("state.h5")).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    std::fs::write(scratch.path("state.h5"), bytes).unwrap();
+    attempt(&scratch, 2, "--cells 16 --steps 3 --restart state.h5")
+        .exits(2)
+        .says("damaged");
+}
+
+#[test]
+fn meshio_reads_the_output_and_finds_the_exact_solution() {
+    if !has("meshio") {
+        return;
+    }
+    for case in [
+        "--cells 3,2,2 --order 3 --kershaw 0.5",
+        "--mesh @inputs/bracket.msh --order 2",
+        "--mesh @tests/meshes/mixed-3d.msh --refine 1",
+        "--mesh @tests/meshes/mixed-2d.msh",
+    ] {
+        let scratch = Scratch::default();
+        let result = solve_in(
+            &scratch,
+            3,
+            &format!("{case} --problem patch --rtol 1e-14 --output 'u&v.h5'"),
+        );
+        let mut check = Command::new("python3");
+        check
+            .arg(repository("tests/programs/read_output.py"))
+            .arg(scratch.path("u&v.xdmf"));
+        run(&mut check)
+            .exits(0)
+            .says(&format!("{} points, ranks [0, 1, 2]", result["unknowns"]));
+    }
+}
