@@ -97,7 +97,7 @@ impl Patches {
         let file_index = spatial_order(coarse);
         let mut cells: Vec<Cell> = file_index
             .iter()
-            .map(|&cell| coarse.cells[cell as usize])
+            .map(|&cell| turned_to_refine_well(coarse, coarse.cells[cell as usize]))
             .collect();
         let (mut points, mut renumbered) = (Vec::new(), vec![NONE; coarse.points.len()]);
         let mut around_start = vec![0; coarse.points.len() + 2];
@@ -310,6 +310,30 @@ impl Patches {
                 Some((other, image.map(|x| x.round() as u32)))
             })
     }
+}
+
+/// Refining a tetrahedron joins the middles of its edges 0-2 and 1-3. The shortest of the three
+/// ways to do that gives the best-shaped cells.
+fn turned_to_refine_well(coarse: &CoarseMesh, cell: Cell) -> Cell {
+    if cell.shape != Shape::Tetrahedron {
+        return cell;
+    }
+    let turns = [0, 1, 2].map(|turn| {
+        let mut turned = cell;
+        turned.corners[1..4].rotate_left(turn);
+        turned
+    });
+    let diagonal = |cell: &Cell| {
+        let [a, b, c, d] = [0, 1, 2, 3].map(|corner| coarse.points[cell.corners[corner] as usize]);
+        (0..3)
+            .map(|axis| a[axis] + c[axis] - b[axis] - d[axis])
+            .map(|side| side * side)
+            .sum::<f64>()
+    };
+    turns
+        .into_iter()
+        .min_by(|a, b| diagonal(a).total_cmp(&diagonal(b)))
+        .unwrap_or(cell)
 }
 
 /// The cells in the order of a recursive bisection of their centres.

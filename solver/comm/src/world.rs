@@ -206,7 +206,7 @@ impl World {
             return result;
         }
         let _call = status::call("MPI_Bcast", None);
-        let mut speaker = 0;
+        let mut speaker = 0u32;
         let candidate = if result.is_err() {
             self.rank
         } else {

@@ -6,7 +6,7 @@ use comm::ExactSum;
 use kernels::forms::Bilinear;
 use kernels::simd::{Arithmetic, Lanes, dot};
 use kernels::{each, on_lanes};
-use mesh::Share;
+use mesh::{RangeSet, Share};
 
 use crate::buffer::Buffer;
 use crate::cells::{Combine, Geometry, Quadrature, Sweep, chunks};
@@ -113,12 +113,21 @@ impl<'w> Discretisation<'w> {
     }
 
     /// The problem's known values at the nodes, component after component.
-    pub fn known_values(&self, nodes: impl Iterator<Item = usize> + Clone) -> Vec<f64> {
+    pub fn known_values(&self, nodes: &RangeSet) -> Buffer<f64> {
+        let mut values = Buffer::new(self.problem.components * nodes.len());
         self.with_positions(|position| {
-            itertools::iproduct!(0..self.problem.components, nodes)
-                .map(|(c, node)| self.problem.known_value(c, position(node)))
-                .collect()
-        })
+            for (c, values) in values.chunks_mut(nodes.len().max(1)).enumerate() {
+                let mut positions = nodes.spans().flatten().map(position);
+                for values in values.chunks_mut(256) {
+                    self.problem.known_values(
+                        c,
+                        &positions.by_ref().take(values.len()).collect::<Vec<_>>(),
+                        values,
+                    );
+                }
+            }
+        });
+        values
     }
 
     /// The right-hand side before boundary values: of the steady problem, or of an implicit Euler step.

@@ -4,10 +4,10 @@ use itertools::Itertools;
 use petsc::{Algebra, Finish, Krylov, Limits, Method, Session};
 use records::case::Operator;
 
-use crate::Error;
 use crate::operators::{Assembly, aij};
 use crate::plan::Plan;
 use crate::system::{Log, System};
+use crate::{Error, preconditioner};
 
 /// How far above one application's rounding noise a residual may lie and still be noise. The noise
 /// adds up over the iterations.
@@ -98,6 +98,13 @@ impl<'a, 'w> Solver<'a, 'w> {
         };
         let is_exact = (method.krylov.as_str(), method.preconditioner.as_str()) == ("cg", "shell")
             && session.option_names().iter().all(is_harmless);
+        if method.preconditioner == "shell" {
+            system.preconditioner.replace(preconditioner::named(
+                &plan.preconditioner,
+                discretisation,
+                is_exact,
+            ));
+        }
         Ok(Self {
             system,
             log,
@@ -226,7 +233,7 @@ impl<'a, 'w> Solver<'a, 'w> {
                 ..limits
             },
         )?;
-        let (mut residual, mut previous) = (system.discretisation.vector(), f64::INFINITY);
+        let (mut residual, mut previous) = (system.spare.borrow_mut(), f64::INFINITY);
         loop {
             system.residual(b, x, &mut residual);
             let (left, made) = (system.norm(&residual), self.log.iterations.get());

@@ -10,12 +10,19 @@ pub trait Preconditioner {
     fn apply(&mut self, residual: &[f64], size: f64, correction: &mut [f64]);
 }
 
-pub fn named<'w>(name: &str, discretisation: &Discretisation<'w>) -> Box<dyn Preconditioner + 'w> {
+/// Plain CG forgives the rounding of a single-precision cycle, and other methods may not.
+pub fn named<'w>(
+    name: &str,
+    discretisation: &Discretisation<'w>,
+    is_plain_cg: bool,
+) -> Box<dyn Preconditioner + 'w> {
     // Single precision must still tell the corners of the smallest cell apart.
     let is_coarse =
         || discretisation.share.mesh().shortest_edge() > 1e-5 * discretisation.problem.size;
     match name {
-        "multigrid" if is_coarse() => Box::new(Multigrid::<f32>::new(discretisation)),
+        "multigrid" if is_plain_cg && is_coarse() => {
+            Box::new(Multigrid::<f32>::new(discretisation))
+        }
         "multigrid" => Box::new(Multigrid::<f64>::new(discretisation)),
         "jacobi" => {
             let mut inverse = discretisation.vector();
@@ -36,7 +43,7 @@ impl Preconditioner for Jacobi {
     }
 }
 
-struct Identity;
+pub struct Identity;
 
 impl Preconditioner for Identity {
     fn apply(&mut self, residual: &[f64], _: f64, correction: &mut [f64]) {

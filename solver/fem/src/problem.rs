@@ -129,17 +129,23 @@ impl Problem {
     }
 
     /// The exact solution where there is one, and otherwise a function with the right boundary values.
-    pub fn known_value(&self, component: usize, x: [f64; 3]) -> f64 {
-        match self.name {
-            Name::UnitLoad => 0.0,
-            Name::Minife => f64::from(x[0] > 1.0 - 1e-13),
-            _ => kernels::on_lanes!(|zero: f64| {
-                let mut value = [0.0];
-                self.exact(component, each!(i in 0..3 => zero.splat(x[i])))
-                    .value
-                    .store_part(&mut value);
-                value[0]
-            }),
+    pub fn known_values(&self, component: usize, positions: &[[f64; 3]], values: &mut [f64]) {
+        if !self.has_exact_solution() {
+            let is_hot = |x: f64| self.name == Name::Minife && x > 1.0 - 1e-13;
+            return values
+                .iter_mut()
+                .zip(positions)
+                .for_each(|(value, position)| *value = is_hot(position[0]).into());
         }
+        kernels::on_lanes!(|zero: f64| for (values, positions) in values
+            .chunks_mut(zero.width())
+            .zip(positions.chunks(zero.width()))
+        {
+            let x = each!(axis in 0..3 => {
+                values.iter_mut().zip(positions).for_each(|(value, position)| *value = position[axis]);
+                zero.load_part(values)
+            });
+            self.exact(component, x).value.store_part(values);
+        });
     }
 }

@@ -16,12 +16,13 @@ use crate::iterate::Solver;
 use crate::layout::Network;
 use crate::operators::{self, Assembly};
 use crate::plan::{Plan, refuse_beyond_indices};
+use crate::preconditioner::Identity;
 use crate::problem::Problem;
 use crate::statistics::{self, Host};
 use crate::steps::Run;
 use crate::system::{Log, System};
 use crate::verify::verify;
-use crate::{Error, fingerprints, preconditioner, team};
+use crate::{Error, fingerprints, team};
 
 /// No method needs less memory an unknown than the five vectors of conjugate gradients.
 const FEWEST_BYTES: u64 = 40;
@@ -60,16 +61,12 @@ pub fn solve(
     let assembly =
         (plan.operator != OperatorName::MatrixFree).then(|| Assembly::new(&discretisation));
     let operator = RefCell::new(operators::for_krylov(&discretisation, assembly.as_ref()));
-    let ours = if plan.operator == OperatorName::Petsc {
-        "none"
-    } else {
-        &plan.preconditioner
-    };
     let system = System {
         discretisation: &discretisation,
         operator,
-        preconditioner: RefCell::new(preconditioner::named(ours, &discretisation)),
+        preconditioner: RefCell::new(Box::new(Identity)),
         size: Cell::new(1.0),
+        spare: RefCell::new(discretisation.vector()),
     };
     let log = Log::default();
     let mut solver = session.stage(c"Set-up", || {
@@ -84,9 +81,7 @@ pub fn solve(
     let case_id = solver.case_id(&plan);
     let is_exact = solver.is_exact;
     drop(solver);
-    system
-        .preconditioner
-        .replace(preconditioner::named("none", &discretisation));
+    system.preconditioner.replace(Box::new(Identity));
     let (integrals, error_failure) = verify(&system, &run.solution, run.step);
     let fingerprint = is_exact.then(|| {
         format!(

@@ -55,8 +55,7 @@ impl<'a, 'w> Run<'a, 'w> {
 
     pub fn advance(&mut self, solver: &mut Solver) -> Result<(), Error> {
         let (case, discretisation) = (&self.plan.case, self.system.discretisation);
-        let boundary =
-            discretisation.known_values(discretisation.layout.space.boundary.spans().flatten());
+        let boundary = discretisation.known_values(&discretisation.layout.space.boundary);
         let mut right = discretisation.vector();
         let Some(last) = case.steps else {
             return self.solve(solver, &boundary, &mut right);
@@ -67,9 +66,9 @@ impl<'a, 'w> Run<'a, 'w> {
                     checkpoint::restore(path, self.plan, discretisation, &mut self.solution)
                 })?
             }
-            None if discretisation.problem.has_exact_solution() => self
-                .solution
-                .copy_from_slice(&discretisation.known_values(0..discretisation.layout.nodes())),
+            None if discretisation.problem.has_exact_solution() => {
+                self.solution = discretisation.known_values(&discretisation.layout.all_nodes())
+            }
             None => self.set_boundary(&boundary),
         }
         while self.step < last && self.ending.failure.is_none() {
@@ -106,7 +105,7 @@ impl<'a, 'w> Run<'a, 'w> {
             ]
         };
         let mut before = clocks(self.started);
-        let mut load = discretisation.vector();
+        let mut load = system.spare.borrow_mut();
         discretisation.load(
             self.step.checked_sub(1).map(|step| Previous {
                 step,

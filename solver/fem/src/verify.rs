@@ -20,10 +20,13 @@ pub fn verify(system: &System, solution: &[f64], step: u64) -> (Integrals, Optio
         return (discretisation.integrals(solution, None, 1.0), None);
     }
     let (exact, pulse) = (
-        discretisation.known_values(0..discretisation.layout.nodes()),
+        discretisation.known_values(&discretisation.layout.all_nodes()),
         Problem::pulse(step),
     );
-    let [mut interpolant, mut load, mut defect] = [(); 3].map(|()| discretisation.vector());
+    let ([mut interpolant, mut load], mut defect) = (
+        [(); 2].map(|()| discretisation.vector()),
+        system.spare.borrow_mut(),
+    );
     let previous = step.checked_sub(1).map(|step| {
         let pulse = Problem::pulse(step);
         entrywise!(defect | exact => *defect = pulse * exact);

@@ -8,10 +8,11 @@
     reason = "the indices are those of the tensors"
 )]
 
-use crate::forms::{Bilinear, Form, Frame};
+use crate::forms::{Bilinear, Form};
 use crate::line::Line;
 use crate::polynomials::gauss;
 use crate::simd::{Lanes, Real};
+use crate::trilinear::{Row, Trilinear};
 use crate::{each, on_lanes};
 
 /// Cells side by side: each row holds one quantity of every cell.
@@ -96,6 +97,7 @@ impl<T: Real> Kernel<T> {
         // For each plane and component: u and ∂u/∂z at the nodes in y and x.
         let mut planes = [[[[[zero; N]; N]; 2]; C]; Q];
         let mut lines = [[[[zero; N]; 3]; C]; Q];
+        let mut cell = Trilinear::blank(zero);
         for lane in (0..cells).step_by(V::WIDTH) {
             let at = |c: usize, z: usize, y: usize, x: usize| {
                 (((c * N + z) * N + y) * N + x) * width + lane
@@ -111,9 +113,10 @@ impl<T: Real> Kernel<T> {
                     }
                 }
             }
-            let map = each!(axis in 0..3 => monomials(each!(k in 0..8, from zero => zero.load(&corners[(8 * axis + k) * width + lane..]))));
+            cell.set(zero, &corners[lane..], width, &line.points);
             for q in 0..Q {
-                self.plane(&map, q, &mut planes[q], &mut lines);
+                cell.enter_plane(zero.splat(line.points[q]));
+                self.plane(&cell, q, &mut planes[q], &mut lines);
             }
             for c in 0..C {
                 for y in 0..N {
@@ -134,12 +137,12 @@ impl<T: Real> Kernel<T> {
     #[inline(always)]
     fn plane<V: Lanes<Real = T>, const C: usize, const N: usize, const Q: usize>(
         &self,
-        map: &[[V; 8]; 3],
+        cell: &Trilinear<V, Q>,
         qz: usize,
         plane: &mut [[[[V; N]; N]; 2]; C],
         lines: &mut [[[[V; N]; 3]; C]; Q],
     ) {
-        let (line, any) = (&self.line, map[0][0]);
+        let (line, any) = (&self.line, plane[0][0][0][0]);
         for c in 0..C {
             for x in 0..N {
                 let u = each!(y in 0..N, from any => plane[c][0][y][x]);
@@ -152,8 +155,31 @@ impl<T: Real> Kernel<T> {
                 }
             }
         }
+        let (weights, _) = self.weights[qz * Q * Q..][..Q * Q].as_chunks::<Q>();
+        // The mass term has loops of its own, which keeps it out of the registers of steady solves.
+        let mut masses = None;
+        if let Some(mass) = self.mass {
+            let masses = masses.insert([[[any; N]; C]; Q]);
+            for (q, c) in (0..Q * C).map(|at| (at / C, at % C)) {
+                masses[q][c] = self.weigh(
+                    mass,
+                    &cell.row(&line.points, q, qz),
+                    &weights[q],
+                    lines[q][c][0],
+                );
+            }
+        }
         for q in 0..Q {
-            self.line::<V, C, N, Q>(map, q, qz, &mut lines[q]);
+            self.line(&cell.row(&line.points, q, qz), &weights[q], &mut lines[q]);
+        }
+        if let Some(masses) = &masses {
+            for ([u, ..], mass) in lines
+                .as_flattened_mut()
+                .iter_mut()
+                .zip(masses.as_flattened())
+            {
+                *u = each!(n in 0..N, from any => u[n] + mass[n]);
+            }
         }
         for c in 0..C {
             for x in 0..N {
@@ -170,75 +196,61 @@ impl<T: Real> Kernel<T> {
     #[inline(always)]
     fn line<V: Lanes<Real = T>, const C: usize, const N: usize, const Q: usize>(
         &self,
-        map: &[[V; 8]; 3],
-        qy: usize,
-        qz: usize,
+        row: &Row<V, Q>,
+        weights: &[T],
         nodal: &mut [[[V; N]; 3]; C],
     ) {
-        let (line, any) = (&self.line, map[0][0]);
+        let (line, any) = (&self.line, nodal[0][0][0]);
         let form = if C == 1 {
             Form::Diffusion
         } else {
             Form::Elasticity
         };
-        let (y, z) = (any.splat(line.points[qy]), any.splat(line.points[qz]));
-        let weights = &self.weights[(qz * Q + qy) * Q..][..Q];
-        // The tangent along x is constant on the line, and the other two are linear in x.
-        let xy = each!(i in 0..3 => map[i][7].fma(z, map[i][3]));
-        let xz = each!(i in 0..3 => map[i][7].fma(y, map[i][5]));
-        let along_x = each!(i in 0..3 => xy[i].fma(y, map[i][5].fma(z, map[i][1])));
-        let along_y = each!(i in 0..3 => map[i][6].fma(z, map[i][2]));
-        let along_z = each!(i in 0..3 => map[i][6].fma(y, map[i][4]));
-
         let mut slopes: [[[V; Q]; 3]; C] = each!(c in 0..C, from [[any; Q]; 3] => {
             [line.slopes(nodal[c][0]), line.values(nodal[c][1]), line.values(nodal[c][2])]
         });
-        let mut volumes = [any; Q];
-        for q in 0..Q {
-            let x = any.splat(line.points[q]);
-            let frame = Frame::new([
-                along_x,
-                each!(i in 0..3 => xy[i].fma(x, along_y[i])),
-                each!(i in 0..3 => xz[i].fma(x, along_z[i])),
-            ]);
+        // Hiding the length keeps the compiler from interleaving the points until registers spill.
+        for q in 0..if Q > 2 {
+            std::hint::black_box(Q).min(Q)
+        } else {
+            Q
+        } {
+            let frame = row.frame(q, any.splat(line.points[q]));
             let weight = any.splat(weights[q]);
             let tested = frame.weak_form(
                 form,
                 weight,
-                each!(c in 0..C, from along_x => each!(d in 0..3 => slopes[c][d][q])),
+                each!(c in 0..C, from [any; 3] => each!(d in 0..3 => slopes[c][d][q])),
             );
             for c in 0..C {
                 [slopes[c][0][q], slopes[c][1][q], slopes[c][2][q]] = tested[c];
             }
-            volumes[q] = frame.volume;
         }
         for c in 0..C {
-            let u = nodal[c][0];
             nodal[c] = [
                 line.test_slopes(slopes[c][0]),
                 line.test_values(slopes[c][1]),
                 line.test_values(slopes[c][2]),
             ];
-            if let Some(mass) = self.mass {
-                let u: [V; Q] = line.values(u);
-                let tested: [V; N] = line.test_values(
-                    each!(q in 0..Q, from any => u[q] * volumes[q] * any.splat(mass * weights[q])),
-                );
-                nodal[c][0] = each!(n in 0..N, from any => nodal[c][0][n] + tested[n]);
-            }
         }
     }
-}
 
-/// The trilinear function with these corner values, as coefficients of 1, x, y, xy, z, xz, yz, xyz.
-#[inline(always)]
-fn monomials<V: Lanes>(mut values: [V; 8]) -> [V; 8] {
-    for bit in [1, 2, 4] {
-        for corner in 0..8 {
-            if corner & bit != 0 {
-                values[corner] = values[corner] - values[corner ^ bit];
-            }
+    /// The mass term of one line, from u at its nodes.
+    #[inline(always)]
+    fn weigh<V: Lanes<Real = T>, const N: usize, const Q: usize>(
+        &self,
+        mass: T,
+        row: &Row<V, Q>,
+        weights: &[T],
+        u: [V; N],
+    ) -> [V; N] {
+        let (line, any) = (&self.line, u[0]);
+        let mut u: [V; Q] = line.values(u);
+        for q in 0..Q {
+            u[q] = u[q]
+                * row.frame(q, any.splat(line.points[q])).volume
+                * any.splat(mass * weights[q]);
         }
+        line.test_values(u)
     }
-    values
 }

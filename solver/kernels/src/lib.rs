@@ -7,3 +7,4 @@ pub mod hexahedra;
 mod line;
 pub mod polynomials;
 pub mod simd;
+mod trilinear;

@@ -72,7 +72,7 @@ macro_rules! on_lanes {
 
 #[doc(hidden)]
 #[inline(never)]
-pub fn enabled<S: Simd, R>(simd: S, body: impl FnOnce(S) -> R) -> R {
+pub fn enabled<S: Target, R>(simd: S, body: impl FnOnce(S) -> R) -> R {
     struct Body<S, F>(S, F);
     impl<S, R, F: FnOnce(S) -> R> pulp::WithSimd for Body<S, F> {
         type Output = R;
@@ -83,6 +83,31 @@ pub fn enabled<S: Simd, R>(simd: S, body: impl FnOnce(S) -> R) -> R {
         }
     }
     simd.vectorize(Body(simd, body))
+}
+
+/// An instruction set. pulp's registers are aligned only as their entries are, and an array of them
+/// that straddles cache lines halves a kernel's speed.
+pub trait Target: Simd {
+    type Alignment: Copy;
+}
+
+impl Target for Scalar {
+    type Alignment = f32;
+}
+
+#[cfg(target_arch = "x86_64")]
+impl Target for pulp::x86::V4 {
+    type Alignment = std::arch::x86_64::__m512;
+}
+
+#[cfg(target_arch = "x86_64")]
+impl Target for pulp::x86::V3 {
+    type Alignment = std::arch::x86_64::__m256;
+}
+
+#[cfg(target_arch = "aarch64")]
+impl Target for pulp::aarch64::Neon {
+    type Alignment = u128;
 }
 
 pub trait Arithmetic:
@@ -98,9 +123,9 @@ pub trait Arithmetic:
 }
 
 pub trait Real: Arithmetic + bytemuck::Pod + Default + PartialEq + Send + Sync {
-    type Vector<S: Simd>: Lanes<Real = Self>;
+    type Vector<S: Target>: Lanes<Real = Self>;
 
-    fn zeros<S: Simd>(simd: S) -> Self::Vector<S>;
+    fn zeros<S: Target>(simd: S) -> Self::Vector<S>;
     fn of(value: f64) -> Self;
     fn wide(self) -> f64;
 }
@@ -136,7 +161,14 @@ macro_rules! precision {
     ($real:ident, $vector:ident, $register:ident, $splat:ident, $fma:ident, $abs:ident, $neg:ident, $sum:ident,
      $mask:ident, $load:ident, $store:ident, $($operator:ident $method:ident $intrinsic:ident),*) => {
         #[derive(Clone, Copy)]
-        pub struct $vector<S: Simd>(S, S::$register);
+        pub struct $vector<S: Target>(S, S::$register, [S::Alignment; 0]);
+
+        impl<S: Target> $vector<S> {
+            #[inline(always)]
+            fn with(self, register: S::$register) -> Self {
+                Self(self.0, register, [])
+            }
+        }
 
         impl Arithmetic for $real {
             #[inline(always)]
@@ -146,11 +178,11 @@ macro_rules! precision {
         }
 
         impl Real for $real {
-            type Vector<S: Simd> = $vector<S>;
+            type Vector<S: Target> = $vector<S>;
 
             #[inline(always)]
-            fn zeros<S: Simd>(simd: S) -> $vector<S> {
-                $vector(simd, simd.$splat(0.0))
+            fn zeros<S: Target>(simd: S) -> $vector<S> {
+                $vector(simd, simd.$splat(0.0), [])
             }
 
             #[inline(always)]
@@ -164,44 +196,44 @@ macro_rules! precision {
             }
         }
 
-        $(impl<S: Simd> $operator for $vector<S> {
+        $(impl<S: Target> $operator for $vector<S> {
             type Output = Self;
 
             #[inline(always)]
             fn $method(self, other: Self) -> Self {
-                Self(self.0, self.0.$intrinsic(self.1, other.1))
+                self.with(self.0.$intrinsic(self.1, other.1))
             }
         })*
 
-        impl<S: Simd> Neg for $vector<S> {
+        impl<S: Target> Neg for $vector<S> {
             type Output = Self;
 
             #[inline(always)]
             fn neg(self) -> Self {
-                Self(self.0, self.0.$neg(self.1))
+                self.with(self.0.$neg(self.1))
             }
         }
 
-        impl<S: Simd> Arithmetic for $vector<S> {
+        impl<S: Target> Arithmetic for $vector<S> {
             #[inline(always)]
             fn fma(self, factor: Self, term: Self) -> Self {
-                Self(self.0, self.0.$fma(self.1, factor.1, term.1))
+                self.with(self.0.$fma(self.1, factor.1, term.1))
             }
         }
 
-        impl<S: Simd> Lanes for $vector<S> {
+        impl<S: Target> Lanes for $vector<S> {
             type Real = $real;
             const WIDTH: usize = size_of::<S::$register>() / size_of::<$real>();
 
             #[inline(always)]
             fn splat(self, value: $real) -> Self {
-                Self(self.0, self.0.$splat(value))
+                self.with(self.0.$splat(value))
             }
 
             #[inline(always)]
             fn load(self, values: &[$real]) -> Self {
                 // SAFETY: the slice is as long as a register, and any bits are a valid register.
-                Self(self.0, unsafe { values[..Self::WIDTH].as_ptr().cast::<S::$register>().read_unaligned() })
+                self.with(unsafe { values[..Self::WIDTH].as_ptr().cast::<S::$register>().read_unaligned() })
             }
 
             #[inline(always)]
@@ -215,7 +247,7 @@ macro_rules! precision {
             fn load_part(self, values: &[$real]) -> Self {
                 let mask = MemMask::new(self.0.$mask(0, values.len().min(Self::WIDTH) as _).mask());
                 // SAFETY: the mask enables only lanes inside the slice.
-                Self(self.0, unsafe { self.0.$load(mask, values.as_ptr()) })
+                self.with(unsafe { self.0.$load(mask, values.as_ptr()) })
             }
 
             #[inline(always)]
@@ -227,7 +259,7 @@ macro_rules! precision {
 
             #[inline(always)]
             fn abs(self) -> Self {
-                Self(self.0, self.0.$abs(self.1))
+                self.with(self.0.$abs(self.1))
             }
 
             #[inline(always)]

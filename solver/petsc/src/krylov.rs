@@ -139,12 +139,12 @@ impl<'a> Krylov<'a> {
             Vector::new(communicator, len, block)?,
             Vector::new(communicator, len, block)?,
         ];
-        // SAFETY: the boxed context outlives the KSP, which holds the only reference to the shell.
-        // Each function is cast to the blank type that PETSc casts back for that operation.
         #[allow(
             clippy::missing_transmute_annotations,
             reason = "the blank type differs between versions"
         )]
+        // SAFETY: the boxed context outlives the KSP, which holds the only reference to the shell.
+        // Each function is cast to the blank type that PETSc casts back for that operation.
         unsafe {
             let krylov = Self {
                 ksp: get!(KSPCreate(communicator))?,

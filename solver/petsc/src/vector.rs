@@ -80,10 +80,11 @@ impl Drop for Vector {
 impl<'a> Family<'a> {
     pub fn new(algebra: &'a dyn Algebra, communicator: MPI_Comm, plain: &Vector) -> Box<Self> {
         // SAFETY: the vector is alive.
+        let original = unsafe { (*plain.0).ops[0] };
         Box::new(Self {
             algebra,
             communicator,
-            original: unsafe { (*plain.0).ops[0] },
+            original,
             arrays: RefCell::default(),
         })
     }

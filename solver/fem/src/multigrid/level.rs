@@ -66,6 +66,9 @@ impl<'w, T: Real> Level<'w, T> {
         let (mut rho, weight) = (radius / centre, T::of(1.0 / centre));
         if FROM_ZERO {
             entrywise!(solution | inverse, right => *solution = weight * inverse * right);
+        } else if self.degree == 1 {
+            operator.apply(solution, product);
+            entrywise!(solution | inverse, right, product => *solution = (weight * inverse).fma(right - product, *solution));
         } else {
             operator.apply(solution, product);
             entrywise!(solution, step | inverse, right, product => {

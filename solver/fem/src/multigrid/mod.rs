@@ -3,6 +3,7 @@
 //! Coarse meshes are partitioned afresh onto fewer ranks. A cycle has no reduction, and all its sums
 //! are those of `Sweep`, so it gives the same bits on any ranks.
 
+mod centred;
 mod level;
 mod transfer;
 
@@ -19,6 +20,7 @@ use crate::layout::Layout;
 use crate::operators::{Bricks, MatrixFree, diagonal};
 use crate::preconditioner::Preconditioner;
 use crate::team::entrywise;
+use centred::Centred;
 use level::Level;
 pub use transfer::Interpolation;
 use transfer::Transfer;
@@ -82,7 +84,7 @@ impl<'w, T: Precision> Multigrid<'w, T> {
             coarse_share = Some(coarse);
         }
         let (coarsest, finer) = levels.split_last_mut().expect("the finest level");
-        for level in finer {
+        for (depth, level) in finer.iter_mut().enumerate() {
             let space = &level.layout.space;
             let (order, known) = (
                 space.order(),
@@ -92,17 +94,15 @@ impl<'w, T: Precision> Multigrid<'w, T> {
             let largest = known
                 .flatten()
                 .unwrap_or_else(|| MARGIN * level.spectrum(world, LANCZOS_STEPS).end);
-            let tune = |name: &str, default: f64| {
-                std::env::var(name).map_or(default, |v| v.parse().unwrap())
+            // The degree, and the largest eigenvalue to damp over the smallest, as tuned for time to solution.
+            let (degree, spread) = match (order, depth, known.is_some()) {
+                (1, 0, true) => (1, 2.5),
+                (1, 0, false) if components == 1 => (1, 4.0),
+                (1, _, true) => (2, 3.5),
+                (1..=2, ..) => (2, 5.0),
+                _ => (3, 10.0),
             };
-            let (degree, spread) = if order > 1 {
-                (tune("HD", 3.0), tune("HS", 12.0))
-            } else if known.is_some() {
-                (tune("BD", 2.0), tune("BS", 3.5))
-            } else {
-                (tune("LD", 2.0), tune("LS", 5.0))
-            };
-            (level.degree, level.band) = (degree as usize, largest / spread..largest);
+            (level.degree, level.band) = (degree, largest / spread..largest);
         }
         // On the coarsest level the polynomial spans the whole spectrum, and takes 95% off the error.
         let spectrum = coarsest.spectrum(world, 10_000);
@@ -200,6 +200,11 @@ impl<'a, 'w, T: Precision> Grid<'a, 'w, T> {
         let scaled = self
             .scaled
             .get_or_insert_with(|| Rc::new(real.scaled(problem.origin, problem.size)));
+        if Centred::<T>::suits(&layout.space, self.bilinear) {
+            let mut centred = Centred::new(sweep, scaled.clone(), self.bilinear);
+            centred.diagonal(&mut entries);
+            return Level::new(layout, Box::new(centred), entries);
+        }
         let quadrature = Quadrature::new(&self.vertices.space, &real.positions, order, order + 1);
         let (mut wide, scale) = (Buffer::new(entries.len()), 1.0 / problem.size);
         diagonal(

@@ -149,8 +149,9 @@ fn brick<V: Lanes>(spectrum: [V; 8], values: [V; 8]) -> [V; 8] {
     hadamard(each!(k in 0..8, from modes[0] => modes[k] * spectrum[k]))
 }
 
+/// Sums and differences along each axis. Twice over, it multiplies by eight.
 #[inline(always)]
-fn hadamard<V: Lanes>(mut v: [V; 8]) -> [V; 8] {
+pub fn hadamard<V: Lanes>(mut v: [V; 8]) -> [V; 8] {
     for bit in [1, 2, 4] {
         v = each!(k in 0..8, from v[0] => if k & bit == 0 { v[k] + v[k | bit] } else { v[k ^ bit] - v[k] });
     }
@@ -164,7 +165,7 @@ fn spectrum(bilinear: Bilinear, widths: [f64; 3]) -> [f64; 8] {
         widths[at / WIDTH / 8] * ((at / WIDTH % 8) >> (at / WIDTH / 8) & 1) as f64
     });
     let mut values: [f64; 8 * WIDTH] = std::array::from_fn(|at| {
-        if ((at / WIDTH) & (at % WIDTH)).count_ones() % 2 == 0 {
+        if ((at / WIDTH) & (at % WIDTH)).count_ones().is_multiple_of(2) {
             1.0
         } else {
             -1.0

@@ -11,7 +11,7 @@ mod matrix_free;
 use crate::discretisation::Discretisation;
 use assembled::Assembled;
 pub use assembly::Assembly;
-pub use bricks::Bricks;
+pub use bricks::{Bricks, hadamard};
 pub use diagonal::diagonal;
 pub use matrix_free::MatrixFree;
 

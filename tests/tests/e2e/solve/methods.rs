@@ -8,7 +8,7 @@ use super::{assert_near, attempt, command, number, solve};
 fn multigrid_iterations_do_not_grow_with_the_mesh() {
     let families = [
         ["--cells 16", "--cells 63", "--cells 65,33,97"],
-        ["--cells 16", "--cells 2000,4,4", "--cells 100,100,3"],
+        ["--cells 200,4,4", "--cells 2000,4,4", "--cells 100,100,3"],
         [
             "--mesh @inputs/hexring.msh --refine 1",
             "--mesh @inputs/hexring.msh --refine 2",
