@@ -53,7 +53,7 @@ pub fn render(map: &PairMap, metric: Metric, value: fn(&PairCell) -> Option<f32>
         [
             ("no answer", INK),
             ("not tried", UNTRIED),
-            ("bad link (ringed)", ALARM),
+            ("bad pair (ringed)", ALARM),
         ]
         .map(|(name, fill)| (name.into(), fill)),
     );
