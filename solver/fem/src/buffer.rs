@@ -78,3 +78,16 @@ pub fn take<'a, T>(spare: &mut &'a mut [T], len: usize) -> &'a mut [T] {
         .split_off_mut(..len)
         .expect("enough room was set aside")
 }
+
+/// Asks for the cache line that lies `ahead` values after the start of `values`, if there is one.
+/// Kernels read memory in bursts, between which the processor's own prefetcher falls idle.
+#[inline(always)]
+#[allow(unsafe_code, unused_variables)]
+pub fn prefetch<T>(values: &[T], ahead: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and every x86-64 processor has it.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(values.as_ptr().wrapping_add(ahead).cast());
+    }
+}

@@ -8,6 +8,11 @@ use kernels::on_lanes;
 use kernels::simd::{Lanes, Real};
 use mesh::{Shape, Space};
 
+use crate::buffer::prefetch;
+
+/// The nodes of the next chunks mostly follow these in memory.
+pub const AHEAD: usize = 256;
+
 pub struct Chunk {
     pub shape: Shape,
     /// The places of its cells.
@@ -82,6 +87,7 @@ pub fn transfer<V: Lanes, const ADD: bool>(zero: V, from: &[V::Real], to: &mut [
         to[..from.len()].chunks_exact_mut(V::WIDTH),
     );
     for (from, to) in (&mut from).zip(&mut to) {
+        prefetch(if ADD { to } else { from }, AHEAD);
         // Adding zero keeps the compiler from turning a short loop into a call of memcpy.
         (if ADD { zero.load(to) } else { zero } + zero.load(from)).store(to);
     }

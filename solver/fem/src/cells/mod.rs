@@ -6,7 +6,7 @@ mod points;
 mod sweep;
 mod table;
 
-pub use chunk::{Chunk, chunks};
+pub use chunk::{AHEAD, Chunk, chunks};
 pub use element::interpolation;
 pub use points::{Geometry, Quadrature};
 pub use sweep::{Combine, Sweep};

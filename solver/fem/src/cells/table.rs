@@ -122,6 +122,7 @@ impl<T: Real> Factor<T> {
         on_lanes!(|zero: T| for (input, output) in blocks {
             for (row, output) in self.rows.iter().zip(output.chunks_exact_mut(inner)) {
                 let mut at = combine::<_, 8, ADD>(zero, row, input, output, 0);
+                at = combine::<_, 4, ADD>(zero, row, input, output, at);
                 at = combine::<_, 2, ADD>(zero, row, input, output, at);
                 combine::<_, 1, ADD>(zero, row, input, output, at);
             }

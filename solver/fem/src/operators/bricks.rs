@@ -11,7 +11,8 @@ use kernels::{each, on_lanes};
 use mesh::{Runs, Space};
 
 use super::Operator;
-use crate::cells::{Chunk, Combine, Sweep};
+use crate::buffer::prefetch;
+use crate::cells::{AHEAD, Chunk, Combine, Sweep};
 
 pub struct Bricks<'w, T> {
     sweep: Sweep<'w, T>,
@@ -119,6 +120,7 @@ fn multiply<V: Lanes>(
                 let inputs = each!(k in 0..8, from x => &x[segment.firsts[k] as usize + segment.skip..][..len]);
                 let mut at = 0;
                 while at + V::WIDTH <= len {
+ prefetch(inputs[7], at + AHEAD);
                     let results = brick(
                         spectrum,
                         each!(k in 0..8, from zero => zero.load(&inputs[k][at..])),
