@@ -118,7 +118,11 @@ fn a_gather_cliff_is_found_to_the_byte() {
 #[test]
 fn one_flipped_bit_is_reported_with_its_byte_and_both_ends() {
     let flip = "flip_sent call=MPI_Send rank=1 bytes=100.. after=20 times=1 bit=800";
-    let (verdict, finding) = failure(2, flip, &format!("pingpong --bytes 128 --rounds 20 {PATIENT}"));
+    let (verdict, finding) = failure(
+        2,
+        flip,
+        &format!("pingpong --bytes 128 --rounds 20 {PATIENT}"),
+    );
     assert_eq!(verdict, "wrong");
     assert_has(
         &finding,

@@ -144,7 +144,9 @@ impl<'a> Ladder<'a> {
             Form::MovingRoot => self.ranks.min(3) as usize,
             // Few enough to stay in a core's own cache, as IMB's one buffer does.
             // Where ranks share cores, each message waits for a turn and a batch would only take long.
-            Form::Plain if traits.streams && self.crowd == 1 => ((32 << 10) / bytes.max(1)).clamp(1, 64),
+            Form::Plain if traits.streams && self.crowd == 1 => {
+                ((32 << 10) / bytes.max(1)).clamp(1, 64)
+            }
             _ => 1,
         };
         let above = self.rungs.iter().find(|&&(rung, _)| rung >= bytes);

@@ -39,12 +39,14 @@ fn prepare(world: &World, args: &CommArgs) -> Result<Setting, String> {
         flags: traffic.case.clone(),
     };
     let case = case.resolve().map_err(|error| error.to_string())?;
-    if let Some(folder) = traffic.scratch.as_deref().filter(|folder| !folder.is_dir()) {
-        return Err(format!(
-            "--scratch {}: rank {} has no such folder",
-            folder.display(),
-            world.rank()
-        ));
+    if let Some(folder) = &traffic.scratch {
+        let rank = world.rank();
+        let usable = match rank {
+            0 => tempfile::tempfile_in(folder).map(drop),
+            _ => folder.metadata().map(drop),
+        };
+        let name = folder.display();
+        usable.map_err(|error| format!("--scratch {name}: rank {rank} cannot use it: {error}"))?;
     }
     let halo = match traffic.patterns().contains(&Pattern::Halo) {
         true => fem::halo_graph(&case, world.rank(), world.size())?,
