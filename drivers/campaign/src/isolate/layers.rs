@@ -15,6 +15,7 @@ use super::evidence::{Bar, bisect};
 use super::failure::Failure;
 use super::finding::Found;
 use super::lab::{Lab, ORIGINAL, TrialId};
+use crate::sweep::TrafficLine;
 
 /// A search of twenty steps is spoilt by one lucky pass, so a failure that comes and goes gets more care.
 fn steer(lab: &Lab) -> Bar {
@@ -143,15 +144,10 @@ fn traffic_like(failure: &Failure, case: &Case) -> Traffic {
 
 /// Narrows failing traffic to one pattern, and to the smallest message with which it fails.
 pub fn shrink_messages(lab: &mut Lab, failing: TrialId, found: &mut Found) -> Result<()> {
-    #[derive(Parser)]
-    struct Line {
-        #[command(flatten)]
-        traffic: Traffic,
-    }
     let Workload::Comm(args) = &lab[failing].experiment.workload else {
         return Ok(());
     };
-    let mut traffic = Line::try_parse_from(std::iter::once(&String::new()).chain(args))?.traffic;
+    let mut traffic = TrafficLine::try_parse_from(args)?.traffic;
     let measured = lab.failure.outcome.measured().unwrap_or_default();
     // No single size shows a cliff, and the traffic has already narrowed and confirmed it.
     if let Some(cliff) = measured

@@ -25,6 +25,7 @@ use crate::run::Job;
 use crate::runner::Runner;
 pub(crate) use fingerprints::without_layout;
 pub use inspect::inspect;
+pub(crate) use plan::TrafficLine;
 pub use plan::{PlanArgs, check_room};
 use progress::Progress;
 pub(crate) use progress::title;

@@ -59,9 +59,9 @@ pub struct PlanArgs {
 
 #[derive(Parser)]
 #[command(no_binary_name = true, disable_help_flag = true)]
-struct TrafficLine {
+pub(crate) struct TrafficLine {
     #[command(flatten)]
-    traffic: Traffic,
+    pub traffic: Traffic,
 }
 
 impl PlanArgs {
