@@ -66,24 +66,29 @@ pub fn verdict(found: &Acceptance, folder: &Path) -> String {
         .join("\n")
 }
 
-fn headline(found: &Acceptance) -> String {
-    let tally = |standing| found.hosts.values().filter(|&&own| own == standing).count();
+/// "5 of 8 hosts passed, 3 failed, 1 bad link".
+pub(crate) fn tally(found: &Acceptance) -> String {
+    let count = |standing| found.hosts.values().filter(|&&own| own == standing).count();
     let passed = format!(
         "{} of {} passed",
-        tally(Standing::Pass),
+        count(Standing::Pass),
         plural(found.hosts.len(), "host")
     );
     let others =
         [(Standing::Fail, "failed"), (Standing::Untested, "untested")].map(|(standing, word)| {
-            (tally(standing) > 0).then(|| format!("{} {word}", tally(standing)))
+            (count(standing) > 0).then(|| format!("{} {word}", count(standing)))
         });
     let links = (!found.bad_links.is_empty()).then(|| plural(found.bad_links.len(), "bad link"));
+    chain!([passed], others.into_iter().flatten(), links).join(", ")
+}
+
+fn headline(found: &Acceptance) -> String {
     let style = match found.verdict {
         ClusterVerdict::Pass => GOOD,
         ClusterVerdict::Incomplete => DOUBTFUL,
         ClusterVerdict::Fail | ClusterVerdict::LaunchFailed => BAD,
     };
-    let parts = chain!([passed], others.into_iter().flatten(), links).join(", ");
+    let parts = tally(found);
     let advice = if found.verdict == ClusterVerdict::LaunchFailed {
         " Nothing started: try `shakedown doctor`."
     } else {

@@ -6,14 +6,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use records::acceptance::{self, Acceptance, ClusterVerdict, Standing};
+use records::acceptance::{self, Acceptance, ClusterVerdict};
 use records::isolation::{self, Isolation};
 use records::journal::Journal;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::sweep::Sweep;
-use crate::text::plural;
 
 pub const SUMMARY: &str = "summary.json";
 
@@ -86,26 +85,7 @@ impl Folder {
         let Some(acceptance) = &self.acceptance else {
             return self.sweep().headline();
         };
-        let hosts = |standing| {
-            acceptance
-                .hosts
-                .values()
-                .filter(|&&host| host == standing)
-                .count()
-        };
-        let others = [
-            (hosts(Standing::Fail), "host", "failed"),
-            (acceptance.bad_links.len(), "link", "failed"),
-            (hosts(Standing::Untested), "host", "went untested"),
-        ];
-        let mut headline = format!(
-            "{} of {} passed",
-            hosts(Standing::Pass),
-            plural(acceptance.hosts.len(), "host")
-        );
-        for (count, noun, fate) in others.into_iter().filter(|&(count, ..)| count > 0) {
-            headline += &format!(", {} {fate}", plural(count, noun));
-        }
+        let mut headline = crate::acceptance::tally(acceptance);
         if acceptance
             .failures
             .iter()

@@ -45,7 +45,7 @@ fn workaround(workaround: &Workaround) -> [Markup; 4] {
 
 fn experiment(row: &Row) -> [Markup; 5] {
     let remark = html! {
-        @if row.took_effect == Some(false) { "The library did not take the setting. " }
+        @if row.took_effect == Some(false) { "The library did not confirm the setting. " }
         @if let Some(other) = &row.other_failure { (other) }
     };
     [

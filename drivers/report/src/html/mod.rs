@@ -158,7 +158,7 @@ fn details(shown: Shown) -> Markup {
 /// A verdict in its colour. The word is always there, for those who cannot tell the colours apart.
 fn badge(verdict: impl ToString) -> Markup {
     let verdict = verdict.to_string();
-    html! { span class={ "badge " (verdict) } { (verdict) } }
+    html! { span class={ "badge " (verdict.replace(' ', "-")) } { (verdict) } }
 }
 
 /// One square of a strip of counts or hosts.
