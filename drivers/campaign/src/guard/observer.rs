@@ -53,6 +53,8 @@ impl Observer {
     /// Looks at the rank, and says so if it has stopped or started moving.
     pub fn sample(&mut self, tracee: &mut Tracee) -> Option<Sighting> {
         let process = subject(tracee);
+        // Asked first, because reading the stack stops the rank.
+        let is_runnable = Status::of(process).is_runnable();
         let sign = match self.page {
             Some(page) => page.progress(),
             None => self.stack(tracee, process).signature,
@@ -68,7 +70,8 @@ impl Observer {
             return None;
         }
         let known = self.unanswered.len();
-        let snapshot = self.look(tracee);
+        let mut snapshot = self.look(tracee);
+        snapshot.busy |= is_runnable;
         let was = self
             .stuck
             .replace((Instant::now(), snapshot.is_computing()));

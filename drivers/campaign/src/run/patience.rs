@@ -12,7 +12,7 @@ pub struct Patience {
     /// The hang limit is a guess, so it holds only while some rank waits in MPI.
     pub hang_is_guessed: bool,
     pub timeout: Option<f64>,
-    /// For the launcher to start one more rank, and for MPI to start.
+    /// For the launcher to start one more rank.
     pub launch: f64,
     /// A host that is silent this long is probed.
     pub silence: f64,

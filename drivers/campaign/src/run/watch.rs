@@ -17,6 +17,8 @@ const GRACE: Duration = Duration::from_millis(2500);
 const AFTER_FAILURE: f64 = 5.0;
 /// Seconds for a launcher to exit once every rank has ended well.
 const AFTER_SUCCESS: f64 = 20.0;
+/// The fewest seconds for MPI to start, during which the work is the launcher's and unseen.
+const MPI_START: f64 = 40.0;
 /// Seconds past the time limit for the guards' last look to arrive.
 const LAST_LOOK: f64 = 1.0;
 
@@ -115,7 +117,8 @@ fn reason_to_stop(job: &Job, testimony: &Testimony, now: f64) -> Option<Stop> {
     } else if testimony.is_handling_signal() {
         Some(AFTER_FAILURE)
     } else if testimony.is_starting_mpi() {
-        Some(patience.launch)
+        let is_cut = testimony.has_unanswered_packets();
+        Some(patience.launch.max(if is_cut { 0.0 } else { MPI_START }))
     } else {
         patience
             .hang

@@ -279,6 +279,11 @@ impl Testimony {
         }
     }
 
+    pub fn has_unanswered_packets(&self) -> bool {
+        let mut snapshots = self.ranks.iter().filter_map(|rank| rank.snapshot.as_ref());
+        snapshots.any(|seen| !seen.unanswered.is_empty())
+    }
+
     pub fn is_handling_signal(&self) -> bool {
         self.ranks.iter().any(|rank| rank.signal.is_some())
     }
