@@ -87,3 +87,11 @@ pub fn json(solved: &Solved) -> String {
     (document["format_version"], document["verdict"]) = (FORMAT.into(), verdict(solved).into());
     format!("{document:#}\n")
 }
+
+/// The JSON of a solve that has no figures.
+pub fn ended_early(verdict: &str, failure: &str) -> String {
+    format!(
+        "{:#}\n",
+        json!({ "format_version": FORMAT, "verdict": verdict, "failure": failure })
+    )
+}

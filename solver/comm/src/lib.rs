@@ -9,4 +9,4 @@ mod world;
 
 pub use exact::ExactSum;
 pub use halo::{Halo, Link};
-pub use world::{Stopwatch, World};
+pub use world::{Stopwatch, World, before_stopping};

@@ -1,6 +1,7 @@
 //! The ranks of one solve, and their checked reductions.
 
 use std::cell::Cell;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use mpi::collective::SystemOperation;
@@ -11,6 +12,14 @@ use records::solved::Spread;
 use records::status;
 
 use crate::exact::ExactSum;
+
+type Hook = Box<dyn Fn(&Wrong) + Send + Sync>;
+static BEFORE_STOPPING: OnceLock<Hook> = OnceLock::new();
+
+/// Has `record` called on the rank that finds wrong data, before it ends the job.
+pub fn before_stopping(record: impl Fn(&Wrong) + Send + Sync + 'static) {
+    BEFORE_STOPPING.get_or_init(|| Box::new(record));
+}
 
 pub struct World {
     communicator: SimpleCommunicator,
@@ -128,24 +137,63 @@ impl World {
                 .all_reduce_into(&sent[..], &mut received[..], SystemOperation::sum());
         });
         if !is_sound(&received, self.size) {
-            // A rank whose own part was spoilt speaks first, since then every rank sees a bad sum.
-            if is_sound(&sent, 1) {
-                std::thread::sleep(Duration::from_millis(200));
-            }
-            let what = format!(
-                "a sum over all ranks failed its check on rank {}{}",
-                self.rank,
-                status::position()
-            );
-            self.stop(Wrong {
-                rank: self.rank,
-                culprit: Some(self.rank),
-                peer: None,
-                call: Some("MPI_Allreduce".into()),
-                what,
-            });
+            self.stop_for_reduction(!is_sound(&sent, 1));
         }
         words.copy_from_slice(&received[..words.len()]);
+    }
+
+    /// For operations that carry no sum through: the values go twice, and must come back alike.
+    fn reduce_twice<T: Equivalence + Copy + PartialEq>(
+        &self,
+        values: &[T],
+        operation: SystemOperation,
+    ) -> Vec<T> {
+        let (sent, mut received) = (values.repeat(2), values.repeat(2));
+        let call = status::call("MPI_Allreduce", None);
+        self.communicator
+            .all_reduce_into(&sent[..], &mut received[..], operation);
+        drop(call);
+        if received.split_off(values.len()) != received {
+            self.stop_for_reduction(false);
+        }
+        received
+    }
+
+    /// A sum that was spoilt on its way out of one rank is bad on all of them, and blames none.
+    /// So unless its own part was spoilt, a rank first listens whether the one before saw it too.
+    fn stop_for_reduction(&self, is_own_part: bool) -> ! {
+        const SAW_IT: i32 = 99;
+        let (rank, place) = (self.rank, status::position());
+        let [before, after] = [self.size - 1, 1].map(|step| {
+            self.communicator
+                .process_at_rank(((rank + step) % self.size) as i32)
+        });
+        let mut is_common = false;
+        if self.size > 1 && !is_own_part {
+            std::mem::forget(after.immediate_send_with_tag(
+                mpi::request::StaticScope,
+                &0u8,
+                SAW_IT,
+            ));
+            for _ in 0..100 {
+                std::thread::sleep(Duration::from_millis(10));
+                status::progress();
+                is_common |= before.immediate_probe_with_tag(SAW_IT).is_some();
+            }
+        }
+        let who = if is_common {
+            "several ranks, so it was spoilt on the way in,".into()
+        } else {
+            format!("rank {rank}")
+        };
+        let what = format!("a reduction failed its check on {who}{place}");
+        self.stop(Wrong {
+            rank,
+            culprit: (!is_common).then_some(rank),
+            peer: None,
+            call: Some("MPI_Allreduce".into()),
+            what,
+        })
     }
 
     pub fn count(&self, count: u64) -> u64 {
@@ -173,17 +221,13 @@ impl World {
         inclusive - count
     }
 
-    /// For statistics only: the maximum is not checked.
     pub fn spreads<const N: usize>(&self, values: [f64; N]) -> [Spread; N] {
         let sums = self.sums(&values.map(|value| {
             let mut sum = ExactSum::default();
             sum.add(value);
             sum
         }));
-        let _call = status::call("MPI_Allreduce", None);
-        let mut most = [0.0; N];
-        self.communicator
-            .all_reduce_into(&values[..], &mut most[..], SystemOperation::max());
+        let most = self.reduce_twice(&values, SystemOperation::max());
         std::array::from_fn(|index| Spread {
             mean: sums[index] / f64::from(self.size),
             max: most[index],
@@ -192,11 +236,7 @@ impl World {
 
     /// The union of the ranks' bit sets.
     pub fn union(&self, bits: &[u64]) -> Vec<u64> {
-        let _call = status::call("MPI_Allreduce", None);
-        let mut union = vec![0; bits.len()];
-        self.communicator
-            .all_reduce_into(bits, &mut union[..], SystemOperation::bitwise_or());
-        union
+        self.reduce_twice(bits, SystemOperation::bitwise_or())
     }
 
     /// Gives every rank the error of the lowest rank that has one, so that all stop together.
@@ -205,15 +245,13 @@ impl World {
         if self.count(result.is_err().into()) == 0 {
             return result;
         }
-        let _call = status::call("MPI_Bcast", None);
-        let mut speaker = 0u32;
         let candidate = if result.is_err() {
             self.rank
         } else {
             self.size
         };
-        self.communicator
-            .all_reduce_into(&candidate, &mut speaker, SystemOperation::min());
+        let speaker = self.reduce_twice(&[candidate], SystemOperation::min())[0];
+        let _call = status::call("MPI_Bcast", None);
         let speaker = self.communicator.process_at_rank(speaker as i32);
         let mut message = result.err().unwrap_or_default().into_bytes();
         let mut length = message.len();
@@ -226,6 +264,9 @@ impl World {
     /// Ends the job from one rank, which cannot trust the others to follow.
     pub fn stop(&self, wrong: Wrong) -> ! {
         eprintln!("wrong: {}", wrong.what);
+        if let Some(record) = BEFORE_STOPPING.get() {
+            record(&wrong);
+        }
         emit(&Event::Wrong(wrong));
         self.communicator.abort(1)
     }

@@ -9,7 +9,7 @@ use kernels::{each, on_lanes};
 use mesh::{RangeSet, Share};
 
 use crate::buffer::Buffer;
-use crate::cells::{Combine, Geometry, Quadrature, Sweep, chunks};
+use crate::cells::{CellLoop, Combine, Geometry, Quadrature, chunks};
 use crate::layout::{Layout, Network};
 use crate::multigrid::Interpolation;
 use crate::problem::Problem;
@@ -78,8 +78,8 @@ impl<'w> Discretisation<'w> {
         Buffer::new(self.problem.components * self.layout.nodes())
     }
 
-    pub fn sweep(&self) -> Sweep<'w, f64> {
-        Sweep::new(self.network, &self.layout, self.problem.components)
+    pub fn cell_loop(&self) -> CellLoop<'w, f64> {
+        CellLoop::new(self.network, &self.layout, self.problem.components)
     }
 
     pub fn quadrature(&self, points: usize) -> Quadrature<'_> {
@@ -93,7 +93,7 @@ impl<'w> Discretisation<'w> {
 
     pub fn diagonal(&self, diagonal: &mut [f64]) {
         crate::operators::diagonal(
-            &mut self.sweep(),
+            &mut self.cell_loop(),
             &self.quadrature(self.points),
             self.bilinear,
             diagonal,
@@ -139,7 +139,7 @@ impl<'w> Discretisation<'w> {
             [previous.step, previous.step + 1].map(Problem::pulse)
         });
         let (quadrature, components) = (self.quadrature(self.points), problem.components);
-        self.sweep().run(
+        self.cell_loop().run(
             load,
             Combine::Sum,
             quadrature.spare_rows(components),

@@ -1,13 +1,14 @@
 //! Work on cells: taking them side by side, evaluating at their points, and summing to their nodes.
 
+mod cell_loop;
 mod chunk;
 mod element;
 mod points;
-mod sweep;
+mod schedule;
 mod table;
 
+pub use cell_loop::{CellLoop, Combine};
 pub use chunk::{AHEAD, Chunk, chunks};
 pub use element::interpolation;
 pub use points::{Geometry, Quadrature};
-pub use sweep::{Combine, Sweep};
 pub use table::Table;

@@ -10,11 +10,11 @@ use kernels::simd::{Lanes, Real, dot};
 use kernels::{each, on_lanes};
 use mesh::Space;
 
-use crate::cells::{Combine, Geometry, Sweep};
+use crate::cells::{CellLoop, Combine, Geometry};
 use crate::operators::{Operator, hadamard};
 
 pub struct Centred<'w, T> {
-    sweep: Sweep<'w, T>,
+    cell_loop: CellLoop<'w, T>,
     geometry: Rc<Geometry<T>>,
     mass: f64,
 }
@@ -24,9 +24,9 @@ impl<'w, T: Real> Centred<'w, T> {
         space.order() == 1 && bilinear.form == Form::Diffusion
     }
 
-    pub fn new(sweep: Sweep<'w, T>, geometry: Rc<Geometry<T>>, bilinear: Bilinear) -> Self {
+    pub fn new(cell_loop: CellLoop<'w, T>, geometry: Rc<Geometry<T>>, bilinear: Bilinear) -> Self {
         Self {
-            sweep,
+            cell_loop,
             geometry,
             mass: bilinear.mass,
         }
@@ -42,7 +42,7 @@ impl<'w, T: Real> Centred<'w, T> {
             &self.geometry.positions[..],
             self.mass,
         );
-        self.sweep.run(y, Combine::Sum, 3 * 8, |chunk, values, corners| {
+        self.cell_loop.run(y, Combine::Sum, 3 * 8, |chunk, values, corners| {
             chunk.gather(space, x, values);
             chunk.gather(space, positions, corners);
             let width = chunk.width;
@@ -66,7 +66,7 @@ impl<T: Real> Operator<T> for Centred<'_, T> {
     }
 
     fn halo_bytes(&self) -> usize {
-        self.sweep.halo_bytes()
+        self.cell_loop.halo_bytes()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Matrix-free multigrid: down in order, then in space, with Chebyshev smoothing.
 //!
 //! Coarse meshes are partitioned afresh onto fewer ranks. A cycle has no reduction, and all its sums
-//! are those of `Sweep`, so it gives the same bits on any ranks.
+//! are those of `CellLoop`, so it gives the same bits on any ranks.
 
 mod centred;
 mod level;
@@ -14,7 +14,7 @@ use kernels::hexahedra::Precision;
 use mesh::{Partition, Share};
 
 use crate::buffer::Buffer;
-use crate::cells::{Geometry, Quadrature, Sweep};
+use crate::cells::{CellLoop, Geometry, Quadrature};
 use crate::discretisation::Discretisation;
 use crate::layout::Layout;
 use crate::operators::{Bricks, MatrixFree, diagonal};
@@ -184,13 +184,13 @@ impl<'a, 'w, T: Precision> Grid<'a, 'w, T> {
         let Discretisation {
             network, problem, ..
         } = self.discretisation;
-        let (sweep, order) = (
-            Sweep::new(*network, layout, problem.components),
+        let (cell_loop, order) = (
+            CellLoop::new(*network, layout, problem.components),
             layout.space.order(),
         );
         let mut entries = Buffer::new(problem.components * layout.nodes());
         if Bricks::<T>::suits(&layout.space, self.bilinear) {
-            let mut bricks = Bricks::new(sweep, self.bilinear);
+            let mut bricks = Bricks::new(cell_loop, self.bilinear);
             bricks.diagonal(&mut entries);
             return Level::new(layout, Box::new(bricks), entries);
         }
@@ -201,14 +201,14 @@ impl<'a, 'w, T: Precision> Grid<'a, 'w, T> {
             .scaled
             .get_or_insert_with(|| Rc::new(real.scaled(problem.origin, problem.size)));
         if Centred::<T>::suits(&layout.space, self.bilinear) {
-            let mut centred = Centred::new(sweep, scaled.clone(), self.bilinear);
+            let mut centred = Centred::new(cell_loop, scaled.clone(), self.bilinear);
             centred.diagonal(&mut entries);
             return Level::new(layout, Box::new(centred), entries);
         }
         let quadrature = Quadrature::new(&self.vertices.space, &real.positions, order, order + 1);
         let (mut wide, scale) = (Buffer::new(entries.len()), 1.0 / problem.size);
         diagonal(
-            &mut Sweep::new(*network, layout, problem.components),
+            &mut CellLoop::new(*network, layout, problem.components),
             &quadrature,
             self.discretisation.bilinear,
             &mut wide,
@@ -217,7 +217,7 @@ impl<'a, 'w, T: Precision> Grid<'a, 'w, T> {
         Level::new(
             layout,
             Box::new(MatrixFree::new(
-                sweep,
+                cell_loop,
                 scaled.clone(),
                 self.bilinear,
                 order + 1,

@@ -8,14 +8,14 @@ use mesh::handover::{Handover, Parcel};
 use mesh::{Shape, Share};
 
 use crate::buffer::{Buffer, take};
-use crate::cells::{Combine, Sweep, Table, interpolation};
+use crate::cells::{CellLoop, Combine, Table, interpolation};
 use crate::layout::{Layout, Network};
 use crate::team::{self, entrywise};
 
 /// A table applied to each cell, from one order to another on the same cells.
 pub struct Interpolation<'w, T> {
     from: Rc<Layout>,
-    sweep: Sweep<'w, T>,
+    cell_loop: CellLoop<'w, T>,
     tables: Vec<(Shape, Table<T>)>,
     combine: Combine,
 }
@@ -44,21 +44,22 @@ impl<'w, T: Real> Interpolation<'w, T> {
             .collect();
         Self {
             from: from.clone(),
-            sweep: Sweep::new(network, to, components),
+            cell_loop: CellLoop::new(network, to, components),
             tables,
             combine: if a < b { Combine::Last } else { Combine::Sum },
         }
     }
 
     pub fn apply(&mut self, input: &[T], output: &mut [T]) {
-        let (from, tables, components) = (&self.from.space, &self.tables, self.sweep.components);
+        let (from, tables, components) =
+            (&self.from.space, &self.tables, self.cell_loop.components);
         let spare_rows = components * from.width
             + tables
                 .iter()
                 .map(|(_, table)| table.spare_rows())
                 .max()
                 .unwrap_or(0);
-        self.sweep.run(
+        self.cell_loop.run(
             output,
             self.combine,
             spare_rows,
@@ -96,9 +97,10 @@ impl<'w, T: Real> Transfer<'w, T> {
             Interpolation::new(network, low, high, components),
             Buffer::new(components * high.nodes()),
         );
-        up.sweep.run(&mut weights, Combine::Sum, 0, |_, rows, _| {
-            rows.fill(T::of(1.0))
-        });
+        up.cell_loop
+            .run(&mut weights, Combine::Sum, 0, |_, rows, _| {
+                rows.fill(T::of(1.0))
+            });
         entrywise!(weights | => *weights = T::of(1.0) / *weights);
         Self {
             up,

@@ -12,10 +12,10 @@ use mesh::{Runs, Space};
 
 use super::Operator;
 use crate::buffer::prefetch;
-use crate::cells::{AHEAD, Chunk, Combine, Sweep};
+use crate::cells::{AHEAD, CellLoop, Chunk, Combine};
 
 pub struct Bricks<'w, T> {
-    sweep: Sweep<'w, T>,
+    cell_loop: CellLoop<'w, T>,
     runs: Runs,
     /// For each run of equal bricks, the eigenvalues of their matrix, over eight.
     spectra: Vec<[T; 8]>,
@@ -26,8 +26,8 @@ impl<'w, T: Real> Bricks<'w, T> {
         space.mesh().is_cartesian() && space.order() == 1 && bilinear.form == Form::Diffusion
     }
 
-    pub fn new(sweep: Sweep<'w, T>, bilinear: Bilinear) -> Self {
-        let (mesh, cells) = (sweep.layout.space.mesh(), &sweep.layout.space.cells);
+    pub fn new(cell_loop: CellLoop<'w, T>, bilinear: Bilinear) -> Self {
+        let (mesh, cells) = (cell_loop.layout.space.mesh(), &cell_loop.layout.space.cells);
         let bricks = mesh.strips(cells).flat_map(|strip| mesh.bricks(strip));
         let runs = bricks
             .coalesce(|a, b| {
@@ -57,7 +57,7 @@ impl<'w, T: Real> Bricks<'w, T> {
         Self {
             runs: Runs::new(runs.iter().map(|&(len, _)| len)),
             spectra,
-            sweep,
+            cell_loop,
         }
     }
 
@@ -69,35 +69,36 @@ impl<'w, T: Real> Bricks<'w, T> {
 
     pub fn diagonal(&mut self, diagonal: &mut [T]) {
         let (runs, spectra) = (&self.runs, &self.spectra);
-        self.sweep.run(diagonal, Combine::Sum, 0, |chunk, rows, _| {
-            let mut lane = 0;
-            for (run, _, places) in chunk
-                .pieces
-                .iter()
-                .flat_map(|piece| runs.cut(piece.clone()))
-            {
-                let entry = spectra[run]
-                    .into_iter()
-                    .fold(T::default(), |sum, value| sum + value);
-                rows.chunks_exact_mut(chunk.width)
-                    .for_each(|row| row[lane..lane + places.len()].fill(entry));
-                lane += places.len();
-            }
-        });
+        self.cell_loop
+            .run(diagonal, Combine::Sum, 0, |chunk, rows, _| {
+                let mut lane = 0;
+                for (run, _, places) in chunk
+                    .pieces
+                    .iter()
+                    .flat_map(|piece| runs.cut(piece.clone()))
+                {
+                    let entry = spectra[run]
+                        .into_iter()
+                        .fold(T::default(), |sum, value| sum + value);
+                    rows.chunks_exact_mut(chunk.width)
+                        .for_each(|row| row[lane..lane + places.len()].fill(entry));
+                    lane += places.len();
+                }
+            });
     }
 }
 
 impl<T: Real> Operator<T> for Bricks<'_, T> {
     fn apply(&mut self, x: &[T], y: &mut [T]) {
-        let layout = self.sweep.layout.clone();
+        let layout = self.cell_loop.layout.clone();
         let (space, runs, spectra) = (&layout.space, &self.runs, &self.spectra[..]);
-        self.sweep.run(y, Combine::Sum, 0, |chunk, rows, _| {
+        self.cell_loop.run(y, Combine::Sum, 0, |chunk, rows, _| {
             on_lanes!(|zero: T| multiply(zero, chunk, space, runs, spectra, x, rows))
         });
     }
 
     fn halo_bytes(&self) -> usize {
-        self.sweep.halo_bytes()
+        self.cell_loop.halo_bytes()
     }
 }
 
@@ -120,7 +121,7 @@ fn multiply<V: Lanes>(
                 let inputs = each!(k in 0..8, from x => &x[segment.firsts[k] as usize + segment.skip..][..len]);
                 let mut at = 0;
                 while at + V::WIDTH <= len {
- prefetch(inputs[7], at + AHEAD);
+                    prefetch(inputs[7], at + AHEAD);
                     let results = brick(
                         spectrum,
                         each!(k in 0..8, from zero => zero.load(&inputs[k][at..])),

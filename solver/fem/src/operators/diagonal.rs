@@ -5,17 +5,20 @@ use kernels::forms::{Bilinear, Form};
 use kernels::simd::{Lanes, dot};
 use kernels::{each, on_lanes};
 
-use crate::cells::{Combine, Quadrature, Sweep, Table};
+use crate::cells::{CellLoop, Combine, Quadrature, Table};
 
 /// An entry is a sum of products of two derivatives of one basis function, and such a product
 /// factorises as the derivatives do. The pair (0, 0) stands for the values, in the mass term.
 pub fn diagonal(
-    sweep: &mut Sweep<f64>,
+    cell_loop: &mut CellLoop<f64>,
     quadrature: &Quadrature,
     bilinear: Bilinear,
     diagonal: &mut [f64],
 ) {
-    let (components, dimension) = (sweep.components, sweep.layout.space.mesh().dimension());
+    let (components, dimension) = (
+        cell_loop.components,
+        cell_loop.layout.space.mesh().dimension(),
+    );
     let derivatives = (1..=dimension).flat_map(|d| (d..=dimension).map(move |e| (d, e)));
     let pairs = derivatives
         .chain((bilinear.mass != 0.0).then_some((0, 0)))
@@ -36,7 +39,7 @@ pub fn diagonal(
             .collect_vec()
     });
     let tables = tables.collect_vec();
-    sweep.run(
+    cell_loop.run(
         diagonal,
         Combine::Sum,
         quadrature.spare_rows(pairs.len()),

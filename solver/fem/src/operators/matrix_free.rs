@@ -6,24 +6,24 @@ use kernels::forms::Bilinear;
 use kernels::hexahedra::{Kernel, Precision, Rows};
 
 use super::Operator;
-use crate::cells::{Combine, Geometry, Sweep};
+use crate::cells::{CellLoop, Combine, Geometry};
 
 pub struct MatrixFree<'w, T> {
-    sweep: Sweep<'w, T>,
+    cell_loop: CellLoop<'w, T>,
     geometry: Rc<Geometry<T>>,
     kernel: Kernel<T>,
 }
 
 impl<'w, T: Precision> MatrixFree<'w, T> {
     pub fn new(
-        sweep: Sweep<'w, T>,
+        cell_loop: CellLoop<'w, T>,
         geometry: Rc<Geometry<T>>,
         bilinear: Bilinear,
         points: usize,
     ) -> Self {
         Self {
-            kernel: T::kernel(bilinear, sweep.layout.space.order(), points),
-            sweep,
+            kernel: T::kernel(bilinear, cell_loop.layout.space.order(), points),
+            cell_loop,
             geometry,
         }
     }
@@ -31,14 +31,14 @@ impl<'w, T: Precision> MatrixFree<'w, T> {
 
 impl<T: Precision> Operator<T> for MatrixFree<'_, T> {
     fn apply(&mut self, x: &[T], y: &mut [T]) {
-        let layout = self.sweep.layout.clone();
+        let layout = self.cell_loop.layout.clone();
         let (space, vertices, positions, kernel) = (
             &layout.space,
             &self.geometry.layout.space,
             &self.geometry.positions[..],
             &self.kernel,
         );
-        self.sweep
+        self.cell_loop
             .run(y, Combine::Sum, 3 * 8, |chunk, values, corners| {
                 chunk.gather(space, x, values);
                 chunk.gather(vertices, positions, corners);
@@ -52,6 +52,6 @@ impl<T: Precision> Operator<T> for MatrixFree<'_, T> {
     }
 
     fn halo_bytes(&self) -> usize {
-        self.sweep.halo_bytes()
+        self.cell_loop.halo_bytes()
     }
 }

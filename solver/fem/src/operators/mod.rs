@@ -37,10 +37,10 @@ pub fn for_krylov<'w>(
     match assembly {
         Some(assembly) => Box::new(Assembled::new(discretisation, assembly)),
         None if Bricks::<f64>::suits(&layout.space, *bilinear) => {
-            Box::new(Bricks::new(discretisation.sweep(), *bilinear))
+            Box::new(Bricks::new(discretisation.cell_loop(), *bilinear))
         }
         None => Box::new(MatrixFree::new(
-            discretisation.sweep(),
+            discretisation.cell_loop(),
             geometry.clone(),
             *bilinear,
             *points,

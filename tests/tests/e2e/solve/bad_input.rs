@@ -36,8 +36,10 @@ fn each_mistake_is_named_once() {
         (1, "--output nowhere/u.h5", "no folder"),
         (1, "--steps 2 --restart cut.msh", "not a whole HDF5 file"),
     ];
+    std::fs::write(scratch.path("result.json"), "earlier").unwrap();
     for (ranks, flags, words) in mistakes {
         let ran = attempt(&scratch, ranks, flags).exits(2).says(words);
+        assert_eq!(scratch.read("result.json"), "earlier");
         assert_eq!(
             ran.stderr.matches("error: ").count(),
             1,

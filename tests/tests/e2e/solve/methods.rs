@@ -110,29 +110,33 @@ fn a_size_can_be_given_in_unknowns() {
 }
 
 #[test]
-fn the_lowest_flipped_bit_is_caught_in_a_halo_and_in_a_sum() {
+fn the_lowest_flipped_bit_is_caught_in_a_halo_and_in_any_reduction() {
     let faults = [
         (
-            "call=MPI_Isend rank=1 peer=0 after=30",
+            "flip_sent call=MPI_Isend rank=1 peer=0 after=30",
             "the halo from rank 1 to rank 0",
         ),
         (
-            "call=MPI_Allreduce rank=2 bytes=500.. after=5",
+            "flip_received call=MPI_Allreduce rank=2 bytes=500.. after=5",
             "failed its check on rank 2",
+        ),
+        (
+            "flip_received call=MPI_Allreduce rank=1 bytes=112",
+            "failed its check on rank 1",
+        ),
+        (
+            "flip_sent call=MPI_Allreduce rank=2 bytes=500.. after=5",
+            "failed its check on",
         ),
     ];
     for (fault, words) in faults {
         let scratch = Scratch::default();
         let mut solve = command(&scratch, 3, "--cells 16");
-        let flip = if fault.contains("Isend") {
-            "flip_sent"
-        } else {
-            "flip_received"
-        };
         run(solve
             .env("LD_PRELOAD", shim())
-            .env("FAULT", format!("{flip} {fault} times=1")))
+            .env("FAULT", format!("{fault} times=1")))
+        .exits(1)
         .says(words);
-        assert_eq!(scratch.read("result.json"), "");
+        assert!(!scratch.read("result.json").contains("pass"));
     }
 }

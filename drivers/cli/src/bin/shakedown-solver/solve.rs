@@ -6,7 +6,7 @@ use std::time::Instant;
 use comm::World;
 use fem::Error;
 use petsc::Session;
-use records::case::CaseArgs;
+use records::case::{Case, CaseArgs};
 use records::event::{Event, emit};
 use records::solved::Solved;
 
@@ -38,10 +38,35 @@ pub fn inspect(args: &Args) -> Result<(), String> {
 pub fn run(world: &World, args: &Args, started: Instant) -> Result<bool, Error> {
     let case = world.agree(args.case.resolve()).map_err(Error::BadInput)?;
     let json = args.json.as_deref().filter(|_| world.rank() == 0);
-    // Emptied first, so that a run that dies leaves no earlier verdict behind.
+    // A run that dies must not leave an earlier verdict behind, and one that is refused loses nothing.
+    let file = json.filter(|path| !path.exists() || path.is_file());
+    let earlier = file.and_then(|path| std::fs::read(path).ok());
+    let unfinished = report::solve::ended_early("crash", "the run did not finish");
     world
-        .agree(json.map_or(Ok(()), |path| write(path, "")))
+        .agree(file.map_or(Ok(()), |path| write(path, &unfinished)))
         .map_err(Error::BadInput)?;
+    if let Some(path) = args.json.clone() {
+        comm::before_stopping(move |wrong| {
+            _ = write(&path, &report::solve::ended_early("wrong", &wrong.what))
+        });
+    }
+    let passed = solve_each_count(world, args, &case, json, started);
+    if let (Err(Error::BadInput(_)), Some(path)) = (&passed, file) {
+        _ = earlier.map_or_else(
+            || std::fs::remove_file(path),
+            |bytes| std::fs::write(path, bytes),
+        );
+    }
+    passed
+}
+
+fn solve_each_count(
+    world: &World,
+    args: &Args,
+    case: &Case,
+    json: Option<&Path>,
+    started: Instant,
+) -> Result<bool, Error> {
     if let Some(count) = args.counts.iter().find(|&&count| count > world.size()) {
         return Err(Error::BadInput(format!(
             "--counts has {count}, but the job has {} ranks",
@@ -50,7 +75,7 @@ pub fn run(world: &World, args: &Args, started: Instant) -> Result<bool, Error> 
     }
     let session = Session::start(case.petsc.as_deref().unwrap_or_default())?;
     let solve = |ranks: &World, started| {
-        let solved = fem::solve(&session, ranks, &case, started)?;
+        let solved = fem::solve(&session, ranks, case, started)?;
         if ranks.rank() == 0 {
             session
                 .unused_options()

@@ -11,11 +11,12 @@ use comm::{Halo, Link};
 use itertools::Itertools;
 use kernels::on_lanes;
 use kernels::simd::{Lanes, Real};
+use mesh::Space;
 use mesh::seam::{Slots, Source};
-use mesh::{RangeSet, Shape, Space};
 use records::status;
 
 use super::chunk::{Chunk, chunks, transfer};
+use super::schedule::{Results, Stage, schedule};
 use crate::buffer::Buffer;
 use crate::layout::{Layout, Network};
 use crate::team;
@@ -28,7 +29,7 @@ pub enum Combine {
     Last,
 }
 
-pub struct Sweep<'w, T> {
+pub struct CellLoop<'w, T> {
     pub layout: Rc<Layout>,
     pub components: usize,
     width: usize,
@@ -48,29 +49,13 @@ struct Worker<T> {
     rows: Buffer<T>,
 }
 
-/// A chunk to compute, and what can then be added to the nodes.
-struct Stage {
-    chunk: Chunk,
-    results: Vec<Results>,
-    /// No node from here on has been touched yet.
-    reach: usize,
-}
-
-struct Results {
-    shape: Shape,
-    places: Range<usize>,
-    is_stashed: bool,
-    /// Where they start in their rows.
-    lane: usize,
-}
-
-impl<'w, T: Real> Sweep<'w, T> {
+impl<'w, T: Real> CellLoop<'w, T> {
     pub fn new(network: Network<'w>, layout: &Rc<Layout>, components: usize) -> Self {
         let Layout { space, seam } = &**layout;
         // Wide enough to spread the cost of a chunk, narrow enough for the first cache.
         let width = (4096 / size_of::<T>() / space.width / components).clamp(16, 128) / 16 * 16;
         let parts = team::parts(layout.nodes(), components);
-        let (early, stages) = plan(layout, &parts, width);
+        let (early, stages) = schedule(layout, &parts, width);
         let shares = (0..parts.len())
             .map(|part| early.len() * part / parts.len()..early.len() * (part + 1) / parts.len());
         let workers = itertools::izip!(parts.iter().cloned(), stages, shares).map(
@@ -149,10 +134,10 @@ impl<'w, T: Real> Sweep<'w, T> {
                 spare,
             );
         };
-        self.sweep(output, combine, &compute);
+        self.run_dynamic(output, combine, &compute);
     }
 
-    fn sweep(
+    fn run_dynamic(
         &mut self,
         output: &mut [T],
         combine: Combine,
@@ -247,93 +232,6 @@ fn deal<T>(
                 .collect()
         })
         .collect()
-}
-
-/// The early cells, and the stages of the thread that has each part of the nodes.
-fn plan(layout: &Layout, parts: &[Range<usize>], width: usize) -> (RangeSet, Vec<Vec<Stage>>) {
-    let part_of = |node: usize| parts.partition_point(|part| part.end <= node);
-    let segments = layout.space.all_segments().map(|(shape, segment)| {
-        let (first, reach) = segment
-            .nodes()
-            .fold((usize::MAX, 0), |(first, reach), nodes| {
-                (first.min(nodes.start), reach.max(nodes.end))
-            });
-        (
-            shape,
-            segment.places,
-            part_of(first)..part_of(reach - 1) + 1,
-            reach,
-        )
-    });
-    let segments = segments.collect_vec();
-    let between_threads = segments
-        .iter()
-        .filter(|(_, _, threads, _)| threads.len() > 1)
-        .map(|(_, places, ..)| places);
-    let at_seam = layout
-        .seam
-        .neighbours
-        .iter()
-        .flat_map(|other| &other.sends)
-        .map(|slots| &slots.places);
-    let early: RangeSet = between_threads
-        .chain(at_seam)
-        .map(|places| places.start as u64..places.end as u64)
-        .collect();
-
-    let mut stages: Vec<Vec<Stage>> = parts.iter().map(|_| Vec::new()).collect();
-    for ((shape, places, threads, reach), thread) in segments
-        .iter()
-        .flat_map(|segment| segment.2.clone().map(move |thread| (segment, thread)))
-    {
-        let (stages, shape) = (&mut stages[thread], *shape);
-        let fresh = || Stage {
-            chunk: Chunk::new(shape, width),
-            results: Vec::new(),
-            reach: 0,
-        };
-        let mut add = |mut places: Range<usize>, stashed: Option<usize>| {
-            while !places.is_empty() {
-                let Some(stage) = stages.last_mut().filter(|stage| {
-                    stashed.is_some() || (stage.chunk.shape == shape && stage.chunk.cells < width)
-                }) else {
-                    stages.push(fresh());
-                    continue;
-                };
-                let lane = stashed.unwrap_or(stage.chunk.cells);
-                let places = if stashed.is_some() {
-                    std::mem::take(&mut places)
-                } else {
-                    stage.chunk.fill(shape, &mut places)
-                };
-                let is_stashed = stashed.is_some();
-                match stage.results.last_mut() {
-                    Some(last)
-                        if (last.shape, last.is_stashed, last.places.end)
-                            == (shape, is_stashed, places.start) =>
-                    {
-                        last.places.end = places.end
-                    }
-                    _ => stage.results.push(Results {
-                        shape,
-                        places,
-                        is_stashed,
-                        lane,
-                    }),
-                }
-                stage.reach = stage.reach.max(*reach);
-            }
-        };
-        let mut next = places.start;
-        for (stashed, index) in early.within(places.start as u64..places.end as u64) {
-            add(next..stashed.start as usize, None);
-            add(stashed.start as usize..stashed.end as usize, Some(index));
-            next = stashed.end as usize;
-        }
-        debug_assert!(threads.len() == 1 || next == places.end);
-        add(next..places.end, None);
-    }
-    (early, stages)
 }
 
 impl<T: Real> Worker<T> {
