@@ -132,7 +132,8 @@ def sweep() -> None:
             run(PROGRAMS / "plain_petsc", "-cells 64 -pc_type jacobi", f"mpirun -n {ranks} {crowded}")
 
     ours = [partial(run, PROGRAMS / "shakedown", f"sweep --ranks 1..16 --problem minife --cells 64 {flag}") for flag in ("", "--one-launch")]
-    theirs, apart, together = best(*(partial(timed, work) for work in [loop, *ours]))
+    works: list[Callable[[], object]] = [loop, *ours]
+    theirs, apart, together = best(*(partial(timed, work) for work in works))
     for work, spent in [("sweep of 1 to 16 ranks, 64^3 cells", apart), ("the same with --one-launch", together)]:
         show(work, f"{spent:.1f} s", f"{theirs:.1f} s, shell loop", f"{theirs / spent:.1f}x")
 
