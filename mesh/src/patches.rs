@@ -82,7 +82,8 @@ impl Outline {
 }
 
 fn bits(mask: u8) -> impl Iterator<Item = usize> + Clone {
-    (0..8).filter(move |bit| mask >> bit & 1 == 1)
+    let rests = std::iter::successors(Some(mask), |rest| Some(rest & rest.wrapping_sub(1)));
+ rests.take_while(|&rest| rest != 0).map(|rest| rest.trailing_zeros() as usize)
 }
 
 /// The corners that have a share in a point, as a mask.
@@ -148,8 +149,8 @@ impl Patches {
             entity: u32,
             next: u32,
         }
-        // An entity is listed at its least connected vertex: lists stay short and near in memory.
-        let (mut known, mut first) = (Vec::<Known>::new(), vec![NONE; self.points.len()]);
+        // An entity is listed with its like at its least connected vertex: lists stay short and near in memory.
+        let (mut known, mut first) = (Vec::<Known>::new(), vec![[NONE; 4]; self.points.len()]);
         let (mut entities, mut entities_of, mut uses) = (Vec::new(), Vec::new(), Vec::<u8>::new());
         for cell in &self.cells {
             self.entities_start.push(entities_of.len());
@@ -171,8 +172,8 @@ impl Patches {
                 let home = vertices[..count]
                     .iter()
                     .min_by_key(|&&vertex| self.around(vertex).len());
-                let first = &mut first[*home.expect("an entity has a vertex") as usize];
-                let mut at = *first;
+                let first = &mut first[*home.expect("an entity has a vertex") as usize][count - 1];
+ let mut at = *first;
                 while at != NONE && known[at as usize].vertices != vertices {
                     at = known[at as usize].next;
                 }
@@ -262,7 +263,10 @@ impl Patches {
     pub fn position(&self, patch: usize, point: Point, steps: u32) -> [f64; 3] {
         let cell = &self.cells[patch];
         let weights = cell.shape.weights(point, steps);
-        let mut shares: [_; 8] =
+        if let Some(corner) = weights.iter().position(|&weight| weight == 1.0) {
+ return self.points[cell.corners[corner] as usize];
+ }
+ let mut shares: [_; 8] =
             std::array::from_fn(|corner| (cell.corners[corner], weights[corner]));
         shares.sort_unstable_by_key(|&(vertex, _)| vertex);
         shares.iter().filter(|(_, weight)| *weight != 0.0).fold(

@@ -5,7 +5,7 @@ use std::ops::Range;
 use kernels::simd::Lanes;
 use kernels::{each, on_lanes};
 
-use crate::buffer::Buffer;
+use crate::buffer::{Buffer, prefetch};
 
 /// Runs of rows whose columns all move along by one from row to row, as on a structured mesh.
 ///
@@ -135,6 +135,8 @@ fn block<V: Lanes<Real = f64>, const N: usize>(
                 &values[diagonal.values + at..][..step],
                 &x[diagonal.first_column + at..][..step],
             );
+            // The next band's values follow this one's, but the processor sees too many streams to guess that.
+            (0..step).step_by(8).for_each(|line| prefetch(values, line + 2048));
             sums = each!(n in 0..N, from zero => zero.load(&values[n * V::WIDTH..]).fma(zero.load(&x[n * V::WIDTH..]), sums[n]));
         }
         for (n, sum) in sums.into_iter().enumerate() {
