@@ -1,4 +1,4 @@
-"""The comparisons behind `make bench`. The sides take turns, and each keeps its best run."""
+"""The comparisons behind `make bench`. Each side runs several times in a row, and keeps its best."""
 
 import json
 import os
@@ -47,7 +47,7 @@ def seconds(flags: str, ranks: int = 1, parts: tuple[str, ...] = ("setup", "solv
 
 def best(*sides: Callable[[], float]) -> list[float]:
     """The least time of each side."""
-    return [min(times) for times in zip(*([side() for side in sides] for _ in range(RUNS)))]
+    return [min(side() for _ in range(RUNS)) for side in sides]
 
 
 def show(work: str, ours: str, theirs: str = "", ratio: str = "") -> None:

@@ -83,7 +83,9 @@ impl Outline {
 
 fn bits(mask: u8) -> impl Iterator<Item = usize> + Clone {
     let rests = std::iter::successors(Some(mask), |rest| Some(rest & rest.wrapping_sub(1)));
- rests.take_while(|&rest| rest != 0).map(|rest| rest.trailing_zeros() as usize)
+    rests
+        .take_while(|&rest| rest != 0)
+        .map(|rest| rest.trailing_zeros() as usize)
 }
 
 /// The corners that have a share in a point, as a mask.
@@ -173,7 +175,7 @@ impl Patches {
                     .iter()
                     .min_by_key(|&&vertex| self.around(vertex).len());
                 let first = &mut first[*home.expect("an entity has a vertex") as usize][count - 1];
- let mut at = *first;
+                let mut at = *first;
                 while at != NONE && known[at as usize].vertices != vertices {
                     at = known[at as usize].next;
                 }
@@ -264,9 +266,9 @@ impl Patches {
         let cell = &self.cells[patch];
         let weights = cell.shape.weights(point, steps);
         if let Some(corner) = weights.iter().position(|&weight| weight == 1.0) {
- return self.points[cell.corners[corner] as usize];
- }
- let mut shares: [_; 8] =
+            return self.points[cell.corners[corner] as usize];
+        }
+        let mut shares: [_; 8] =
             std::array::from_fn(|corner| (cell.corners[corner], weights[corner]));
         shares.sort_unstable_by_key(|&(vertex, _)| vertex);
         shares.iter().filter(|(_, weight)| *weight != 0.0).fold(

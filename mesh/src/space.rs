@@ -72,6 +72,8 @@ pub struct Segment<'a> {
     pub places: Range<usize>,
     pub firsts: &'a [u32],
     pub skip: usize,
+    /// How far on the nodes of a later segment lie: a hint for prefetching.
+    pub ahead: usize,
 }
 
 impl Segment<'_> {
@@ -158,10 +160,21 @@ impl Space {
         self.segments
             .cut(places)
             .map(move |(run, skip, places)| Segment {
+                ahead: self.ahead(run),
                 places,
                 skip,
                 firsts: &self.firsts[run * self.width..][..nodes],
             })
+    }
+
+    #[inline(always)]
+    fn ahead(&self, run: usize) -> usize {
+        let next = self
+            .firsts
+            .get((run + 1) * self.width)
+            .copied()
+            .unwrap_or(0);
+        (next.saturating_sub(self.firsts[run * self.width]) as usize).max(256)
     }
 
     pub fn all_segments(&self) -> impl Iterator<Item = (Shape, Segment<'_>)> {

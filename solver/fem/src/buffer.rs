@@ -36,8 +36,12 @@ impl<T: Pod> Buffer<T> {
         let bytes = ((start + len) * size).next_multiple_of(HUGE_PAGE);
         let pages = MmapMut::map_anon(bytes)
             .unwrap_or_else(|error| panic!("no memory for {bytes} more bytes: {error}"));
-        // Without huge pages it is only slower.
-        _ = pages.advise(Advice::HugePage);
+        // A last page that would stay mostly empty is left small. Without huge pages it is only slower.
+        _ = pages.advise_range(
+            Advice::HugePage,
+            0,
+            ((start + len) * size + HUGE_PAGE / 4) / HUGE_PAGE * HUGE_PAGE,
+        );
         Self {
             memory: Memory::Mapped(pages),
             used: start..start + len,

@@ -23,7 +23,7 @@ pub struct Discretisation<'w> {
     pub points: usize,
     pub share: Share,
     pub layout: Rc<Layout>,
-    pub geometry: Rc<Geometry<f64>>,
+    pub geometry: Rc<Geometry>,
 }
 
 /// The solution before a time step.

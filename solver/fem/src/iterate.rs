@@ -233,7 +233,7 @@ impl<'a, 'w> Solver<'a, 'w> {
                 ..limits
             },
         )?;
-        let (mut residual, mut previous) = (system.spare.borrow_mut(), f64::INFINITY);
+        let (mut residual, mut previous) = (system.discretisation.vector(), f64::INFINITY);
         loop {
             system.residual(b, x, &mut residual);
             let (left, made) = (system.norm(&residual), self.log.iterations.get());
@@ -315,6 +315,7 @@ impl<'a, 'w> Solver<'a, 'w> {
                 finish
             }
         };
+        self.system.preconditioner.borrow_mut().rest();
         self.log.iterations.update(|made| made + finish.iterations);
         Ok(finish)
     }

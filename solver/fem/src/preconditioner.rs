@@ -8,6 +8,9 @@ use crate::team::entrywise;
 pub trait Preconditioner {
     /// `size` is the norm of the solve's first residual.
     fn apply(&mut self, residual: &[f64], size: f64, correction: &mut [f64]);
+
+    /// Gives back the pages of some work vectors until they are next used.
+    fn rest(&mut self) {}
 }
 
 /// Plain CG forgives the rounding of a single-precision cycle, and other methods may not.

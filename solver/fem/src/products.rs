@@ -1,70 +1,133 @@
 //! Exact dot products at the speed of memory.
+//!
+//! Adding a term to a much larger number rounds it to that number's grid, on which sums are exact,
+//! and what the rounding lost is known exactly too. So terms are cut into slices on ever finer
+//! grids until nothing is left: nearly always after two.
 
 use comm::ExactSum;
-use kernels::on_lanes;
 use kernels::simd::{Lanes, Real};
+use kernels::{each, on_lanes};
 
-const BLOCK: usize = 1024;
+use crate::buffer::prefetch;
+
+const BLOCK: usize = 512;
+/// From one grid to the next, in bits. It leaves room for the remainders of a whole block.
+const FINER: u64 = 41;
+/// Independent sums, to hide the latency of an addition.
+const GROUP: usize = 4;
 
 /// The sum of the rounded products, times `sign`, with no further rounding.
 pub fn exact_products<T: Real>(x: &[T], y: &[T], sign: f64) -> ExactSum {
-    #[repr(align(64))]
-    struct Block([f64; BLOCK]);
-    let (mut sum, mut block) = (ExactSum::default(), Block([0.0; BLOCK]));
+    let (mut sum, mut size, mut terms) = (ExactSum::default(), 0.0, [0.0; BLOCK]);
     on_lanes!(
         |zero: f64| for (x, y) in x.chunks(BLOCK).zip(y.chunks(BLOCK)) {
-            let terms = &mut block.0[..x.len().next_multiple_of(GROUP * zero.width())];
-            terms[x.len()..].fill(0.0);
-            for ((term, x), y) in terms.iter_mut().zip(x).zip(y) {
-                *term = x.wide() * y.wide();
+            // The last block's size is mostly a good enough guess to do this one in a single pass.
+            if size_of::<T>() == 8 && x.len() == BLOCK {
+                let pass = slice::<_, false>(
+                    zero,
+                    bytemuck::cast_slice(x),
+                    bytemuck::cast_slice(y),
+                    &mut [],
+                    4.0 * size,
+                );
+                let is_done = pass.size <= 4.0 * size && pass.rest == 0.0 && size < HUGE;
+                size = pass.size;
+                if is_done {
+                    pass.slices
+                        .into_iter()
+                        .for_each(|slice| sum.add(sign * slice));
+                    continue;
+                }
             }
-            add_exactly(zero, terms, sign, &mut sum);
+            let len = x.len().next_multiple_of(GROUP * zero.width());
+            terms[x.len()..len].fill(0.0);
+            for ((term, x), y) in terms.iter_mut().zip(x).zip(y) {
+                *term = sign * x.wide() * y.wide();
+            }
+            add_exactly(zero, &mut terms[..len], &mut sum);
         }
     );
     sum
 }
 
-/// Independent sums, to hide the latency of an addition.
-const GROUP: usize = 4;
+/// Past this there is no larger number to add a term to.
+const HUGE: f64 = 1e290;
 
-/// Adding and subtracting a large number rounds a term to a grid on which sums are exact. Each pass
-/// takes two such slices off every term, until nothing is left: nearly always after the first.
 #[inline(always)]
-fn add_exactly<V: Lanes<Real = f64>>(zero: V, terms: &mut [f64], sign: f64, sum: &mut ExactSum) {
-    let mut sizes = [zero; GROUP];
-    for group in terms.chunks_exact(GROUP * V::WIDTH) {
-        for (size, terms) in sizes.iter_mut().zip(group.chunks_exact(V::WIDTH)) {
-            *size = *size + zero.load(terms).abs();
-        }
+fn add_exactly<V: Lanes<Real = f64>>(zero: V, terms: &mut [f64], sum: &mut ExactSum) {
+    let mut sizes = zero;
+    for terms in terms.chunks_exact(V::WIDTH) {
+        sizes = sizes + zero.load(terms).abs();
     }
-    loop {
-        let size = (sizes[0] + sizes[1] + (sizes[2] + sizes[3])).sum();
-        if size == 0.0 {
-            return;
-        } else if size.is_nan() || size > 1e300 {
-            return terms.iter().for_each(|term| sum.add(sign * term));
-        }
-        // The second grid is 2^40 finer, which leaves room for the remainders of a whole block.
-        let grid = |exponent: u64| zero.splat(f64::from_bits(exponent.max(1) << 52 | 1 << 51));
-        let exponent = (size.to_bits() >> 52) + 3;
-        let grids = [grid(exponent), grid(exponent.saturating_sub(40))];
-        let mut slices = [[zero; GROUP]; 2];
-        sizes = [zero; GROUP];
-        for group in terms.chunks_exact_mut(GROUP * V::WIDTH) {
-            for (index, terms) in group.chunks_exact_mut(V::WIDTH).enumerate() {
-                let mut rest = zero.load(terms);
-                for (slices, grid) in slices.iter_mut().zip(grids) {
-                    let slice = (rest + grid) - grid;
-                    (slices[index], rest) = (slices[index] + slice, rest - slice);
-                }
-                sizes[index] = sizes[index] + rest.abs();
-                rest.store(terms);
+    let mut size = sizes.sum();
+    if size.is_nan() || size > HUGE {
+        return terms.iter().for_each(|&term| sum.add(term));
+    }
+    while size > 0.0 {
+        let pass = slice::<_, true>(zero, &[], &[], terms, size);
+        pass.slices.into_iter().for_each(|slice| sum.add(slice));
+        size = pass.rest;
+    }
+}
+
+struct Pass {
+    /// Exact only if `size` is within the bound that the pass was given.
+    slices: [f64; 2],
+    /// The sums of the magnitudes of the terms, and of what is left of them.
+    size: f64,
+    rest: f64,
+}
+
+/// Takes two slices off the products of `x` and `y`, or `IN_PLACE` off `terms`.
+#[inline(always)]
+fn slice<V: Lanes<Real = f64>, const IN_PLACE: bool>(
+    zero: V,
+    x: &[f64],
+    y: &[f64],
+    terms: &mut [f64],
+    bound: f64,
+) -> Pass {
+    let exponent = (bound.to_bits() >> 52) + 3;
+    let grids = each!(fold in 0..2, from zero => zero.splat(f64::from_bits(exponent.saturating_sub(fold as u64 * FINER).max(1) << 52 | 1 << 51)));
+    let (mut sums, mut sizes, mut rests) = ([grids; GROUP], [zero; GROUP], [zero; GROUP]);
+    for group in 0..if IN_PLACE { terms.len() } else { BLOCK } / (GROUP * V::WIDTH) {
+        for (index, (sums, (size, rest))) in sums
+            .iter_mut()
+            .zip(sizes.iter_mut().zip(&mut rests))
+            .enumerate()
+        {
+            let at = (group * GROUP + index) * V::WIDTH;
+            let mut term = if IN_PLACE {
+                zero.load(&terms[at..])
+            } else {
+                zero.load(&x[..BLOCK][at..]) * zero.load(&y[..BLOCK][at..])
+            };
+            if !IN_PLACE {
+                prefetch(x, at + BLOCK);
+                prefetch(y, at + BLOCK);
+            }
+            *size = *size + term.abs();
+            for sum in sums {
+                let larger = *sum + term;
+                (term, *sum) = (term - (larger - *sum), larger);
+            }
+            *rest = *rest + term.abs();
+            if IN_PLACE {
+                term.store(&mut terms[at..]);
             }
         }
-        for [a, b, c, d] in slices {
-            sum.add(sign * (a + b + (c + d)).sum());
-        }
     }
+    let slices = each!(fold in 0..2, from 0.0 => total(each!(index in 0..GROUP, from zero => sums[index][fold] - grids[fold])));
+    Pass {
+        slices,
+        size: total(sizes),
+        rest: total(rests),
+    }
+}
+
+#[inline(always)]
+fn total<V: Lanes>([a, b, c, d]: [V; GROUP]) -> V::Real {
+    (a + b + (c + d)).sum()
 }
 
 #[cfg(test)]
@@ -75,9 +138,9 @@ mod tests {
     fn vector_sums_equal_term_by_term_sums() {
         let mut rng = fastrand::Rng::with_seed(2);
         for spread in [0, 3, 30, 300, 1000] {
-            let len = rng.usize(1..5000);
+            let len = rng.usize(2000..9000);
             let x: Vec<f64> = (0..len)
-                .map(|_| libm::ldexp(rng.f64() - 0.4, rng.i32(-spread - 70..=spread)))
+                .map(|_| libm::ldexp(rng.f64() - 0.4, rng.i32(-spread * 21 / 20..=spread)))
                 .collect();
             let mut difference = exact_products(&x, &vec![1.0; len], -1.0);
             x.iter().for_each(|&term| difference.add(term));

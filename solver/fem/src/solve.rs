@@ -47,6 +47,7 @@ pub fn solve(
     );
 
     status::phase("set-up");
+    let _polling = (!host.is_oversubscribed).then(team::Polling::start);
     let problem = Problem::new(case.problem(), &plan.mesh);
     let discretisation = Discretisation::new(
         network,
@@ -66,7 +67,6 @@ pub fn solve(
         operator,
         preconditioner: RefCell::new(Box::new(Identity)),
         size: Cell::new(1.0),
-        spare: RefCell::new(discretisation.vector()),
     };
     let log = Log::default();
     let mut solver = session.stage(c"Set-up", || {
@@ -149,14 +149,16 @@ fn prepare(world: &World, case: &Case) -> Result<(Plan, Host, &'static str, Shar
         case.threads(),
         FEWEST_BYTES * plan.unknowns / u64::from(world.size()),
     );
-    let partition = world.agree(match Host::memory().filter(|&memory| memory < host.total) {
-        Some(memory) => Err(format!(
-            "{} unknowns need over {} GiB on a host that has {} GiB",
-            plan.unknowns,
-            host.total >> 30,
-            memory >> 30
-        )),
-        None => plan.partition(),
-    })?;
+    let partition = world.agree(
+        match Some(comm::memory::total()).filter(|&memory| memory < host.total) {
+            Some(memory) => Err(format!(
+                "{} unknowns need over {} GiB on a host that has {} GiB",
+                plan.unknowns,
+                host.total >> 30,
+                memory >> 30
+            )),
+            None => plan.partition(),
+        },
+    )?;
     Ok((plan, host, simd, Share::new(partition, world.rank())))
 }

@@ -8,7 +8,7 @@ use crate::discretisation::Discretisation;
 /// What the ranks that share memory with this one have in common.
 pub struct Host {
     is_first: bool,
-    is_oversubscribed: bool,
+    pub is_oversubscribed: bool,
     /// The sum over these ranks of the amount given to `survey`.
     pub total: u64,
 }
@@ -41,10 +41,6 @@ impl Host {
             is_oversubscribed: threads > usable || threads * host.size() as usize > shared,
             total: host.count(amount),
         }
-    }
-
-    pub fn memory() -> Option<u64> {
-        bytes("/proc/meminfo", "MemTotal:")
     }
 }
 

@@ -105,7 +105,7 @@ impl<'a, 'w> Run<'a, 'w> {
             ]
         };
         let mut before = clocks(self.started);
-        let mut load = system.spare.borrow_mut();
+        let mut load = discretisation.vector();
         discretisation.load(
             self.step.checked_sub(1).map(|step| Previous {
                 step,

@@ -8,7 +8,6 @@ use itertools::Itertools;
 use petsc::{Algebra, Shell, Storage, Watcher};
 use records::status;
 
-use crate::buffer::Buffer;
 use crate::discretisation::Discretisation;
 use crate::layout::mix;
 use crate::operators::Operator;
@@ -21,8 +20,6 @@ pub struct System<'a, 'w> {
     pub preconditioner: RefCell<Box<dyn Preconditioner + 'w>>,
     /// The norm of the right-hand side in hand.
     pub size: Cell<f64>,
-    /// A vector for passing use, kept because fresh memory is slow.
-    pub spare: RefCell<Buffer<f64>>,
 }
 
 impl System<'_, '_> {

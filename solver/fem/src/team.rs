@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
+static IS_POLLING: AtomicBool = AtomicBool::new(false);
 static THREADS: AtomicUsize = AtomicUsize::new(1);
 
 /// Less work than this, in vector entries, is done sooner than another thread wakes.
@@ -17,6 +18,29 @@ pub fn start(threads: usize) -> Result<(), rayon::ThreadPoolBuildError> {
             .build_global()?;
     }
     Ok(())
+}
+
+/// While this lives the threads poll for work, as MPI ranks do: waking one takes longer than many jobs.
+pub struct Polling(());
+
+impl Polling {
+    pub fn start() -> Self {
+        if THREADS.load(Relaxed) > 1 && !IS_POLLING.swap(true, Relaxed) {
+            rayon::spawn_broadcast(|thread| {
+                while thread.index() > 0 && IS_POLLING.load(Relaxed) {
+                    rayon::yield_now();
+                    std::thread::yield_now();
+                }
+            });
+        }
+        Self(())
+    }
+}
+
+impl Drop for Polling {
+    fn drop(&mut self) {
+        IS_POLLING.store(false, Relaxed);
+    }
 }
 
 /// Cuts `0..len` into a part for each thread that `len * weight` entries of work deserve.
@@ -34,13 +58,19 @@ pub fn run<J: Send, R: Send>(
 ) -> Vec<R> {
     let jobs: Vec<_> = jobs.into_iter().map(|job| Mutex::new(Some(job))).collect();
     let run = |index: usize| jobs.get(index)?.lock().ok()?.take().map(&work);
-    match jobs.len() {
-        0 | 1 => run(0).into_iter().collect(),
-        _ => rayon::broadcast(|thread| run(thread.index()))
-            .into_iter()
-            .flatten()
-            .collect(),
+    if jobs.len() < 2 {
+        return run(0).into_iter().collect();
     }
+    let unfinished = AtomicUsize::new(THREADS.load(Relaxed));
+    let results = rayon::broadcast(|thread| {
+        let result = run(thread.index());
+        unfinished.fetch_sub(1, Relaxed);
+        while thread.index() == 0 && IS_POLLING.load(Relaxed) && unfinished.load(Relaxed) > 0 {
+            std::thread::yield_now();
+        }
+        result
+    });
+    results.into_iter().flatten().collect()
 }
 
 /// Cuts `values` at the same places as `parts`, which follow each other from zero.

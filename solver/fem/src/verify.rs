@@ -23,10 +23,7 @@ pub fn verify(system: &System, solution: &[f64], step: u64) -> (Integrals, Optio
         discretisation.known_values(&discretisation.layout.all_nodes()),
         Problem::pulse(step),
     );
-    let ([mut interpolant, mut load], mut defect) = (
-        [(); 2].map(|()| discretisation.vector()),
-        system.spare.borrow_mut(),
-    );
+    let [mut interpolant, mut load, mut defect] = [(); 3].map(|()| discretisation.vector());
     let previous = step.checked_sub(1).map(|step| {
         let pulse = Problem::pulse(step);
         entrywise!(defect | exact => *defect = pulse * exact);

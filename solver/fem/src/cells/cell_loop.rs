@@ -52,8 +52,8 @@ struct Worker<T> {
 impl<'w, T: Real> CellLoop<'w, T> {
     pub fn new(network: Network<'w>, layout: &Rc<Layout>, components: usize) -> Self {
         let Layout { space, seam } = &**layout;
-        // Wide enough to spread the cost of a chunk, narrow enough for the first cache.
-        let width = (4096 / size_of::<T>() / space.width / components).clamp(16, 128) / 16 * 16;
+        // Wide enough to spread the cost of each run of nodes, narrow enough to stay in cache.
+        let width = (32_768 / size_of::<T>() / space.width / components).clamp(32, 128) / 16 * 16;
         let parts = team::parts(layout.nodes(), components);
         let (early, stages) = schedule(layout, &parts, width);
         let shares = (0..parts.len())
@@ -202,8 +202,10 @@ impl<'w, T: Real> CellLoop<'w, T> {
             on_lanes!(|zero: T| for (link, offset, nodes) in &self.terms {
                 let from = &link.map_or(own, |link| received[link])[*offset..][..nodes.len()];
                 match combine {
-                    Combine::Sum => transfer::<_, true>(zero, from, &mut output[nodes.clone()]),
-                    Combine::Last => transfer::<_, false>(zero, from, &mut output[nodes.clone()]),
+                    Combine::Sum => transfer::<_, true>(zero, from, &mut output[nodes.clone()], 0),
+                    Combine::Last => {
+                        transfer::<_, false>(zero, from, &mut output[nodes.clone()], 0)
+                    }
                 }
             });
         }
@@ -254,6 +256,7 @@ impl<T: Real> Worker<T> {
                         zero,
                         &row[..chunk.cells],
                         &mut stash[done..done + chunk.cells],
+                        0,
                     );
                 }
             });
@@ -336,6 +339,7 @@ fn scatter<V: Lanes, const ADD: bool>(
                     zero,
                     from,
                     &mut output[ours.start - first..ours.end - first],
+                    segment.ahead,
                 );
             }
         }

@@ -8,7 +8,7 @@ mod schedule;
 mod table;
 
 pub use cell_loop::{CellLoop, Combine};
-pub use chunk::{AHEAD, Chunk, chunks};
+pub use chunk::{Chunk, chunks};
 pub use element::interpolation;
-pub use points::{Geometry, Quadrature};
+pub use points::{Corners, Geometry, Quadrature};
 pub use table::Table;

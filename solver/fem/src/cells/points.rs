@@ -12,15 +12,14 @@ use super::element::Element;
 use super::table::Table;
 use crate::buffer::{Buffer, take};
 use crate::layout::Layout;
-use crate::team::entrywise;
 
 /// The positions of a rank's vertices: a vector with three components on a first-order layout.
-pub struct Geometry<T> {
+pub struct Geometry {
     pub layout: Rc<Layout>,
-    pub positions: Buffer<T>,
+    pub positions: Buffer<f64>,
 }
 
-impl Geometry<f64> {
+impl Geometry {
     pub fn new(layout: &Rc<Layout>) -> Self {
         Self {
             layout: layout.clone(),
@@ -36,24 +35,27 @@ impl Geometry<f64> {
         });
         positions
     }
+}
 
-    /// Measured from `origin`, in units of `unit`.
-    pub fn scaled<T: Real>(&self, origin: [f64; 3], unit: f64) -> Geometry<T> {
-        let (len, scale, mut positions) = (
-            self.layout.nodes().max(1),
-            1.0 / unit,
-            Buffer::new(self.positions.len()),
+/// Where a cell kernel finds its corners.
+#[derive(Clone)]
+pub struct Corners {
+    pub geometry: Rc<Geometry>,
+    /// An origin and a factor, for work on a mesh of unit size. Only double precision can do without.
+    pub scaling: Option<([f64; 3], f64)>,
+}
+
+impl Corners {
+    /// Fills a chunk's rows `8 * axis + corner`.
+    pub fn reader<T: Real>(&self) -> impl Fn(&Chunk, &mut [T]) + Sync {
+        let (space, positions, scaling) = (
+            &self.geometry.layout.space,
+            &self.geometry.positions[..],
+            self.scaling,
         );
-        for (scaled, real, origin) in itertools::izip!(
-            positions.chunks_mut(len),
-            self.positions.chunks(len),
-            origin
-        ) {
-            entrywise!(scaled | real => *scaled = T::of((real - origin) * scale));
-        }
-        Geometry {
-            layout: self.layout.clone(),
-            positions,
+        move |chunk, rows| match scaling {
+            Some(scaling) => chunk.gather_scaled(space, positions, scaling, rows),
+            None => chunk.gather(space, positions, bytemuck::cast_slice_mut(rows)),
         }
     }
 }

@@ -112,5 +112,10 @@ pub fn schedule(
         debug_assert!(threads.len() == 1 || next == places.end);
         add(next..places.end, None);
     }
+    for stage in stages.iter_mut().flatten() {
+        stage.results.shrink_to_fit();
+        stage.chunk.pieces.shrink_to_fit();
+    }
+    stages.iter_mut().for_each(Vec::shrink_to_fit);
     (early, stages)
 }

@@ -3,19 +3,17 @@
 //! It differs from the true operator by as much as a cell differs from a parallelepiped, which costs
 //! a preconditioner next to nothing, and it needs a fifth of the multiplications.
 
-use std::rc::Rc;
-
 use kernels::forms::{Bilinear, Form, Frame};
 use kernels::simd::{Lanes, Real, dot};
 use kernels::{each, on_lanes};
 use mesh::Space;
 
-use crate::cells::{CellLoop, Combine, Geometry};
+use crate::cells::{CellLoop, Combine, Corners};
 use crate::operators::{Operator, hadamard};
 
 pub struct Centred<'w, T> {
     cell_loop: CellLoop<'w, T>,
-    geometry: Rc<Geometry<T>>,
+    corners: Corners,
     mass: f64,
 }
 
@@ -24,10 +22,10 @@ impl<'w, T: Real> Centred<'w, T> {
         space.order() == 1 && bilinear.form == Form::Diffusion
     }
 
-    pub fn new(cell_loop: CellLoop<'w, T>, geometry: Rc<Geometry<T>>, bilinear: Bilinear) -> Self {
+    pub fn new(cell_loop: CellLoop<'w, T>, corners: Corners, bilinear: Bilinear) -> Self {
         Self {
             cell_loop,
-            geometry,
+            corners,
             mass: bilinear.mass,
         }
     }
@@ -37,14 +35,14 @@ impl<'w, T: Real> Centred<'w, T> {
     }
 
     fn run<const DIAGONAL: bool>(&mut self, x: &[T], y: &mut [T]) {
-        let (space, positions, mass) = (
-            &self.geometry.layout.space,
-            &self.geometry.positions[..],
+        let (space, read_corners, mass) = (
+            &self.corners.geometry.layout.space,
+            self.corners.reader(),
             self.mass,
         );
         self.cell_loop.run(y, Combine::Sum, 3 * 8, |chunk, values, corners| {
             chunk.gather(space, x, values);
-            chunk.gather(space, positions, corners);
+            read_corners(chunk, corners);
             let width = chunk.width;
             on_lanes!(|zero: T| for lane in (0..chunk.cells).step_by(zero.width()) {
                 let cell = Cell::new(each!(axis in 0..3 => each!(k in 0..8, from zero => zero.load(&corners[(8 * axis + k) * width + lane..]))), mass);

@@ -14,7 +14,7 @@ use kernels::hexahedra::Precision;
 use mesh::{Partition, Share};
 
 use crate::buffer::Buffer;
-use crate::cells::{CellLoop, Geometry, Quadrature};
+use crate::cells::{CellLoop, Corners, Geometry, Quadrature};
 use crate::discretisation::Discretisation;
 use crate::layout::Layout;
 use crate::operators::{Bricks, MatrixFree, diagonal};
@@ -49,7 +49,8 @@ impl<'w, T: Precision> Multigrid<'w, T> {
         } = discretisation;
         let (world, components) = (network.world, problem.components);
         let mut grid = Grid::new(discretisation, discretisation.geometry.clone());
-        let (mut levels, mut transfers) = (vec![grid.level(&discretisation.layout)], Vec::new());
+        let (mut levels, mut transfers) =
+            (vec![grid.level::<T>(&discretisation.layout)], Vec::new());
         while let Some(high) = levels
             .last()
             .map(|level| level.layout.clone())
@@ -59,7 +60,8 @@ impl<'w, T: Precision> Multigrid<'w, T> {
                 1 => grid.vertices.clone(),
                 order => Layout::new(share, order),
             };
-            transfers.push(Transfer::in_order(*network, &high, &low, components));
+            let spare = &mut levels.last_mut().expect("the finest level").product;
+            transfers.push(Transfer::in_order(*network, &high, &low, components, spare));
             levels.push(grid.level(&low));
         }
         let mut coarse_share = None;
@@ -71,15 +73,13 @@ impl<'w, T: Precision> Multigrid<'w, T> {
             grid = Grid::coarse(discretisation, Layout::new(&coarse, 1));
             let fine = levels.last_mut().expect("the finest level");
             let shares = [coarse_share.as_ref().unwrap_or(share), &coarse];
-            let transfer = Transfer::in_space(
+            transfers.push(Transfer::in_space(
                 *network,
                 shares,
-                [&fine.layout, &grid.vertices],
+                fine,
+                &grid.vertices,
                 components,
-                &mut fine.product,
-            );
-            fine.step.grow(transfer.spare());
-            transfers.push(transfer);
+            ));
             levels.push(grid.level(&grid.vertices.clone()));
             coarse_share = Some(coarse);
         }
@@ -117,6 +117,11 @@ impl<'w, T: Precision> Multigrid<'w, T> {
 }
 
 impl<T: Precision> Preconditioner for Multigrid<'_, T> {
+    fn rest(&mut self) {
+        let Level { product, step, .. } = &mut self.levels[0];
+        (*product, *step) = (Buffer::new(product.len()), Buffer::new(step.len()));
+    }
+
     fn apply(&mut self, residual: &[f64], size: f64, correction: &mut [f64]) {
         let (right, scale) = (&mut self.levels[0].right, 1.0 / size);
         entrywise!(right | residual => *right = T::of(scale * residual));
@@ -149,19 +154,18 @@ fn cycle<T: Precision>(levels: &mut [Level<T>], transfers: &mut [Transfer<T>]) {
 }
 
 /// One mesh of the hierarchy, while its levels are made. Positions are made only if asked for.
-struct Grid<'a, 'w, T> {
+struct Grid<'a, 'w> {
     discretisation: &'a Discretisation<'w>,
     /// On the mesh of unit size.
     bilinear: Bilinear,
     vertices: Rc<Layout>,
-    real: Option<Rc<Geometry<f64>>>,
-    scaled: Option<Rc<Geometry<T>>>,
+    geometry: Option<Rc<Geometry>>,
 }
 
-impl<'a, 'w, T: Precision> Grid<'a, 'w, T> {
-    fn new(discretisation: &'a Discretisation<'w>, geometry: Rc<Geometry<f64>>) -> Self {
+impl<'a, 'w> Grid<'a, 'w> {
+    fn new(discretisation: &'a Discretisation<'w>, geometry: Rc<Geometry>) -> Self {
         Self {
-            real: Some(geometry.clone()),
+            geometry: Some(geometry.clone()),
             ..Self::coarse(discretisation, geometry.layout.clone())
         }
     }
@@ -175,12 +179,11 @@ impl<'a, 'w, T: Precision> Grid<'a, 'w, T> {
                 ..bilinear
             },
             vertices,
-            real: None,
-            scaled: None,
+            geometry: None,
         }
     }
 
-    fn level(&mut self, layout: &Rc<Layout>) -> Level<'w, T> {
+    fn level<T: Precision>(&mut self, layout: &Rc<Layout>) -> Level<'w, T> {
         let Discretisation {
             network, problem, ..
         } = self.discretisation;
@@ -194,18 +197,20 @@ impl<'a, 'w, T: Precision> Grid<'a, 'w, T> {
             bricks.diagonal(&mut entries);
             return Level::new(layout, Box::new(bricks), entries);
         }
-        let real = self
-            .real
+        let geometry = self
+            .geometry
             .get_or_insert_with(|| Rc::new(Geometry::new(&self.vertices)));
-        let scaled = self
-            .scaled
-            .get_or_insert_with(|| Rc::new(real.scaled(problem.origin, problem.size)));
+        let corners = Corners {
+            geometry: geometry.clone(),
+            scaling: Some((problem.origin, 1.0 / problem.size)),
+        };
         if Centred::<T>::suits(&layout.space, self.bilinear) {
-            let mut centred = Centred::new(cell_loop, scaled.clone(), self.bilinear);
+            let mut centred = Centred::new(cell_loop, corners, self.bilinear);
             centred.diagonal(&mut entries);
             return Level::new(layout, Box::new(centred), entries);
         }
-        let quadrature = Quadrature::new(&self.vertices.space, &real.positions, order, order + 1);
+        let quadrature =
+            Quadrature::new(&self.vertices.space, &geometry.positions, order, order + 1);
         let (mut wide, scale) = (Buffer::new(entries.len()), 1.0 / problem.size);
         diagonal(
             &mut CellLoop::new(*network, layout, problem.components),
@@ -218,7 +223,7 @@ impl<'a, 'w, T: Precision> Grid<'a, 'w, T> {
             layout,
             Box::new(MatrixFree::new(
                 cell_loop,
-                scaled.clone(),
+                corners,
                 self.bilinear,
                 order + 1,
             )),

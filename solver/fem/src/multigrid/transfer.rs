@@ -7,6 +7,7 @@ use kernels::simd::Real;
 use mesh::handover::{Handover, Parcel};
 use mesh::{Shape, Share};
 
+use super::level::Level;
 use crate::buffer::{Buffer, take};
 use crate::cells::{CellLoop, Combine, Table, interpolation};
 use crate::layout::{Layout, Network};
@@ -79,9 +80,9 @@ impl<'w, T: Real> Interpolation<'w, T> {
 pub struct Transfer<'w, T> {
     up: Interpolation<'w, T>,
     down: Interpolation<'w, T>,
-    /// One over the number of cells at each of the higher order's nodes, or zero at a node that is
-    /// no vertex of the fine mesh.
-    weights: Buffer<T>,
+    /// The number of cells at each of the higher order's nodes, or zero at a node that is no vertex
+    /// of the fine mesh.
+    counts: Buffer<u8>,
     /// Present where the meshes differ.
     relay: Option<Relay<'w, T>>,
 }
@@ -92,69 +93,67 @@ impl<'w, T: Real> Transfer<'w, T> {
         high: &Rc<Layout>,
         low: &Rc<Layout>,
         components: usize,
+        spare: &mut [T],
     ) -> Self {
-        let (mut up, mut weights) = (
+        let (mut up, mut counts) = (
             Interpolation::new(network, low, high, components),
             Buffer::new(components * high.nodes()),
         );
+        let spare = &mut spare[..counts.len()];
         up.cell_loop
-            .run(&mut weights, Combine::Sum, 0, |_, rows, _| {
-                rows.fill(T::of(1.0))
-            });
-        entrywise!(weights | => *weights = T::of(1.0) / *weights);
+            .run(spare, Combine::Sum, 0, |_, rows, _| rows.fill(T::of(1.0)));
+        entrywise!(counts | spare => *counts = spare.wide() as u8);
         Self {
             up,
             down: Interpolation::new(network, high, low, components),
-            weights,
+            counts,
             relay: None,
         }
     }
 
-    /// Both layouts are of first order. `spare` is a fine vector.
+    /// `coarse` is of first order, like the fine level, whose work vectors this uses and lengthens.
     pub fn in_space(
         network: Network<'w>,
         shares: [&Share; 2],
-        [fine, coarse]: [&Rc<Layout>; 2],
+        fine: &mut Level<T>,
+        coarse: &Rc<Layout>,
         components: usize,
-        spare: &mut [T],
     ) -> Self {
         let halves = Layout::new(shares[1], 2);
-        let mut transfer = Self::in_order(network, &halves, coarse, components);
+        fine.step.grow(components * halves.nodes());
+        let mut transfer = Self::in_order(network, &halves, coarse, components, &mut fine.step);
+        let handover = Handover::new(shares, [&fine.layout.space, &halves.space]);
         let mut relay = Relay::new(
             network,
-            Handover::new(shares, [&fine.space, &halves.space]),
-            [fine.nodes(), halves.nodes()],
+            handover,
+            [fine.layout.nodes(), halves.nodes()],
             components,
         );
-        let (weights, mut is_vertex) = (
-            &mut transfer.weights,
-            Buffer::new(components * halves.nodes()),
+        let (counts, is_vertex) = (
+            &mut transfer.counts,
+            &mut fine.step[..components * halves.nodes()],
         );
-        spare.fill(T::of(1.0));
-        relay.copy::<0, 1>(spare, &mut is_vertex);
-        entrywise!(weights | is_vertex => *weights = *weights * is_vertex);
+        fine.product.fill(T::of(1.0));
+        is_vertex.fill(T::default());
+        relay.copy::<0, 1>(&fine.product, is_vertex);
+        entrywise!(counts | is_vertex => *counts *= u8::from(is_vertex != T::default()));
         Self {
             relay: Some(relay),
             ..transfer
         }
     }
 
-    /// The length that `spare` must have.
-    pub fn spare(&self) -> usize {
-        self.weights.len()
-    }
-
     /// Spoils `fine`.
     pub fn restrict(&mut self, fine: &mut [T], coarse: &mut [T], spare: &mut [T]) {
-        let weights = &self.weights;
+        let counts = &self.counts;
         let high = match &mut self.relay {
             None => fine,
             Some(relay) => {
-                relay.copy::<0, 1>(fine, &mut spare[..weights.len()]);
-                &mut spare[..weights.len()]
+                relay.copy::<0, 1>(fine, &mut spare[..counts.len()]);
+                &mut spare[..counts.len()]
             }
         };
-        entrywise!(high | weights => *high = *high * weights);
+        entrywise!(high | counts => *high = if counts == 0 { T::default() } else { *high / T::of(counts.into()) });
         self.down.apply(high, coarse);
     }
 
@@ -162,7 +161,7 @@ impl<'w, T: Real> Transfer<'w, T> {
         let Some(relay) = &mut self.relay else {
             return self.up.apply(coarse, fine);
         };
-        let halves = &mut spare[..self.weights.len()];
+        let halves = &mut spare[..self.counts.len()];
         self.up.apply(coarse, halves);
         relay.copy::<1, 0>(halves, fine);
     }

@@ -21,11 +21,20 @@ pub struct Bands {
 struct Band {
     rows: Range<usize>,
     diagonals: Range<usize>,
+    stored: Range<usize>,
+}
+
+/// The values lie in one line through memory but are read in many short runs, which hides that from
+/// the processor. Prefetching along the line at an even pace halves the time.
+struct Ahead {
+    next: usize,
+    /// In 64ths of a cache line, for each vector that is multiplied.
+    rate: usize,
 }
 
 #[derive(Clone, Copy)]
 struct Diagonal {
-    first_column: usize,
+    first_column: u32,
     values: usize,
 }
 
@@ -35,7 +44,7 @@ impl Bands {
         Self {
             bands: Vec::new(),
             diagonals: Vec::new(),
-            values: Buffer::new(2 * entries),
+            values: Buffer::new(2 * entries + 8),
             stored: 0,
         }
     }
@@ -50,25 +59,41 @@ impl Bands {
         let start = self.diagonals.len();
         self.diagonals
             .extend(first_columns.iter().map(|&first_column| Diagonal {
-                first_column,
+                first_column: first_column as u32,
                 values: 0,
             }));
         self.bands.push(Band {
             rows: rows.clone(),
             diagonals: start..self.diagonals.len(),
+            stored: self.stored..self.stored,
         });
-        for (entry, &column) in first_columns.iter().enumerate().rev() {
+        // The diagonals from the main one on come first, since the one below it may mirror one of them.
+        let main = first_columns
+            .iter()
+            .position(|&column| column == rows.start)
+            .unwrap_or(0);
+        for entry in (main..first_columns.len()).chain(0..main) {
+            let column = first_columns[entry];
             let mirror = (column < rows.start)
                 .then(|| self.mirror(column..column + rows.len(), rows.start - column))
                 .flatten();
             // A free slot on each side lets a mirror image overhang by one row.
-            let at = mirror.unwrap_or(self.stored + 1);
-            self.stored += if mirror.is_some() { 0 } else { rows.len() + 2 };
+            let at = mirror.unwrap_or((self.stored + 1).next_multiple_of(if rows.len() > 32 {
+                8
+            } else {
+                1
+            }));
+            self.stored = if mirror.is_some() {
+                self.stored
+            } else {
+                at + rows.len() + 1
+            };
             self.diagonals[start + entry].values = at;
             for (slot, row) in self.values[at..].iter_mut().zip(rows.clone()) {
                 *slot = value(row, entry);
             }
         }
+        self.bands.last_mut().expect("pushed above").stored.end = self.stored;
     }
 
     /// Where the entries of `rows` that lie `offset` to the right of the main diagonal are stored.
@@ -79,7 +104,7 @@ impl Bands {
         )?;
         let diagonals = &self.diagonals[band.diagonals.clone()];
         let found = diagonals
-            .binary_search_by_key(&(band.rows.start + offset), |diagonal| {
+            .binary_search_by_key(&((band.rows.start + offset) as u32), |diagonal| {
                 diagonal.first_column
             })
             .ok()?;
@@ -90,20 +115,32 @@ impl Bands {
     /// `y` starts at row `first`.
     pub fn multiply(&self, x: &[f64], y: &mut [f64], first: usize) {
         let values = &self.values[..];
-        on_lanes!(|zero: f64| for Band { rows, diagonals } in &self.bands {
+        on_lanes!(|zero: f64| for Band {
+            rows,
+            diagonals,
+            stored,
+        } in &self.bands
+        {
+            let ahead = &mut Ahead {
+                next: stored.start + 2048,
+                rate: zero.width() * 8 * stored.len() / (rows.len() * diagonals.len()),
+            };
             let (diagonals, y) = (
                 &self.diagonals[diagonals.clone()],
                 &mut y[rows.start - first..rows.end - first],
             );
-            let mut at = block::<_, 12>(zero, diagonals, values, x, y, 0);
-            at = block::<_, 4>(zero, diagonals, values, x, y, at);
-            at = block::<_, 1>(zero, diagonals, values, x, y, at);
-            if at < y.len() {
+            let mut at = block::<_, 12>(zero, diagonals, values, ahead, x, y, 0);
+            at = block::<_, 4>(zero, diagonals, values, ahead, x, y, at);
+            at = block::<_, 1>(zero, diagonals, values, ahead, x, y, at);
+            if at < y.len() && at > 0 {
+                // Doing some rows twice is quicker than masking.
+                block::<_, 1>(zero, diagonals, values, ahead, x, y, y.len() - zero.width());
+            } else if at < y.len() {
                 let mut sum = zero;
                 for diagonal in diagonals {
                     let (values, x) = (
                         &values[diagonal.values..][at..y.len()],
-                        &x[diagonal.first_column..][at..y.len()],
+                        &x[diagonal.first_column as usize..][at..y.len()],
                     );
                     sum = kernels::simd::Arithmetic::fma(
                         zero.load_part(values),
@@ -122,25 +159,36 @@ impl Bands {
 fn block<V: Lanes<Real = f64>, const N: usize>(
     zero: V,
     diagonals: &[Diagonal],
-    values: &[f64],
+    all: &[f64],
+    ahead: &mut Ahead,
     x: &[f64],
     y: &mut [f64],
     mut at: usize,
 ) -> usize {
-    let step = N * V::WIDTH;
+    let (step, newest) = (
+        N * V::WIDTH,
+        diagonals
+            .last()
+            .map_or(0, |last| last.first_column as usize),
+    );
     while at + step <= y.len() {
         let mut sums = [zero; N];
         for diagonal in diagonals {
+            prefetch(std::slice::from_ref(diagonal), 64);
             let (values, x) = (
-                &values[diagonal.values + at..][..step],
-                &x[diagonal.first_column + at..][..step],
+                &all[diagonal.values + at..][..step],
+                &x[diagonal.first_column as usize + at..][..step],
             );
-            // The next band's values follow this one's, but the processor sees too many streams to guess that.
-            (0..step).step_by(8).for_each(|line| prefetch(values, line + 2048));
+            for _ in 0..(N * ahead.rate).div_ceil(64) {
+                prefetch(all, ahead.next);
+                ahead.next += 8;
+            }
             sums = each!(n in 0..N, from zero => zero.load(&values[n * V::WIDTH..]).fma(zero.load(&x[n * V::WIDTH..]), sums[n]));
         }
         for (n, sum) in sums.into_iter().enumerate() {
             sum.store(&mut y[at + n * V::WIDTH..]);
+            prefetch(y, at + n * V::WIDTH + 256);
+            prefetch(x, newest + at + n * V::WIDTH + 256);
         }
         at += step;
     }

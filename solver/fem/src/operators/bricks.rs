@@ -12,7 +12,7 @@ use mesh::{Runs, Space};
 
 use super::Operator;
 use crate::buffer::prefetch;
-use crate::cells::{AHEAD, CellLoop, Chunk, Combine};
+use crate::cells::{CellLoop, Chunk, Combine};
 
 pub struct Bricks<'w, T> {
     cell_loop: CellLoop<'w, T>,
@@ -121,7 +121,7 @@ fn multiply<V: Lanes>(
                 let inputs = each!(k in 0..8, from x => &x[segment.firsts[k] as usize + segment.skip..][..len]);
                 let mut at = 0;
                 while at + V::WIDTH <= len {
-                    prefetch(inputs[7], at + AHEAD);
+                    prefetch(inputs[7], at + segment.ahead);
                     let results = brick(
                         spectrum,
                         each!(k in 0..8, from zero => zero.load(&inputs[k][at..])),

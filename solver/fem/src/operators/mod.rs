@@ -8,6 +8,7 @@ mod bricks;
 mod diagonal;
 mod matrix_free;
 
+use crate::cells::Corners;
 use crate::discretisation::Discretisation;
 use assembled::Assembled;
 pub use assembly::Assembly;
@@ -41,7 +42,10 @@ pub fn for_krylov<'w>(
         }
         None => Box::new(MatrixFree::new(
             discretisation.cell_loop(),
-            geometry.clone(),
+            Corners {
+                geometry: geometry.clone(),
+                scaling: None,
+            },
             *bilinear,
             *points,
         )),
