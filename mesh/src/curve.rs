@@ -5,7 +5,6 @@
 
 use std::ops::Range;
 
-use crate::coarse::Shape;
 use crate::mesh::{Mesh, Strip};
 
 /// A box of cubes in one patch.
@@ -52,7 +51,7 @@ impl Block {
         if shape.is_tensor() {
             return lengths.iter().map(|&length| length as u64).product();
         }
-        // Sides are powers of two here, and a big cube is cut into kinds just as a small one is.
+        // Sides are powers of two here, and the patch cuts a big cube just as it does a small one.
         let side = lengths[..shape.dimension()]
             .iter()
             .fold(usize::MAX, |a, &b| a.min(b));
@@ -60,11 +59,12 @@ impl Block {
             .cubes
             .clone()
             .map(|cubes| cubes.step_by(side).map(|x| x / side as u32));
-        let kinds =
-            itertools::iproduct!(xs, ys, zs).flat_map(|(x, y, z)| shape.kinds_in([x, y, z]));
-        kinds
-            .map(|kind| Shape::descendants(shape.kinds()[kind].shape, side as u64))
-            .sum()
+        let cells = |(x, y, z)| match shape.kinds_in([x, y, z]).count() as u64 {
+            // One kind alone is the patch in small. Several hold as many cells as they have cubes.
+            1 => shape.descendants(side as u64),
+            kinds => kinds * (side as u64).pow(shape.dimension() as u32),
+        };
+        itertools::iproduct!(xs, ys, zs).map(cells).sum()
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use fastrand::Rng;
+use shakedown_mesh::coarse::{Cell, CoarseMesh, Shape};
 use shakedown_mesh::handover::Handover;
 use shakedown_mesh::seam::Source;
 use shakedown_mesh::{Mesh, Overlap, Partition, RangeSet, Seam, Share, Space, gmsh};
@@ -170,5 +171,38 @@ fn one_rank_of_a_huge_job_holds_only_its_share() {
             space.nodes.len()
         );
         assert!((3..40).contains(&seam.neighbours.len()));
+    }
+}
+
+#[test]
+fn cuts_deep_inside_a_patch_of_any_shape_lose_no_cell() {
+    for shape in Shape::ALL {
+        let corners = std::array::from_fn(|corner| {
+            if corner < shape.corners() {
+                corner as u32
+            } else {
+                u32::MAX
+            }
+        });
+        let coarse = CoarseMesh {
+            points: vec![[0.0; 3]; 8],
+            cells: vec![Cell { shape, corners }],
+        };
+        let mesh = Mesh::from_coarse(&coarse).refined(4).unwrap();
+        let partition = Partition::geometric(&mesh, 97, 1.0);
+        let parts: Vec<RangeSet> = (0..97).map(|rank| partition.cells(rank)).collect();
+        let all: RangeSet = parts.iter().flat_map(RangeSet::ranges).collect();
+        assert_eq!(
+            all,
+            Partition::geometric(&mesh, 1, 1.0).cells(0),
+            "{shape:?}"
+        );
+        assert_eq!(all.len() as u64, mesh.cells());
+        assert!(
+            parts
+                .iter()
+                .all(|part| part.len().abs_diff(all.len() / 97) <= 1),
+            "{shape:?}"
+        );
     }
 }

@@ -92,7 +92,18 @@ impl<'a, 'w> Solver<'a, 'w> {
             atol: 0.0,
             iterations: (2 * plan.unknowns).clamp(10_000, 1_000_000),
         };
-        let method = krylov.configure(session, limits)?;
+        let method = krylov
+            .configure(session, limits)
+            .map_err(|error| match error.into() {
+                Error::BadInput(message)
+                    if positions.is_none() && session.has_option(c"-pc_type") =>
+                {
+                    Error::BadInput(format!(
+                        "{message}; most of PETSc's preconditioners need --operator petsc"
+                    ))
+                }
+                error => error,
+            })?;
         let is_harmless = |name: &String| {
             !name.starts_with("-ksp_") || HARMLESS.iter().any(|start| name.starts_with(start))
         };
@@ -297,6 +308,16 @@ impl<'a, 'w> Solver<'a, 'w> {
         limits: Limits,
     ) -> Result<Finish, Error> {
         self.system.size.set(size);
+        // Pushed past what it can reach in one go, a method may break down. Pipelined ones do so early.
+        let reachable = if self.method.krylov == "cg" {
+            1e-15
+        } else {
+            1e-10
+        };
+        let limits = Limits {
+            rtol: limits.rtol.max(reachable),
+            ..limits
+        };
         let finish = match &self.positions {
             None => self.krylov.solve(b, x, limits)?,
             Some(positions) => {

@@ -34,7 +34,7 @@ pub fn solve(
     case: &Case,
     started: Instant,
 ) -> Result<Solved, Error> {
-    status::phase("reading the mesh");
+    status::phase("mesh set-up");
     let (plan, host, simd, share) = session
         .stage(c"Mesh", || prepare(world, case))
         .map_err(Error::BadInput)?;

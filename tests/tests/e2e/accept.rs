@@ -29,7 +29,9 @@ fn accept(cluster: &Cluster, hosts: u32, under_slurm: bool, faults: &[Planted]) 
             Loss(host) => drop(cluster.control(&format!("loss n{host} 3"))),
             Cut(a, b) => drop(cluster.control(&format!("cut n{a} n{b}"))),
             SmallMtu(host) => drop(cluster.control(&format!("mtu n{host} 4000"))),
-            Corruption(host) => rules.push(format!("flip_sent host=n{host} bytes=1024..")),
+            Corruption(host) => rules.push(format!(
+                "flip_sent call=MPI_Send,MPI_Isend host=n{host} bytes=1024.."
+            )),
             PanicInTranspose(host) => {
                 rules.push(format!(
                     "run host=n{host} call=MPI_Alltoall,MPI_Alltoallv bytes=4096.. times=1"

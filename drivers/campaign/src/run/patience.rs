@@ -50,7 +50,11 @@ impl Patience {
             launch: hang.map_or(startup, |hang| hang.max(10.0)),
             silence,
             probe: (lost_after + 4.0 - silence).clamp(4.0, 60.0),
-            quiet: stall.unwrap_or(30.0).min(lost_after / 2.0).min(30.0),
+            // Early enough that the survivors have said where they stand when a host is given up.
+            quiet: stall
+                .unwrap_or(30.0)
+                .min(lost_after / 2.0)
+                .min(silence / 2.0),
         }
     }
 }

@@ -122,6 +122,9 @@ impl Case {
         let bad = |cause: &dyn fmt::Display| BadCase(format!("{}: {cause}", path.display()));
         let text = std::fs::read_to_string(path).map_err(|error| bad(&error))?;
         let case: Self = toml::from_str(&text).map_err(|error| bad(&error))?;
+        if case == Self::default() {
+            return Err(bad(&"the case file holds no settings"));
+        }
         Ok(case.anchored(path.parent().unwrap_or(Path::new("."))))
     }
 

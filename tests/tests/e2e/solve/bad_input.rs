@@ -23,6 +23,18 @@ fn each_mistake_is_named_once() {
             "--cells 24 --rtol 1e-15 --problem unit-load",
             "beyond double precision",
         ),
+        (1, "/dev/null", "holds no settings"),
+        (
+            1,
+            "--cells 20 --pc jacobi --petsc '-ksp_rtol 1e-300'",
+            "beyond double precision",
+        ),
+        (
+            1,
+            "--cells 20 --problem unit-load --rtol 1e-15 --petsc '-ksp_type pipecg'",
+            "beyond double precision",
+        ),
+        (1, "--cells 4 --petsc '-pc_type gamg'", "--operator petsc"),
         (1, "--mesh missing.msh", "missing.msh"),
         (1, "--rtol 1e-30", "double precision"),
         (1, "--cells 4000", "unknowns"),
