@@ -225,6 +225,14 @@ fn a_wrong_mtu_is_a_hang_above_a_size() {
         format!("sweep --nodes 2 --ppn 1 --hosts n1,n2 {workload} --hang-after 4s --out run");
     let text = cluster.shakedown(&line).exits(1).text();
     assert_eq!(verdicts(&cluster.scratch), ["hang"]);
+    // Hydra's own start-up messages pass 4000 bytes, so there the traffic never begins.
+    if cluster
+        .scratch
+        .read("run/journal.jsonl")
+        .contains(r#""launcher":"hydra""#)
+    {
+        return;
+    }
     let size = text
         .split("pingpong of ")
         .nth(1)

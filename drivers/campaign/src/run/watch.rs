@@ -22,6 +22,30 @@ const MPI_START: f64 = 40.0;
 /// Seconds past the time limit for the guards' last look to arrive.
 const LAST_LOOK: f64 = 1.0;
 
+/// Seconds that a living host may go unheard where no `--hang-after` applies.
+const LONGEST_MUTENESS: f64 = 600.0;
+
+/// How long hosts have answered probe after probe without a word from their guards. A launcher that
+/// is itself stuck relays nothing, so no rank would ever be reported as standing still.
+#[derive(Default)]
+struct Muteness {
+    since: Option<f64>,
+    last_probe: f64,
+}
+
+impl Muteness {
+    fn before_probe(&mut self, now: f64, silence: f64) {
+        // Only a heartbeat could have put the next probe off this long.
+        self.since
+            .take_if(|_| now - self.last_probe > 1.25 * silence + 0.5);
+    }
+
+    fn after_probe(&mut self, is_mute: bool, now: f64) -> f64 {
+        (self.since, self.last_probe) = (is_mute.then(|| self.since.unwrap_or(now)), now);
+        self.since.map_or(0.0, |since| now - since)
+    }
+}
+
 /// Gives what was seen, why the job stopped, and the hosts that were lost while it ran.
 pub fn watch(job: &Job, mut process: Process, log: &mut Log) -> (Testimony, Stop, Vec<String>) {
     let start = Instant::now();
@@ -31,6 +55,7 @@ pub fn watch(job: &Job, mut process: Process, log: &mut Log) -> (Testimony, Stop
     let stop = std::thread::scope(|scope| {
         let mut probing: Option<ScopedJoinHandle<Vec<String>>> = None;
         let (mut looked, mut announced) = (0.0, false);
+        let (mut probed, mut muteness) = (Vec::<String>::new(), Muteness::default());
         loop {
             let mut take = |stream: Stream, line: &[u8]| {
                 let (output, event) = log.take(stream, line);
@@ -46,7 +71,15 @@ pub fn watch(job: &Job, mut process: Process, log: &mut Log) -> (Testimony, Stop
             if let Some(probe) = probing.take_if(is_done) {
                 lost = probe.join().expect("a probe does not panic");
                 lost.retain(|host| testimony.is_still_silent(host));
+                let is_mute = probed.iter().any(|host| testimony.is_still_silent(host));
+                let mute_for = muteness.after_probe(is_mute, now());
                 testimony.reset_silence(now());
+                if is_running
+                    && lost.is_empty()
+                    && mute_for >= job.patience.hang.unwrap_or(LONGEST_MUTENESS)
+                {
+                    return Some(Stop::Standstill(mute_for));
+                }
             }
             if interrupt::is_requested() {
                 return Some(Stop::Interrupted);
@@ -68,6 +101,8 @@ pub fn watch(job: &Job, mut process: Process, log: &mut Log) -> (Testimony, Stop
             announce_standstill(job, &testimony, looked, &mut announced);
             let silent = testimony.take_silent_hosts(looked - job.patience.silence);
             if !silent.is_empty() {
+                muteness.before_probe(looked, job.patience.silence);
+                probed.clone_from(&silent);
                 probing = Some(scope.spawn(move || probe::unresponsive(job, &silent, false)));
             }
         }
@@ -148,5 +183,28 @@ fn announce_standstill(job: &Job, testimony: &Testimony, now: f64, announced: &m
             "{ranks}: no progress for {}; {prospect}",
             console::time(seconds)
         ));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn muteness_grows_only_over_probes_in_a_row() {
+        let mut muteness = super::Muteness::default();
+        let mut probe = |start: f64, is_mute| {
+            muteness.before_probe(start, 2.0);
+            muteness.after_probe(is_mute, start + 1.0)
+        };
+        let probes = [
+            (2.0, true),
+            (5.0, true),
+            (8.0, true),
+            (20.0, true),
+            (23.0, false),
+        ];
+        assert_eq!(
+            probes.map(|(start, is_mute)| probe(start, is_mute)),
+            [0.0, 3.0, 6.0, 0.0, 0.0]
+        );
     }
 }
