@@ -1,12 +1,15 @@
 //! Lists as people type them: counts such as `1,2,10..12`, and hosts in Slurm's notation.
 
+use std::collections::HashSet;
 use std::str::FromStr;
 
 use itertools::Itertools;
+use records::experiment::MOST_RANKS;
 
 /// The most entries that a list may expand to.
 const LONGEST: usize = 1_000_000;
-const MOST_RANKS: u32 = 10_000_000;
+/// As in DNS.
+const LONGEST_NAME: usize = 253;
 
 /// Counts in the order given, each once.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,7 +84,7 @@ impl FromStr for Hosts {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let mut in_brackets = false;
-        let patterns = text.split(|c: char| {
+        let patterns = text.trim_start_matches('\u{feff}').split(|c: char| {
             in_brackets = c == '[' || (in_brackets && c != ']');
             !in_brackets && (c == ',' || c.is_whitespace())
         });
@@ -120,6 +123,7 @@ fn expand(pattern: &str) -> Result<Vec<String>, String> {
         for span in spans.split(',').map(str::trim) {
             let (first, last) = span.split_once('-').unwrap_or((span, span));
             let width = first.len();
+            fitting(names[0].len() + stem.len() + width)?;
             let (first, last): (u32, u32) =
                 first.parse().ok().zip(last.parse().ok()).ok_or_else(bad)?;
             let more = last.checked_sub(first).ok_or_else(bad)? as usize + 1;
@@ -132,23 +136,47 @@ fn expand(pattern: &str) -> Result<Vec<String>, String> {
             .collect();
         rest = after;
     }
+    fitting(names[0].len() + rest.len())?;
     Ok(names.into_iter().map(|name| name + rest).collect())
+}
+
+fn fitting(length: usize) -> Result<(), String> {
+    match length <= LONGEST_NAME {
+        true => Ok(()),
+        false => Err(format!("a host name has at most {LONGEST_NAME} characters")),
+    }
+}
+
+/// `hosts` as `--hosts` takes them, in their order. One argument can only be so long, so many
+/// hosts go in Slurm's notation.
+pub fn in_order(hosts: &[&str]) -> String {
+    let short = (hosts.len() > 128).then(|| compress(hosts.iter().copied()));
+    short
+        .filter(|list| list.parse().is_ok_and(|Hosts(again)| again == hosts))
+        .unwrap_or_else(|| hosts.join(","))
 }
 
 /// Hosts in Slurm's notation, sorted: `n[1-3,7],login`.
 pub fn compress<'a>(hosts: impl IntoIterator<Item = &'a str>) -> String {
     let split = |host: &'a str| {
         let stem = host.trim_end_matches(|c: char| c.is_ascii_digit());
-        let digits = &host[stem.len()..];
-        match digits.parse::<u32>() {
-            Ok(number) if digits.starts_with('0') && digits != "0" => {
-                ((stem, Some(digits.len())), number)
-            }
-            Ok(number) => ((stem, Some(0)), number),
-            Err(_) => ((host, None), 0),
-        }
+        (host, stem, &host[stem.len()..])
     };
-    let families = hosts.into_iter().unique().map(split).into_group_map();
+    let hosts = hosts.into_iter().unique().map(split).collect_vec();
+    // Beside n09, n10 counts as padded too.
+    let padded: HashSet<_> = hosts
+        .iter()
+        .filter(|(.., digits)| digits.len() > 1 && digits.starts_with('0'))
+        .map(|&(_, stem, digits)| (stem, digits.len()))
+        .collect();
+    let family = |(host, stem, digits): (&'a str, &'a str, &'a str)| match digits.parse::<u32>() {
+        Ok(number) if padded.contains(&(stem, digits.len())) => {
+            ((stem, Some(digits.len())), number)
+        }
+        Ok(number) => ((stem, Some(0)), number),
+        Err(_) => ((host, None), 0),
+    };
+    let families = hosts.into_iter().map(family).into_group_map();
     let show =
         |((stem, width), numbers): ((&str, Option<usize>), Vec<u32>)| match (width, &numbers[..]) {
             (None, _) => stem.to_string(),
@@ -195,5 +223,31 @@ mod tests {
             let Hosts(again) = compress(hosts.iter().map(String::as_str)).parse().unwrap();
             assert_eq!(again.into_iter().sorted().collect_vec(), hosts);
         }
+    }
+
+    #[test]
+    fn a_saved_list_reads_as_a_typed_one() {
+        assert_eq!(
+            "\u{feff}n1\r\nn2\r\n\r\n".parse::<Hosts>(),
+            "n[1-2]".parse()
+        );
+    }
+
+    #[test]
+    fn names_too_long_are_refused_before_they_multiply() {
+        let long = "0".repeat(5000);
+        for list in ["n{}[1-999999]", "n[{}1-999999]", "n[1-9]{}", "n{}"] {
+            let error = list.replace("{}", &long).parse::<Hosts>().unwrap_err();
+            assert!(error.contains("253"), "{list}");
+        }
+    }
+
+    #[test]
+    fn padded_numbers_stay_one_range_and_long_lists_keep_their_order() {
+        let Hosts(hosts) = "n[001-500]".parse().unwrap();
+        let mut hosts = hosts.iter().map(String::as_str).collect_vec();
+        assert_eq!(in_order(&hosts), "n[001-500]");
+        hosts.swap(0, 1);
+        assert!(in_order(&hosts).starts_with("n002,n001,n003,"));
     }
 }

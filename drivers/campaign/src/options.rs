@@ -1,6 +1,6 @@
 //! The flags that every campaign shares.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -10,12 +10,16 @@ use records::secret::looks_secret;
 
 use crate::lists::Hosts;
 
+/// The most ranks that a known launcher is asked to put on one host.
+pub const MOST_PER_HOST: u32 = 4096;
+
 #[derive(Args, Clone, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Launching", about = None, long_about = None)]
 pub struct LaunchArgs {
     #[arg(
         long,
         value_name = "LIST",
+        value_parser = hosts,
         help = "n1,n2 or n[1-8] [default: the scheduler's allocation, else this machine]"
     )]
     pub hosts: Option<Hosts>,
@@ -29,7 +33,7 @@ pub struct LaunchArgs {
     #[arg(long)]
     pub bind: Option<Binding>,
     /// auto, openmpi, hydra, slurm, the path of one, or a template such as "aprun -n {ranks}" [default: auto]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = launcher)]
     pub launcher: Option<String>,
     /// More arguments for the launcher
     #[arg(long, value_name = "ARGS", allow_hyphen_values = true)]
@@ -57,15 +61,6 @@ pub struct LaunchArgs {
 impl LaunchArgs {
     /// What these flags say of every experiment. The workload, ranks and hosts are left to fill.
     pub fn experiment(&self) -> Result<Experiment> {
-        let launcher_args = shlex::split(&self.launcher_args.join(" "))
-            .context("--launcher-args has an unclosed quote")?;
-        let mut settings = launcher_args
-            .iter()
-            .flat_map(|word| word.split(','))
-            .flat_map(setting);
-        if let Some((name, _)) = settings.find(|(name, value)| looks_secret(name, value)) {
-            bail!("--launcher-args are stored, and {name} looks secret; give it with --env");
-        }
         Ok(Experiment {
             placement: Placement {
                 per_host: self.ppn,
@@ -74,7 +69,7 @@ impl LaunchArgs {
                 ..Placement::default()
             },
             env: self.env.iter().cloned().collect(),
-            launcher_args,
+            launcher_args: launcher_words("--launcher-args", &self.launcher_args.join(" "))?,
             limits: Limits {
                 stall_after: self.stall_after,
                 hang_after: self.hang_after,
@@ -86,12 +81,51 @@ impl LaunchArgs {
     }
 }
 
+fn hosts(text: &str) -> Result<Hosts, String> {
+    // A file named like n1 is more likely that host's log than a list.
+    match Path::new(text).is_file() && !text.ends_with(|c: char| c.is_ascii_digit()) {
+        true => Err(format!(
+            "that is a file; give its names as --hosts \"$(cat {text})\", or a host of that name as --hosts {text},"
+        )),
+        false => text.parse(),
+    }
+}
+
+/// Parses `--launcher`. A path may hold anything; only a template has words.
+pub fn launcher(text: &str) -> Result<String> {
+    if text.contains('{') {
+        launcher_words("--launcher", text)?;
+    }
+    Ok(text.into())
+}
+
+/// Splits text for a launcher into words. They are stored, so they must set nothing secret.
+pub fn launcher_words(flag: &str, text: &str) -> Result<Vec<String>> {
+    let words = shlex::split(text).with_context(|| format!("{flag} has an unclosed quote"))?;
+    let parts = words.iter().flat_map(|word| word.split([',', ' ']));
+    let joined = parts.map(|part| match part.split_once('=') {
+        Some((flag, value)) if flag.starts_with('-') => setting(value),
+        _ => setting(part),
+    });
+    // Hydra takes a name and its value as two words.
+    let apart = words
+        .windows(3)
+        .filter(|words| ["env", "genv"].contains(&words[0].trim_start_matches('-')))
+        .map(|words| setting(&format!("{}={}", words[1], words[2])));
+    let mut settings = joined.chain(apart).flatten();
+    match settings.find(|(name, value)| !value.starts_with('$') && looks_secret(name, value)) {
+        Some((name, _)) => bail!("{flag} is stored, and {name} looks secret; give it with --env"),
+        None => Ok(words),
+    }
+}
+
 /// Parses `2s`, `1.5m`, `1h 30m`, or a bare number of seconds.
 pub fn duration(text: &str) -> Result<Duration, String> {
     const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
     let time = match text.trim().parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(text).ok(),
+        // In capitals, 10M would be ten months.
+        Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
     };
     time.filter(|time| (Duration::from_millis(1)..=YEAR).contains(time))
         .ok_or_else(|| "a time looks like 500ms, 2s, 10m or 1h, from 1ms to a year".into())
@@ -106,5 +140,50 @@ pub fn setting(text: &str) -> Result<(String, String), String> {
     match text.split_once('=') {
         Some((name, value)) if is_name(name) => Ok((name.into(), value.into())),
         _ => Err("a setting looks like KEY=VALUE".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_read_as_they_are_typed() {
+        for text in ["600", " 10m ", "10M", "10 Min", "9m 60S"] {
+            assert_eq!(duration(text), Ok(Duration::from_secs(600)), "{text}");
+        }
+        for text in ["", "0", "-1", "nan", "10:00", "1,5s", "2years"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_file_of_hosts_is_not_taken_for_a_host() {
+        assert!(hosts("Cargo.toml").unwrap_err().contains("$(cat "));
+        assert_eq!(hosts("Cargo.toml,"), Ok(Hosts(vec!["Cargo.toml".into()])));
+    }
+
+    #[test]
+    fn no_way_of_setting_a_secret_gets_into_a_launchers_words() {
+        for text in [
+            "-x A_TOKEN=x",
+            "--export=A_TOKEN=x",
+            "--export=ALL,A_TOKEN=x",
+            "-genv A_TOKEN x",
+            "-c 'A_TOKEN=x run'",
+        ] {
+            assert!(launcher_words("", text).is_err(), "{text}");
+            assert!(
+                launcher(&format!("run {{ranks}} {text}")).is_err(),
+                "{text}"
+            );
+        }
+        for text in [
+            "-x A_TOKEN",
+            "-genv UCX_TLS tcp --auth=munge",
+            "A_TOKEN=$A_TOKEN",
+        ] {
+            assert!(launcher_words("", text).is_ok(), "{text}");
+        }
     }
 }

@@ -10,7 +10,7 @@ use records::experiment::{Experiment, Workload};
 use records::isolation::Factor;
 
 use crate::isolate::switches;
-use crate::options::setting;
+use crate::options::{launcher, launcher_words, setting};
 use crate::programs;
 
 /// The parts of the switch table that `--vary` takes by name.
@@ -38,7 +38,7 @@ struct Changes {
     settings: Vec<(String, String)>,
     #[arg(long, value_parser = setting)]
     env: Vec<(String, String)>,
-    #[arg(long)]
+    #[arg(long, value_parser = launcher)]
     launcher: Option<String>,
     #[arg(long, allow_hyphen_values = true)]
     launcher_args: Option<String>,
@@ -109,8 +109,8 @@ impl VaryArgs {
 }
 
 fn changed(mut variant: Experiment, text: &str) -> Result<Experiment> {
-    let words = |text: &str| shlex::split(text).context("a quote is not closed");
-    let changes = Changes::try_parse_from(words(text)?).map_err(|error| {
+    let words = shlex::split(text).context("a quote is not closed")?;
+    let changes = Changes::try_parse_from(words).map_err(|error| {
         let message = error.to_string();
         anyhow!(
             "{}",
@@ -129,9 +129,10 @@ fn changed(mut variant: Experiment, text: &str) -> Result<Experiment> {
         .env
         .extend(changes.settings.into_iter().chain(changes.env));
     variant.launcher = changes.launcher.or(variant.launcher);
-    variant
-        .launcher_args
-        .extend(words(&changes.launcher_args.unwrap_or_default())?);
+    variant.launcher_args.extend(launcher_words(
+        "--launcher-args",
+        &changes.launcher_args.unwrap_or_default(),
+    )?);
     variant.solver = changes
         .solver
         .as_ref()
@@ -195,6 +196,8 @@ mod tests {
             (&["a:", "a: X=1"], "two variants"),
             (&["a: tcp"], "KEY=VALUE"),
             (&["a: X='"], "quote"),
+            (&["a: --launcher-args '-x A_TOKEN=x'"], "looks secret"),
+            (&["a: --launcher 'run {ranks} A_TOKEN=x'"], "looks secret"),
             (&["a: --order 9"], "--order"),
             (&["a: --program sh"], "--solver"),
             (&["a: --solver /no/such/file"], "not a program"),

@@ -12,6 +12,8 @@ use crate::case::Case;
 /// Numbers the launches of a run folder, from 1.
 pub type RunId = u32;
 
+pub const MOST_RANKS: u32 = 10_000_000;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Experiment {

@@ -5,11 +5,13 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::experiment::{Experiment, Placement, Purpose, RunId};
+use crate::experiment::{Experiment, MOST_RANKS, Placement, Purpose, RunId};
 use crate::outcome::Outcome;
 
 pub const FILE_NAME: &str = "journal.jsonl";
 pub const FORMAT: u32 = 1;
+/// The most rows of a sweep.
+pub const MOST_RUNS: usize = 1_000_000;
 
 /// The first line.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,6 +56,20 @@ pub struct SweepPlan {
     pub one_launch: bool,
 }
 
+impl SweepPlan {
+    pub fn runs(&self) -> usize {
+        (self.variants.len() * self.placements.len()).saturating_mul(self.repeat as usize)
+    }
+
+    fn is_possible(&self) -> bool {
+        self.runs() <= MOST_RUNS && self.placements.iter().all(is_possible)
+    }
+}
+
+fn is_possible(placement: &Placement) -> bool {
+    placement.ranks <= MOST_RANKS && placement.per_host != Some(0)
+}
+
 /// Every line after the first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -71,6 +87,16 @@ pub enum Entry {
     Note(String),
     /// `isolate` began to examine run `of`. Its own runs are those numbered above `after`.
     Isolating { of: RunId, after: RunId },
+}
+
+impl Entry {
+    fn is_possible(&self) -> bool {
+        match self {
+            Self::Launched { experiment, .. } => is_possible(&experiment.placement),
+            Self::Finished(outcome) => (0.0..1e9).contains(&outcome.seconds),
+            _ => true,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -103,23 +129,36 @@ impl Journal {
         let bad = |cause: String| BadJournal(format!("{}: {cause}", path.display()));
         let bytes =
             std::fs::read(&path).map_err(|error| bad(format!("{error}; is this a run folder?")))?;
-        let lines = bytes.split_inclusive(|&byte| byte == b'\n');
-        let mut lines = lines.filter(|line| line.ends_with(b"\n"));
-        let header: Header = serde_json::from_slice(lines.next().unwrap_or_default())
-            .map_err(|error| bad(format!("line 1 is no journal header: {error}")))?;
+        Self::parse(&bytes).map_err(bad)
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self, String> {
+        // An editor may have added a byte order mark and empty lines.
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let lines = bytes.split_inclusive(|&byte| byte == b'\n').zip(1..);
+        let mut lines =
+            lines.filter(|(line, _)| line.ends_with(b"\n") && !line.trim_ascii().is_empty());
+        let header: Header = serde_json::from_slice(lines.next().unwrap_or_default().0)
+            .map_err(|error| format!("line 1 is no journal header: {error}"))?;
         if header.format != FORMAT {
             let found = header.format;
-            return Err(bad(format!(
-                "this version reads format {FORMAT}, not {found}"
-            )));
+            return Err(format!("this version reads format {FORMAT}, not {found}"));
+        }
+        let impossible =
+            |number| format!("line {number} is damaged: a count or a time is out of range");
+        if !header.sweep.as_ref().is_none_or(SweepPlan::is_possible) {
+            return Err(impossible(1));
         }
         let mut journal = Self {
             header,
             ..Self::default()
         };
-        for (line, number) in lines.zip(2..) {
-            let entry = serde_json::from_slice(line)
-                .map_err(|error| bad(format!("line {number} is damaged: {error}")))?;
+        for (line, number) in lines {
+            let entry: Entry = serde_json::from_slice(line)
+                .map_err(|error| format!("line {number} is damaged: {error}"))?;
+            if !entry.is_possible() {
+                return Err(impossible(number));
+            }
             journal.apply(entry);
         }
         Ok(journal)
@@ -183,9 +222,7 @@ impl Journal {
 
     /// How many rows of the sweep have no outcome yet. While any has none, the sweep has not passed.
     pub fn rows_left(&self) -> usize {
-        let planned = self.header.sweep.as_ref().map_or(0, |plan| {
-            plan.variants.len() * plan.placements.len() * plan.repeat as usize
-        });
+        let planned = self.header.sweep.as_ref().map_or(0, SweepPlan::runs);
         let rows = self.rows();
         planned.saturating_sub(rows.iter().filter(|run| run.outcome.is_some()).count())
     }
@@ -195,5 +232,54 @@ impl Journal {
             Entry::Note(note) => Some(note.as_str()),
             _ => None,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn text() -> String {
+        let header = Header {
+            format: FORMAT,
+            sweep: Some(SweepPlan {
+                variants: vec![Experiment::default()],
+                placements: vec![Placement::local(2)],
+                repeat: 1,
+                one_launch: false,
+            }),
+            ..Header::default()
+        };
+        let launched = Entry::Launched {
+            run: 0,
+            experiment: Box::default(),
+        };
+        let lines = [
+            serde_json::to_string(&header),
+            serde_json::to_string(&launched),
+            serde_json::to_string(&Entry::Finished(Box::default())),
+        ];
+        lines.map(|line| line.unwrap() + "\n").concat()
+    }
+
+    #[test]
+    fn a_journal_reads_the_same_however_it_was_saved() {
+        let saved = format!("\u{feff}{}", text().replace('\n', "\r\n\r\n"));
+        let plain = Journal::parse(text().as_bytes()).unwrap();
+        assert_eq!(Journal::parse(saved.as_bytes()), Ok(plain));
+    }
+
+    #[test]
+    fn numbers_that_no_run_could_give_are_damage() {
+        for (key, sound, damaged, line) in [
+            ("repeat", "1", "4000000000", "line 1"),
+            ("per_host", "null", "0", "line 1"),
+            ("ranks", "0", "4000000000", "line 2"),
+            ("seconds", "0.0", "-1", "line 3"),
+        ] {
+            let [sound, damaged] = [sound, damaged].map(|value| format!("\"{key}\":{value}"));
+            let error = Journal::parse(text().replace(&sound, &damaged).as_bytes()).unwrap_err();
+            assert!(error.starts_with(line), "{key}: {error}");
+        }
     }
 }

@@ -80,9 +80,12 @@ pub fn arguments(experiment: &Experiment, site: &Site, reference: Option<u32>) -
     };
     let join = |words: &[String]| words.iter().map(|word| quote(word)).join(" ");
     let hosts = match reference {
-        Some(count) if count > placement.ranks => site.hosts.join(","),
-        _ => placement.shares().iter().map(|share| share.0).join(","),
+        Some(count) if count > placement.ranks => {
+            site.hosts.iter().map(String::as_str).collect_vec()
+        }
+        _ => placement.shares().iter().map(|share| share.0).collect(),
     };
+    let hosts = crate::lists::in_order(&hosts);
     let launching = [
         Some(format!(
             "--ranks={}",

@@ -22,7 +22,7 @@ pub fn objection(job: &Job, check: &str) -> Result<Option<String>> {
     let mut output = Vec::new();
     let mut keep = |_, line: &[u8]| {
         if output.len() < 1 << 20 {
-            output.extend_from_slice(line);
+            output.extend_from_slice(&job.blanked(line));
         }
     };
     let (began, limit) = (Instant::now(), job.patience.timeout.unwrap_or(f64::MAX));

@@ -1,5 +1,6 @@
 //! An experiment as a command line: the launcher, then the guard, then the workload.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -98,6 +99,20 @@ impl<'a> Job<'a> {
             ("stderr", path("stderr.txt")),
         ];
         fill(text, &values)
+    }
+
+    /// `output` as it may be kept.
+    pub fn blanked<'t>(&self, output: &'t [u8]) -> Cow<'t, [u8]> {
+        let secrets = self.secrets.values().flat_map(|secret| secret.lines());
+        // Blanking out a shorter value would mangle ordinary output.
+        let secrets = secrets.filter(|secret| secret.len() >= 6);
+        secrets.fold(output.into(), |output, secret| {
+            let text = String::from_utf8_lossy(&output);
+            match text.contains(secret) {
+                true => text.replace(secret, WITHHELD).into_bytes().into(),
+                false => output,
+            }
+        })
     }
 
     /// Where the ranks start, if not in the driver's folder.

@@ -5,7 +5,6 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 
 use records::event::Event;
-use records::secret::WITHHELD;
 use records::wire::Receiver;
 
 use super::job::Job;
@@ -17,7 +16,7 @@ const TAIL_WIDTH: usize = 300;
 pub struct Log<'a> {
     files: [BufWriter<File>; 2],
     receiver: Receiver,
-    secrets: Vec<&'a str>,
+    job: &'a Job<'a>,
     tail: VecDeque<String>,
     /// The first failure to write.
     error: Option<io::Error>,
@@ -26,12 +25,10 @@ pub struct Log<'a> {
 impl<'a> Log<'a> {
     pub fn create(job: &'a Job) -> io::Result<Self> {
         let create = |name| File::create(job.path.join(name)).map(BufWriter::new);
-        let secrets = job.secrets.values().flat_map(|secret| secret.lines());
         Ok(Self {
             files: [create("stdout.txt")?, create("stderr.txt")?],
             receiver: Receiver::default(),
-            // Blanking out a shorter value would mangle ordinary output.
-            secrets: secrets.filter(|secret| secret.len() >= 6).collect(),
+            job,
             tail: VecDeque::new(),
             error: None,
         })
@@ -43,14 +40,9 @@ impl<'a> Log<'a> {
         if output.is_empty() {
             return (None, event);
         }
-        let mut text = String::from_utf8_lossy(output);
-        let mut bytes = output;
-        if self.secrets.iter().any(|secret| text.contains(secret)) {
-            let blank = |text: String, secret: &&str| text.replace(secret, WITHHELD);
-            text = self.secrets.iter().fold(text.into_owned(), blank).into();
-            bytes = text.as_bytes();
-        }
-        let written = self.files[stream as usize].write_all(bytes);
+        let output = self.job.blanked(output);
+        let text = String::from_utf8_lossy(&output);
+        let written = self.files[stream as usize].write_all(&output);
         self.error = self.error.take().or(written.err());
         if self.tail.len() == TAIL_LINES {
             self.tail.pop_front();
@@ -59,6 +51,10 @@ impl<'a> Log<'a> {
         self.tail
             .push_back(text[..end.unwrap_or(text.len())].trim_end().into());
         (self.tail.back().map(String::as_str), event)
+    }
+
+    pub fn last_lines(&self) -> impl Iterator<Item = &str> {
+        self.tail.iter().map(String::as_str)
     }
 
     /// Lets the user follow the files while the job runs.

@@ -3,18 +3,15 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, Parser};
 use records::case::{Case, CaseArgs};
-use records::experiment::{Experiment, Placement, Program, Workload};
-use records::journal::{Site, SweepPlan};
+use records::experiment::{Experiment, MOST_RANKS, Placement, Program, Workload};
+use records::journal::{MOST_RUNS, Site, SweepPlan};
 use records::traffic::Traffic;
 
 use crate::lists::{Counts, awkward};
-use crate::options::LaunchArgs;
+use crate::options::{LaunchArgs, MOST_PER_HOST};
 use crate::programs;
 use crate::vary::VaryArgs;
 
-const MOST_RUNS: usize = 1_000_000;
-const MOST_RANKS: u32 = 10_000_000;
-const MOST_PER_HOST: u32 = 4096;
 /// Without a list, every count is tried up to here, and beyond it only the awkward ones.
 const EVERY_COUNT_UP_TO: u32 = 32;
 
@@ -91,7 +88,7 @@ impl PlanArgs {
             repeat: self.repeat.unwrap_or(1),
             one_launch: self.one_launch,
         };
-        let runs = plan.variants.len() * plan.placements.len() * plan.repeat as usize;
+        let runs = plan.runs();
         ensure!(
             runs <= MOST_RUNS,
             "that makes {runs} runs, and a sweep holds at most {MOST_RUNS}"

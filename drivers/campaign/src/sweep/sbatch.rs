@@ -34,7 +34,7 @@ pub fn script(plan: &SweepPlan, hosts: &[String], args: &[String]) -> Result<Str
         if word == "--sbatch" {
             words.next();
         } else if !word.starts_with("--sbatch=") {
-            command.push(without_secret(word)?);
+            command.push(without_secret(word, plan)?);
         }
     }
     command.extend(
@@ -54,7 +54,7 @@ pub fn script(plan: &SweepPlan, hosts: &[String], args: &[String]) -> Result<Str
 }
 
 /// A secret is left for the script to take from the environment of `sbatch`.
-fn without_secret(word: &str) -> Result<String> {
+fn without_secret(word: &str, plan: &SweepPlan) -> Result<String> {
     let text = word.strip_prefix("--env=").unwrap_or(word);
     if let Ok((name, value)) = setting(text)
         && looks_secret(&name, &value)
@@ -64,10 +64,10 @@ fn without_secret(word: &str) -> Result<String> {
             &word[..word.len() - text.len()]
         ));
     }
-    let mut inner = word.split([' ', ':']).filter_map(|part| setting(part).ok());
-    let secret = inner.find(|(name, value)| looks_secret(name, value));
+    let mut settings = plan.variants.iter().flat_map(|variant| &variant.env);
     anyhow::ensure!(
-        secret.is_none(),
+        !settings
+            .any(|(name, value)| looks_secret(name, value) && word.contains(&format!("{name}="))),
         "a variant sets what looks like a secret, which cannot go into a script"
     );
     quote(word)
@@ -75,4 +75,30 @@ fn without_secret(word: &str) -> Result<String> {
 
 fn quote(word: &str) -> Result<String> {
     Ok(shlex::try_quote(word)?.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::vary::VaryArgs;
+
+    #[test]
+    fn a_variants_secret_never_reaches_the_script() {
+        for changes in [
+            "A_TOKEN=x",
+            "--env=A_TOKEN=x",
+            "'A_TOKEN=x'",
+            "DB=pg://me:x@db",
+        ] {
+            let vary = vec![format!("a: {changes}")];
+            let args = ["--vary".into(), vary[0].clone()];
+            let plan = SweepPlan {
+                variants: VaryArgs { vary }.variants(&Default::default()).unwrap(),
+                ..SweepPlan::default()
+            };
+            assert!(script(&plan, &[], &args).is_err(), "{changes}");
+            let script = script(&plan, &[], &["--env=A_TOKEN=x".into()]).unwrap();
+            assert!(script.ends_with("--env=\"A_TOKEN=${A_TOKEN:?}\"\n"));
+        }
+    }
 }
