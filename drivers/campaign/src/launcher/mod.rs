@@ -17,7 +17,8 @@ use records::experiment::Placement;
 use crate::programs;
 use crate::runner::CannotLaunch;
 pub use allocation::allocated_hosts;
-pub use template::fill;
+pub use slurm::is_allocation_spent;
+pub use template::{fill, ignores_hosts};
 
 /// What a launcher is asked for.
 pub struct Request<'a> {
@@ -53,7 +54,7 @@ impl Request<'_> {
 pub struct Launch {
     pub env: Vec<(String, String)>,
     /// Inherited variables that would contradict the words.
-    pub unset: &'static [&'static str],
+    pub unset: Vec<&'static str>,
     pub words: Vec<String>,
     /// A list of hosts, to be written at the path beside it.
     pub host_file: Option<String>,

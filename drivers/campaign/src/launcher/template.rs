@@ -28,6 +28,12 @@ pub fn parse(template: &str) -> Result<Vec<String>> {
     Ok(words)
 }
 
+/// Whether `launcher` is a template that has no way to say which hosts are meant.
+pub fn ignores_hosts(launcher: &str) -> bool {
+    let names = ["{hosts}", "{slots}", "{hostfile}"];
+    launcher.contains('{') && !names.iter().any(|name| launcher.contains(name))
+}
+
 pub fn launch(
     mut launch: Launch,
     request: &Request,
@@ -96,5 +102,11 @@ mod tests {
         let filled = fill("{{ranks}} ${dir} {print $2} {dir}", &values);
         assert_eq!(filled, "{{dir}} ${dir} {print $2} d");
         assert!(parse("aprun -n {rank}").is_err());
+    }
+
+    #[test]
+    fn a_template_needs_a_name_for_the_hosts() {
+        let launchers = ["aprun -n {ranks}", "aprun -L {hosts}", "slurm"];
+        assert_eq!(launchers.map(ignores_hosts), [true, false, false]);
     }
 }

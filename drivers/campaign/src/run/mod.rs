@@ -17,8 +17,8 @@ use records::experiment::Workload;
 use records::outcome::{Outcome, Verdict};
 
 use crate::guard::RANK_VARIABLES;
-use crate::launcher::Launch;
-use crate::runner::Interrupted;
+use crate::launcher::{Launch, is_allocation_spent};
+use crate::runner::{CannotLaunch, Interrupted};
 use crate::verdict::{self, Stop, Trial};
 pub use job::Job;
 use log::Log;
@@ -51,6 +51,13 @@ fn attempt(job: &Job) -> Result<Outcome> {
     let mut outcome = match start(job, &launch) {
         Ok(process) => {
             let (testimony, stop, mut lost) = watch::watch(job, process, &mut log);
+            // No probe could start either, and every host would seem to be lost.
+            if !testimony.has_launched_all()
+                && let Some(line) = log.last_lines().find(|line| is_allocation_spent(line))
+            {
+                let advice = "--resume in a new allocation does the rest";
+                return Err(CannotLaunch(format!("{line}; {advice}")).into());
+            }
             let mut doubtful = testimony.hosts_unaccounted_for();
             doubtful.retain(|host| !lost.contains(host));
             // Most often the launcher has only killed the guards together with their ranks.
@@ -123,4 +130,43 @@ fn stacks(outcome: &Outcome) -> String {
         format!("{who}{}\n{frames}", group.position)
     });
     format!("{}\n\n{}", outcome.explanation, groups.format("\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use records::experiment::{Experiment, Placement, Program};
+
+    use super::*;
+    use crate::launcher::Launcher;
+
+    fn with_job<T>(template: &str, work: impl FnOnce(&Job) -> T) -> T {
+        let experiment = Experiment {
+            workload: Workload::Program(Program::default()),
+            placement: Placement::local(1),
+            env: [("A_TOKEN".into(), "hunter22".into())].into(),
+            ..Experiment::default()
+        };
+        let folder = tempfile::tempdir().unwrap();
+        let launcher = Launcher::named(template).unwrap();
+        work(&Job::new(1, &experiment, launcher, folder.path()).unwrap())
+    }
+
+    #[test]
+    fn a_spent_allocation_is_no_verdict() {
+        let refusal = "sh -c 'echo srun: error: Step limit reached for this job; exit {ranks}'";
+        assert!(with_job(refusal, execute).unwrap_err().is::<CannotLaunch>());
+    }
+
+    #[test]
+    fn secrets_are_blanked_in_what_a_job_and_its_check_print() {
+        with_job("sh -c 'echo is $A_TOKEN' {ranks}", |job| {
+            assert_eq!(execute(job).unwrap().evidence.output_tail, "is <withheld>");
+            let said = check::objection(job, "echo is hunter22; false").unwrap();
+            assert!(said.unwrap().ends_with("is <withheld>"));
+            for file in ["stdout.txt", "check.txt"] {
+                let kept = std::fs::read_to_string(job.path.join(file)).unwrap();
+                assert_eq!(kept, "is <withheld>\n");
+            }
+        });
+    }
 }
