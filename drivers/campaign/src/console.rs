@@ -40,7 +40,11 @@ pub fn time(seconds: f64) -> String {
     }
 }
 
-/// `1 rank` or `9 ranks`.
-pub fn ranks(count: usize) -> String {
-    format!("{count} rank{}", if count == 1 { "" } else { "s" })
+/// `1 host` or `9 hosts`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn ranks(number: usize) -> String {
+    count(number, "rank")
 }

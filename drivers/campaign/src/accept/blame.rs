@@ -10,7 +10,8 @@ use itertools::Itertools;
 use records::experiment::Workload;
 use records::outcome::{Outcome, Verdict};
 
-use super::session::{HostId, Job, Session, describe, evidence};
+use super::job::{Job, describe, evidence};
+use super::session::{HostId, Session};
 
 /// A failure is given this many more runs to show itself again.
 const REPEATS: usize = 2;

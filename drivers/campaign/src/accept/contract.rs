@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 use super::Plan;
 use super::norm::{Norm, is_worse};
+use super::session::Session;
 
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -107,6 +108,23 @@ pub fn shortfall(plan: &Plan, host: &str, value: f64, now: &Norm) -> Option<Stri
             figure()
         )
     })
+}
+
+/// A promise that nothing measured has not been kept: its hosts are left untested.
+pub fn note_unmeasured(session: &mut Session) {
+    let contract = &session.plan.contract;
+    let promised = |metric: &Metric| contract.bound(*metric).is_some();
+    for metric in Metric::ALL.into_iter().filter(promised) {
+        let mut hosts = session.usable();
+        hosts.retain(|&host| !session.host(host).figures.contains_key(&metric));
+        for &host in &hosts {
+            session.host_mut(host).untested = true;
+        }
+        if !hosts.is_empty() {
+            let hosts = session.list(&hosts);
+            session.skip(format!("The contract's {metric} on {hosts}: not measured"));
+        }
+    }
 }
 
 #[cfg(test)]

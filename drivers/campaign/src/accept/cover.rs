@@ -7,7 +7,8 @@ use records::event::Event;
 use records::outcome::Outcome;
 use records::probe::Reading;
 
-use super::session::{HostId, Job, Session, describe, evidence};
+use super::job::{Job, describe, evidence};
+use super::session::{HostId, Session};
 
 /// The parts that a failed group is cut into, and the most launches that run side by side.
 const PARTS: usize = 8;

@@ -7,7 +7,9 @@ use itertools::Itertools;
 use records::probe::{Fact, Inventory, Probe, Reading};
 
 use super::cover::cover;
-use super::session::{HostId, Job, Session, count};
+use super::job::Job;
+use super::session::{HostId, Session};
+use crate::console::count;
 
 const GIB: f64 = (1u64 << 30) as f64;
 

@@ -8,6 +8,8 @@ mod ceilings;
 mod contract;
 mod cover;
 mod inventory;
+mod job;
+mod launch;
 mod nodes;
 mod norm;
 mod pair_table;
@@ -72,6 +74,7 @@ pub fn accept(
         session.stage("counters", inventory::compare_counters)
     };
     let ended = stages();
+    contract::note_unmeasured(&mut session);
     let interrupted = ended.as_ref().is_err_and(|error| error.is::<Interrupted>());
     match ended {
         Err(error) if !interrupted && !error.is::<Stopped>() => Err(error),

@@ -11,8 +11,10 @@ use records::probe::{Core, Probe, Reading};
 use super::contract::shortfall;
 use super::cover::{Answer, cover};
 use super::inventory::majority;
+use super::job::Job;
 use super::norm::{Norm, better, is_worse, quantile, worse};
-use super::session::{HostId, Job, Session, count};
+use super::session::{HostId, Session};
+use crate::console::count;
 
 pub const FILL: &str = "memory-filling solve";
 

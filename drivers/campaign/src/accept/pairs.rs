@@ -11,8 +11,9 @@ use records::event::Event;
 use records::outcome::Outcome;
 use records::probe::{Exchange, Probe, Reading, Rounds};
 
+use super::job::{Job, evidence};
 use super::pair_table::{Ends, PairTable, Try, ends, norms, weight};
-use super::session::{HostId, Job, Session, evidence};
+use super::session::{HostId, Session};
 use super::{ceilings, summary, suspects};
 
 /// The time for one round. A healthy round takes a small part of it, and the next starts at once.

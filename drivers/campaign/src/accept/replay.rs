@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use anyhow::Result;
-use records::experiment::{Experiment, Purpose};
+use records::experiment::{Experiment, Limits, Purpose};
 use records::journal::{Entry, Run};
 use records::outcome::Outcome;
 
@@ -22,14 +22,11 @@ pub struct Replay<'a> {
 
 /// Limits are left out, because they follow the clock.
 fn key(experiment: &Experiment) -> String {
-    format!(
-        "{:?}",
-        (
-            &experiment.purpose,
-            &experiment.workload,
-            &experiment.placement
-        )
-    )
+    let essence = Experiment {
+        limits: Limits::default(),
+        ..experiment.without_secrets()
+    };
+    format!("{essence:?}")
 }
 
 impl<'a> Replay<'a> {

@@ -10,8 +10,10 @@ use records::experiment::Workload;
 use records::traffic::{Form, Pattern, Sizes, Traffic};
 
 use super::blame::Judge;
+use super::job::Job;
 use super::nodes::most_unknowns;
-use super::session::{HostId, Job, Session, count};
+use super::session::{HostId, Session};
+use crate::console::count;
 
 /// Enough for every rank to have cells and halos; little enough for the network to matter.
 const UNKNOWNS_A_RANK: u64 = 20_000;

@@ -5,16 +5,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use records::acceptance::{Acceptance, Failure, Metric, Stage};
-use records::experiment::{Experiment, Limits, Placement, Purpose, Workload};
 use records::outcome::{Outcome, Verdict};
 use records::probe::Inventory;
 
 use super::Plan;
+use super::job::{Job, describe, evidence};
 use super::pair_table::ends;
 use crate::runner::Runner;
-
-/// Starting MPI shows no progress, and takes longer the more ranks there are.
-const START_OF_A_RANK: Duration = Duration::from_millis(1);
 
 /// A position in the host list.
 pub type HostId = u32;
@@ -31,27 +28,6 @@ pub struct Host {
     pub dropped: bool,
     /// Missed a test that every host must pass.
     pub untested: bool,
-}
-
-/// Something to launch on any hosts.
-#[derive(Clone)]
-pub struct Job {
-    pub name: String,
-    pub workload: Workload,
-    pub per_host: u32,
-    /// How long its ranks may work without a sign of progress, beyond the usual limit.
-    pub quiet: Duration,
-}
-
-impl Job {
-    pub fn new(name: impl Into<String>, workload: Workload, per_host: u32) -> Self {
-        Self {
-            name: name.into(),
-            workload,
-            per_host,
-            quiet: Duration::ZERO,
-        }
-    }
 }
 
 /// Why the stages end early, though with a report.
@@ -75,11 +51,12 @@ pub struct Session<'a> {
     pub launch_time: Duration,
     /// The parts that do not depend on the final verdict.
     pub found: Acceptance,
-    runner: &'a mut dyn Runner,
+    pub runner: &'a mut dyn Runner,
+    /// The stage that is running, and its launches so far.
+    pub stage: &'static str,
+    pub launches: u32,
     finished: &'a mut dyn FnMut(&Stage),
     ids: BTreeMap<&'a str, HostId>,
-    stage: &'static str,
-    launches: u32,
     /// Failed launches of this stage that no retest has yet explained.
     unexplained: Vec<(Verdict, Failure)>,
 }
@@ -198,116 +175,6 @@ impl<'a> Session<'a> {
             .collect()
     }
 
-    pub fn launch(&mut self, job: &Job, hosts: &[HostId]) -> Result<Outcome> {
-        Ok(self.launch_together(job, &[hosts])?.remove(0))
-    }
-
-    /// Launches the job on each of some disjoint groups, and drops the hosts that are lost in it.
-    pub fn launch_together(&mut self, job: &Job, groups: &[&[HostId]]) -> Result<Vec<Outcome>> {
-        if self.time_left().is_zero() {
-            return Err(Stopped::OutOfTime.into());
-        }
-        let widest = groups
-            .iter()
-            .map(|hosts| hosts.len() as u32)
-            .max()
-            .unwrap_or(0);
-        let (limits, allowed) = self.limits(job.quiet + START_OF_A_RANK * widest * job.per_host);
-        let experiments: Vec<_> = groups
-            .iter()
-            .map(|hosts| self.experiment(job, hosts, limits))
-            .collect();
-        self.launches += groups.len() as u32;
-        let hosts = count(groups.iter().map(|hosts| hosts.len()).sum(), "host");
-        crate::console::show(&format!("{}: {} on {hosts}", self.stage, job.name));
-        let outcomes = match experiments.as_slice() {
-            [only] => vec![self.runner.run(only)?],
-            several => self.runner.run_together(several)?,
-        };
-        for (outcome, hosts) in outcomes.iter().zip(groups) {
-            if let Some(message) = &outcome.refused {
-                return Err(
-                    Stopped::Refused(format!("{} was refused: {message}", job.name)).into(),
-                );
-            }
-            for id in outcome
-                .lost_hosts
-                .iter()
-                .filter_map(|name| self.ids.get(name.as_str()).copied())
-                .collect::<Vec<_>>()
-            {
-                let what = if self.host(id).sharers == 0 {
-                    "does not answer (it is down, or its port drops large packets)"
-                } else {
-                    "went down"
-                };
-                let reason = format!("{what}: {}", describe(job, hosts, outcome));
-                self.fail_and_drop(id, reason, Some(outcome));
-            }
-        }
-        let cut_short = |outcome: &Outcome| {
-            matches!(outcome.verdict, Verdict::Hang | Verdict::LaunchFailed)
-                && outcome.seconds >= allowed.as_secs_f64()
-        };
-        if outcomes.iter().any(cut_short) {
-            return Err(Stopped::OutOfTime.into());
-        }
-        Ok(outcomes)
-    }
-
-    /// Shorter than in a sweep: these workloads are known, and each hang is paid from the budget.
-    fn hang_after(&self) -> Duration {
-        let fitted =
-            (self.plan.budget / 60).clamp(Duration::from_secs(15), Duration::from_secs(60));
-        self.plan.template.limits.hang_after.unwrap_or(fitted)
-    }
-
-    pub fn stall_after(&self) -> Duration {
-        self.plan
-            .template
-            .limits
-            .stall_after
-            .unwrap_or(self.hang_after() / 2)
-    }
-
-    /// A launch may overrun the budget by the time that it takes to see a hang, so that the end
-    /// of the budget never hides one. Also returns that allowance.
-    fn limits(&self, quiet: Duration) -> (Limits, Duration) {
-        let given = self.plan.template.limits;
-        let hang_after = self.hang_after() + quiet;
-        let allowed = self.time_left() + hang_after + Duration::from_secs(5);
-        let limits = Limits {
-            stall_after: Some(self.stall_after() + quiet),
-            hang_after: Some(hang_after),
-            timeout: Some(
-                given
-                    .timeout
-                    .map_or(allowed, |timeout| timeout.min(allowed)),
-            ),
-            ..given
-        };
-        (limits, allowed)
-    }
-
-    fn experiment(&self, job: &Job, hosts: &[HostId], limits: Limits) -> Experiment {
-        let template = &self.plan.template;
-        let names = if self.plan.hosts.is_empty() {
-            Vec::new()
-        } else {
-            self.names(hosts)
-        };
-        Experiment {
-            purpose: Purpose::Step(job.name.clone()),
-            workload: job.workload.clone(),
-            placement: Placement {
-                binding: template.placement.binding,
-                ..Placement::on(names, job.per_host)
-            },
-            limits,
-            ..template.clone()
-        }
-    }
-
     fn failure(&self, hosts: &[HostId], reason: String, evidence: Option<String>) -> Failure {
         Failure {
             hosts: self.names(hosts),
@@ -384,37 +251,4 @@ impl<'a> Session<'a> {
     pub fn skip(&mut self, what: impl Into<String>) {
         self.found.not_tested.push(what.into());
     }
-}
-
-pub fn evidence(outcome: &Outcome) -> Option<String> {
-    outcome.evidence.folder.clone()
-}
-
-/// "transpose on 8 hosts with 4 ranks each gave hang. Rank 3 on n2 ..."
-pub fn describe(job: &Job, hosts: &[HostId], outcome: &Outcome) -> String {
-    let (hosts, ranks) = (
-        count(hosts.len(), "host"),
-        count(job.per_host as usize, "rank"),
-    );
-    let mut text = format!(
-        "{} on {hosts} with {ranks} each gave {}",
-        job.name, outcome.verdict
-    );
-    if !outcome.explanation.is_empty() {
-        text = format!("{text}. {}", outcome.explanation.trim_end_matches('.'));
-    }
-    let mut phases = outcome
-        .evidence
-        .groups
-        .iter()
-        .filter_map(|group| group.position.phase.as_deref());
-    match phases.next() {
-        Some(phase) if !text.contains(phase) => format!("{text}. The ranks were in {phase}"),
-        _ => text,
-    }
-}
-
-/// "1 host", "2 hosts".
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

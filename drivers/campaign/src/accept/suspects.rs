@@ -321,7 +321,7 @@ pub fn judge_figures(session: &mut Session, table: &PairTable, norms: &[Norm]) {
                     &[host],
                     format!(
                         "{reason}; the median of {}",
-                        super::session::count(own.len(), "pair")
+                        crate::console::count(own.len(), "pair")
                     ),
                     None,
                 );

@@ -406,3 +406,33 @@ fn ten_thousand_hosts_are_planned_in_two_gigabytes() {
     );
     assert!(usage.max_rss() < 2 << 20);
 }
+
+#[test]
+fn a_promise_that_was_not_measured_is_not_kept() {
+    let mut plan = plan(1, 60);
+    assert_eq!(
+        run(&mut Cluster::new(0, &[]), &plan).verdict,
+        ClusterVerdict::Pass
+    );
+    plan.contract.latency_us = Some(2.0);
+    let found = run(&mut Cluster::new(0, &[]), &plan);
+    assert_eq!(found.verdict, ClusterVerdict::Incomplete);
+    assert!(found.not_tested.concat().contains("latency-us on n0"));
+}
+
+#[test]
+fn results_under_other_settings_are_not_replayed() {
+    let (mut first, mut plan) = (Cluster::new(0, &[]), plan(4, 60));
+    run(&mut first, &plan);
+    let kept = (1..)
+        .zip(first.journal)
+        .map(|(id, (experiment, outcome))| Run {
+            id,
+            experiment,
+            outcome: Some(outcome),
+        });
+    plan.template.env.insert("UCX_TLS".into(), "rc".into());
+    let mut second = Cluster::new(1, &[Lossy(3)]);
+    let found = run(&mut Replay::new(&mut second, kept.collect()), &plan);
+    names_exactly(&found, &[3], &[], "");
+}

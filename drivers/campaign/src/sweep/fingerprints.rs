@@ -37,7 +37,7 @@ pub fn revisions(rows: &[&Run]) -> Vec<Outcome> {
         for &(outcome, solved) in &runs {
             let (verdict, explanation) = match solved.fingerprint == reference.fingerprint {
                 false => (Verdict::Wrong, difference(solved, reference)),
-                true if outcome.verdict == Verdict::Wrong => (Verdict::Pass, String::new()),
+                true if outcome.verdict == Verdict::Wrong => acquittal(outcome),
                 true => continue,
             };
             if explanation != outcome.explanation {
@@ -53,6 +53,17 @@ pub fn revisions(rows: &[&Run]) -> Vec<Outcome> {
     revised
 }
 
+/// What is left against a run once its fingerprint is in the right.
+fn acquittal(outcome: &Outcome) -> (Verdict, String) {
+    match outcome.evidence.stall_seconds.map(crate::console::time) {
+        Some(time) => (
+            Verdict::Stall,
+            format!("Went on after {time} without progress"),
+        ),
+        None => (Verdict::Pass, String::new()),
+    }
+}
+
 /// Equal for runs that must give the same bits.
 fn problem(run: &Run) -> Option<String> {
     let Workload::Solve(case) = &run.experiment.workload else {
@@ -60,9 +71,10 @@ fn problem(run: &Run) -> Option<String> {
     };
     let ranks = (!case.is_same_at_every_count()).then_some(run.experiment.placement.ranks);
     let case = without_layout(case);
+    let petsc = run.experiment.env.get("PETSC_OPTIONS");
     Some(format!(
         "{:?}",
-        (case.to_args(), ranks, &run.experiment.solver)
+        (case.to_args(), ranks, petsc, &run.experiment.solver)
     ))
 }
 
@@ -145,5 +157,23 @@ mod tests {
             verdicts.collect_vec(),
             [(1, Verdict::Wrong), (2, Verdict::Pass)]
         );
+    }
+
+    #[test]
+    fn an_acquitted_stall_is_still_a_stall() {
+        let mut stalled = run(2, "a", &[]);
+        let outcome = stalled.outcome.as_mut().unwrap();
+        (outcome.verdict, outcome.evidence.stall_seconds) = (Verdict::Stall, Some(40.0));
+        stalled.outcome = revisions(&[&run(1, "b", &[]), &stalled]).pop();
+        let revised = revisions(&[&stalled, &run(3, "a", &[])]);
+        assert_eq!(revised[0].verdict, Verdict::Stall);
+    }
+
+    #[test]
+    fn other_petsc_options_make_another_problem() {
+        let mut looser = run(2, "b", &[]);
+        let env = &mut looser.experiment.env;
+        env.insert("PETSC_OPTIONS".into(), "-ksp_rtol 1e-3".into());
+        assert!(revisions(&[&run(1, "a", &[]), &looser]).is_empty());
     }
 }

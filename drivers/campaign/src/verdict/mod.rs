@@ -100,9 +100,23 @@ impl Trial<'_> {
     }
 
     fn refusal(&self) -> Option<String> {
-        self.events().find_map(|event| match event {
+        let refused = self.events().find_map(|event| match event {
             Event::Refused(reason) => Some(reason.clone()),
             _ => None,
+        });
+        refused.or_else(|| self.misordered_probe())
+    }
+
+    /// A probe's readings go to the hosts by rank number, so another order would blame other hosts.
+    fn misordered_probe(&self) -> Option<String> {
+        let is_probe = matches!(self.experiment.workload, Workload::Solver(_));
+        let planned = is_probe.then(|| self.experiment.placement.host_of_each_rank())?;
+        let mut places = planned.into_iter().zip(self.ranks()).enumerate();
+        places.find_map(|(number, (planned, rank))| {
+            let host = rank.host.as_ref().filter(|&host| host != planned)?;
+            Some(format!(
+                "The launcher put rank {number} on {host} instead of {planned}; give --hosts in the launcher's own order"
+            ))
         })
     }
 

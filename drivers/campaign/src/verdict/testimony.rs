@@ -42,7 +42,8 @@ pub struct Testimony {
     pub starved_seconds: f64,
     pub seconds: f64,
     is_ours: bool,
-    hosts: Vec<String>,
+    /// The named hosts, each under its name without the domain.
+    hosts: BTreeMap<String, String>,
     voices: BTreeMap<String, Voice>,
     order: u64,
     last_ending: f64,
@@ -61,7 +62,7 @@ impl Testimony {
             hosts: placement
                 .shares()
                 .iter()
-                .map(|share| share.0.into())
+                .map(|share| (without_domain(share.0).into(), share.0.into()))
                 .collect(),
             ..Self::default()
         }
@@ -192,12 +193,12 @@ impl Testimony {
         }
         self.last_launch = now;
         // Launchers may order hosts their own way, and hosts may know themselves by another name.
-        let is_seat = |name: &&String| name.split('.').next() == seat.host.split('.').next();
+        let name = without_domain(&seat.host);
         let rank = &mut self.ranks[number];
         let planned = rank.host.as_ref();
         let named = planned
-            .filter(is_seat)
-            .or_else(|| self.hosts.iter().find(is_seat));
+            .filter(|planned| without_domain(planned) == name)
+            .or_else(|| self.hosts.get(name));
         let host = named.or(planned).unwrap_or(&seat.host).clone();
         if planned.is_some() {
             let voice = self.voices.entry(host.clone()).or_insert(Voice {
@@ -346,4 +347,8 @@ impl Testimony {
             .cloned()
             .collect()
     }
+}
+
+fn without_domain(host: &str) -> &str {
+    host.split('.').next().unwrap_or(host)
 }

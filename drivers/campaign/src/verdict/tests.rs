@@ -177,3 +177,37 @@ fn a_hang_blames_the_odd_rank_and_none_among_equals() {
         assert_eq!(outcome.culprit.and_then(|culprit| culprit.rank), blamed);
     }
 }
+
+#[test]
+fn a_probe_whose_hosts_were_reordered_is_refused() {
+    for (seats, is_refused) in [
+        (["n0.site", "n1"], false),
+        (["alias0", "alias1"], false),
+        (["n1", "n0.site"], true),
+    ] {
+        let experiment = Experiment {
+            workload: Workload::Solver(Vec::new()),
+            placement: Placement::on(vec!["n0".into(), "n1".into()], 1),
+            ..Experiment::default()
+        };
+        let mut testimony = Testimony::new(&experiment.placement, true);
+        for (rank, host) in (0..).zip(seats) {
+            let seat = Seat {
+                host: host.into(),
+                ..Seat::default()
+            };
+            testimony.hear(0.0, rank, Event::Guard(Box::new(Sighting::Launched(seat))));
+        }
+        let outcome = judge(Trial {
+            experiment: &experiment,
+            testimony,
+            stop: Stop::Exited(0),
+            lost: Vec::new(),
+            stall_after: None,
+            threads: 1,
+            trusts_launcher: true,
+            output_tail: String::new(),
+        });
+        assert_eq!(outcome.refused.is_some(), is_refused, "{seats:?}");
+    }
+}

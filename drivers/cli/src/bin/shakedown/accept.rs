@@ -10,11 +10,12 @@ use campaign::accept::{Contract, Plan, Replay, accept};
 use campaign::cluster::{Cluster, survey};
 use campaign::console;
 use campaign::folder::RunFolder;
-use campaign::options::{LaunchArgs, duration};
+use campaign::launcher::ignores_hosts;
+use campaign::options::{LaunchArgs, MOST_PER_HOST, duration};
 use campaign::runner::Interrupted;
 use clap::Args;
 use records::acceptance::{Acceptance, ClusterVerdict};
-use records::experiment::Mapping;
+use records::experiment::{MOST_RANKS, Mapping};
 use records::journal::{FILE_NAME, Site};
 
 /// Without `--budget` the other stages have this long, and the soak is only a taste.
@@ -114,6 +115,16 @@ impl AcceptArgs {
         ensure!(
             self.launch.placement != Some(Mapping::Cyclic),
             "accept places ranks in blocks; sweep takes --placement cyclic"
+        );
+        ensure!(
+            site.hosts.len() < 2 || !ignores_hosts(&site.launcher),
+            "accept tests hosts by name, so --launcher needs {{hosts}}, {{slots}} or {{hostfile}}"
+        );
+        let per_host = self.launch.ppn.unwrap_or(1);
+        ensure!(
+            per_host <= MOST_PER_HOST
+                && per_host as usize * site.hosts.len() <= MOST_RANKS as usize,
+            "--ppn: accept takes at most {MOST_PER_HOST} ranks on a host, and {MOST_RANKS} in all"
         );
         Ok(Plan {
             hosts: site.hosts.clone(),
