@@ -46,7 +46,7 @@ pub fn verdict(found: &Acceptance, folder: &Path) -> String {
     let exclude = (!found.exclude.is_empty()).then(|| {
         format!(
             "Keep jobs off them with --exclude={}, or drain them:",
-            found.exclude
+            one_line(&found.exclude)
         )
     });
     let paragraphs = [
@@ -55,7 +55,10 @@ pub fn verdict(found: &Acceptance, folder: &Path) -> String {
         chain!(
             [headline(found)],
             exclude,
-            found.drain.iter().map(|command| format!("    {command}"))
+            found
+                .drain
+                .iter()
+                .map(|command| format!("    {}", one_line(command)))
         )
         .map(|line| line + "\n")
         .collect(),

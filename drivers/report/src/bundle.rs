@@ -1,6 +1,7 @@
 //! One archive with all that a vendor needs to take up a failure, and nothing else from the run folder.
 
-use std::fs;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Component, Path};
 use std::time::SystemTime;
 
@@ -13,12 +14,12 @@ use records::journal::{self, Run};
 use records::secret::{WITHHELD, looks_secret};
 
 use crate::sweep::Status;
-use crate::{Folder, finding, terminal};
+use crate::{Folder, acceptance, finding, terminal};
 
 /// Failures beyond these add bulk and little else.
 const MOST_RUNS: usize = 10;
 /// Of a run's output only the end is packed.
-const MOST_OUTPUT: usize = 1 << 20;
+const MOST_OUTPUT: u64 = 1 << 20;
 
 /// Writes `archive`, a `.tar.gz`, and returns the names of the files in it.
 pub fn write(folder: &Folder, archive: &Path) -> Result<Vec<String>> {
@@ -54,8 +55,11 @@ fn contents(folder: &Folder) -> Vec<(String, String)> {
         .take(MOST_RUNS)
         .collect_vec();
 
-    let of_sweep = folder.acceptance.is_none().then(|| terminal::sweep(folder));
-    let finding = chain!(of_sweep, isolation.map(finding::render)).join("\n");
+    let verdict = match &folder.acceptance {
+        Some(found) => acceptance::verdict(found, Path::new("")),
+        None => terminal::sweep(folder),
+    };
+    let finding = chain!([verdict], isolation.map(finding::render)).join("\n");
     let nearest = isolation.and_then(|isolation| isolation.nearest_passing.as_ref());
     let mut files = vec![
         (
@@ -74,7 +78,7 @@ fn contents(folder: &Folder) -> Vec<(String, String)> {
         ),
         ("versions.txt".into(), versions(folder)),
     ];
-    let read = |name: &str| fs::read(folder.path.join(name)).unwrap_or_default();
+    let read = |name: &str, most| end_of(&folder.path, name, most).unwrap_or_default();
     for name in [
         isolation::SCRIPT,
         isolation::FILE,
@@ -82,30 +86,37 @@ fn contents(folder: &Folder) -> Vec<(String, String)> {
         journal::FILE_NAME,
         "report.html",
     ] {
-        files.push((name.into(), String::from_utf8_lossy(&read(name)).into()));
+        files.push((name.into(), read(name, u64::MAX)));
     }
-    let evidence = failing
+    let of_runs = failing
         .iter()
         .filter_map(|run| run.outcome.as_ref()?.evidence.folder.as_ref());
-    let is_inside = |path: &&String| {
-        Path::new(path)
-            .components()
-            .all(|part| matches!(part, Component::Normal(_)))
-    };
-    for (run, file) in
-        evidence
-            .filter(is_inside)
-            .cartesian_product(["stacks.txt", "stderr.txt", "stdout.txt"])
-    {
-        let name = format!("{run}/{file}");
-        let bytes = read(&name);
-        files.push((
-            name,
-            String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(MOST_OUTPUT)..]).into(),
-        ));
+    let of_hosts = folder.acceptance.iter().flat_map(|found| &found.failures);
+    let of_hosts = of_hosts.filter_map(|failure| failure.evidence.as_ref());
+    for run in chain!(of_runs, of_hosts).unique().take(MOST_RUNS) {
+        for file in ["stacks.txt", "stderr.txt", "stdout.txt"] {
+            let name = format!("{run}/{file}");
+            files.push((name.clone(), read(&name, MOST_OUTPUT)));
+        }
     }
     files.retain(|(_, text)| !text.is_empty());
     files
+}
+
+/// At most the last `most` bytes of a file, if it lies in `folder` even once links are followed.
+fn end_of(folder: &Path, name: &str, most: u64) -> Option<String> {
+    let is_plain = |part| matches!(part, Component::Normal(_));
+    let path = folder.join(name).canonicalize().ok()?;
+    let is_inside =
+        Path::new(name).components().all(is_plain) && path.starts_with(folder.canonicalize().ok()?);
+    let mut file = (is_inside && path.is_file())
+        .then(|| File::open(path))?
+        .ok()?;
+    let start = file.metadata().ok()?.len().saturating_sub(most);
+    file.seek(SeekFrom::Start(start)).ok()?;
+    let mut bytes = Vec::new();
+    file.take(most).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into())
 }
 
 fn host_map(run: &Run) -> String {
@@ -187,7 +198,9 @@ fn without_secrets(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::without_secrets;
+    use records::acceptance::{Acceptance, Failure};
+
+    use super::*;
 
     #[test]
     fn printed_secrets_are_taken_out_and_settings_stay() {
@@ -195,5 +208,33 @@ mod tests {
             "UCX_TLS=tcp --env=MY_TOKEN=a=b \"DB=pg://me:word@db\" \"A_TOKEN=${A_TOKEN:?}\"\n";
         let clean = "UCX_TLS=tcp --env=<withheld> \"DB=<withheld>\" \"A_TOKEN=${A_TOKEN:?}\"\n";
         assert_eq!(without_secrets(printed), clean);
+    }
+
+    #[test]
+    fn an_acceptance_packs_the_end_of_its_evidence_and_nothing_from_outside() {
+        let scratch = tempfile::tempdir().unwrap();
+        let (path, outside) = (scratch.path().join("run"), scratch.path().join("private"));
+        std::fs::create_dir_all(path.join("runs/1")).unwrap();
+        std::fs::write(&outside, "private").unwrap();
+        std::os::unix::fs::symlink(outside, path.join("runs/1/stderr.txt")).unwrap();
+        std::fs::write(path.join("runs/1/stdout.txt"), "x".repeat(2 << 20) + "end").unwrap();
+        let failure = Failure {
+            hosts: vec!["n1".into()],
+            stage: "nodes".into(),
+            reason: "went down".into(),
+            evidence: Some("runs/1".into()),
+        };
+        let files = contents(&Folder {
+            path,
+            acceptance: Some(Acceptance {
+                failures: vec![failure],
+                ..Acceptance::default()
+            }),
+            ..Folder::default()
+        });
+        let names = files.iter().map(|file| &file.0).collect_vec();
+        assert_eq!(names, ["finding.txt", "versions.txt", "runs/1/stdout.txt"]);
+        assert!(files[0].1.contains("n1: went down"));
+        assert!(files[2].1.len() == 1 << 20 && files[2].1.ends_with("end"));
     }
 }
