@@ -8,6 +8,7 @@ use itertools::Itertools;
 use records::acceptance::Metric::Bandwidth;
 use records::probe::Rounds;
 
+use super::job::evidence;
 use super::norm::{Norm, quantile};
 use super::pair_table::{Try, ends};
 use super::pairs::{MOST_LISTED, Meetings};
@@ -101,12 +102,21 @@ fn play(
             .map(|corners| [turn, turn + 1].map(|corner| rank(corners[corner % 3])))
             .collect()
     };
-    let (_, _, tries) = meetings.launch(
+    let (job, outcome, tries) = meetings.launch(
         session,
         &hosts,
         Rounds::Listed((0..3 * TRIES).map(side).collect()),
         SLOT,
     )?;
+    if !outcome.passed() {
+        session.wonder_at(&job, &hosts, &outcome);
+    }
+    for each in tries.iter().filter(|each| each.is_wrong()) {
+        if !session.links.contains(&each.ends) {
+            let reason = "a message arrived with wrong data while its speed was measured again";
+            session.fail(&each.ends, reason.into(), evidence(&outcome));
+        }
+    }
     Ok(tries)
 }
 

@@ -29,6 +29,10 @@ pub struct Try {
 }
 
 impl Try {
+    pub fn is_wrong(&self) -> bool {
+        matches!(self.result, Exchange::Wrong { .. })
+    }
+
     pub fn figures(&self) -> Option<[f32; 3]> {
         match self.result {
             Exchange::Done {
@@ -183,7 +187,7 @@ impl PairTable {
                 }))
             }
         }
-        pair.wrong |= matches!(each.result, Exchange::Wrong { .. });
+        pair.wrong |= each.is_wrong();
     }
 
     /// Adds the tries of one pair in one launch.

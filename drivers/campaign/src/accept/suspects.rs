@@ -140,7 +140,7 @@ fn retest_pairs(
     let (job, outcome, tries) = meetings.launch(session, &hosts, Rounds::Listed(rounds), SLOT)?;
     let (beside, mut tries): (Vec<Try>, Vec<Try>) = tries
         .into_iter()
-        .partition(|each| controls.contains(&each.ends));
+        .partition(|each| controls.contains(&each.ends) && !each.is_wrong());
     // A lost host spoils its partners' later rounds.
     let lost_a_host = !hosts.iter().all(|&host| session.is_usable(host));
     if lost_a_host || (tries.is_empty() && session.keep_apart(&outcome)) {

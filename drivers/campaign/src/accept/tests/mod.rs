@@ -1,5 +1,7 @@
 //! The whole planner against simulated clusters.
 
+mod retests;
+
 use std::time::Duration;
 
 use itertools::Itertools;
