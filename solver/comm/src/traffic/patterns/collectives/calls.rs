@@ -130,224 +130,52 @@ macro_rules! either {
     };
 }
 
-pub fn bcast(
-    &Arguments {
-        send,
-        receive,
-        root,
-        world,
-        shape,
-    }: &Arguments,
-) {
+/// A function for each row, which lists the arguments before the communicator.
+macro_rules! calls {
+    (|$send:ident, $receive:ident, $root:ident|
+        $($name:ident: $blocking:ident | $nonblocking:ident ($($argument:expr),*);)*) => {$(
+        pub fn $name(all: &Arguments) {
+            #[allow(unused_variables, reason = "not every collective has a root")]
+            let ($send, $receive, $root) = (all.send, all.receive, all.root);
+            either!(all.shape, $blocking | $nonblocking($($argument,)* all.world));
+        }
+    )*};
+}
+
+calls! {
+    |s, r, root|
+    gather: MPI_Gather | MPI_Igather(s.start, s.count, s.kind, r.start, r.count, r.kind, root);
+    gatherv: MPI_Gatherv | MPI_Igatherv(s.start, s.count, s.kind, r.start, r.counts, r.offsets, r.kind, root);
+    scatter: MPI_Scatter | MPI_Iscatter(s.start, s.count, s.kind, r.start, r.count, r.kind, root);
+    scatterv: MPI_Scatterv | MPI_Iscatterv(s.start, s.counts, s.offsets, s.kind, r.start, r.count, r.kind, root);
+    allgather: MPI_Allgather | MPI_Iallgather(s.start, s.count, s.kind, r.start, r.count, r.kind);
+    allgatherv: MPI_Allgatherv | MPI_Iallgatherv(s.start, s.count, s.kind, r.start, r.counts, r.offsets, r.kind);
+    alltoall: MPI_Alltoall | MPI_Ialltoall(s.start, s.count, s.kind, r.start, r.count, r.kind);
+    alltoallv: MPI_Alltoallv | MPI_Ialltoallv(s.start, s.counts, s.offsets, s.kind, r.start, r.counts, r.offsets, r.kind);
+    reduce: MPI_Reduce | MPI_Ireduce(s.start, r.start, s.count, s.kind, ffi::RSMPI_SUM, root);
+    allreduce: MPI_Allreduce | MPI_Iallreduce(s.start, r.start, s.count, s.kind, ffi::RSMPI_SUM);
+}
+
+pub fn bcast(all: &Arguments) {
+    let (shape, root) = (all.shape, all.root);
     let b = if shape.rank == shape.root {
-        send
+        all.send
     } else {
-        receive
+        all.receive
     };
     either!(
         shape,
-        MPI_Bcast | MPI_Ibcast(b.start, b.count, b.kind, root, world)
+        MPI_Bcast | MPI_Ibcast(b.start, b.count, b.kind, root, all.world)
     );
 }
 
-pub fn gather(
-    &Arguments {
-        send: s,
-        receive: r,
-        root,
-        world,
-        shape,
-    }: &Arguments,
-) {
+pub fn reduce_scatter(all: &Arguments) {
+    let (from, to, kind) = (all.send.start, all.receive.start, all.send.kind);
+    let counts = vec![all.send.count; all.shape.ranks as usize];
+    let counts = counts.as_ptr();
     either!(
-        shape,
-        MPI_Gather
-            | MPI_Igather(
-                s.start, s.count, s.kind, r.start, r.count, r.kind, root, world
-            )
-    );
-}
-
-pub fn gatherv(
-    &Arguments {
-        send: s,
-        receive: r,
-        root,
-        world,
-        shape,
-    }: &Arguments,
-) {
-    either!(
-        shape,
-        MPI_Gatherv
-            | MPI_Igatherv(
-                s.start, s.count, s.kind, r.start, r.counts, r.offsets, r.kind, root, world
-            )
-    );
-}
-
-pub fn scatter(
-    &Arguments {
-        send: s,
-        receive: r,
-        root,
-        world,
-        shape,
-    }: &Arguments,
-) {
-    either!(
-        shape,
-        MPI_Scatter
-            | MPI_Iscatter(
-                s.start, s.count, s.kind, r.start, r.count, r.kind, root, world
-            )
-    );
-}
-
-pub fn scatterv(
-    &Arguments {
-        send: s,
-        receive: r,
-        root,
-        world,
-        shape,
-    }: &Arguments,
-) {
-    either!(
-        shape,
-        MPI_Scatterv
-            | MPI_Iscatterv(
-                s.start, s.counts, s.offsets, s.kind, r.start, r.count, r.kind, root, world
-            )
-    );
-}
-
-pub fn allgather(
-    &Arguments {
-        send: s,
-        receive: r,
-        world,
-        shape,
-        ..
-    }: &Arguments,
-) {
-    either!(
-        shape,
-        MPI_Allgather | MPI_Iallgather(s.start, s.count, s.kind, r.start, r.count, r.kind, world)
-    );
-}
-
-pub fn allgatherv(
-    &Arguments {
-        send: s,
-        receive: r,
-        world,
-        shape,
-        ..
-    }: &Arguments,
-) {
-    either!(
-        shape,
-        MPI_Allgatherv
-            | MPI_Iallgatherv(
-                s.start, s.count, s.kind, r.start, r.counts, r.offsets, r.kind, world
-            )
-    );
-}
-
-pub fn alltoall(
-    &Arguments {
-        send: s,
-        receive: r,
-        world,
-        shape,
-        ..
-    }: &Arguments,
-) {
-    either!(
-        shape,
-        MPI_Alltoall | MPI_Ialltoall(s.start, s.count, s.kind, r.start, r.count, r.kind, world)
-    );
-}
-
-pub fn alltoallv(
-    &Arguments {
-        send: s,
-        receive: r,
-        world,
-        shape,
-        ..
-    }: &Arguments,
-) {
-    either!(
-        shape,
-        MPI_Alltoallv
-            | MPI_Ialltoallv(
-                s.start, s.counts, s.offsets, s.kind, r.start, r.counts, r.offsets, r.kind, world
-            )
-    );
-}
-
-pub fn reduce(
-    &Arguments {
-        send: s,
-        receive: r,
-        root,
-        world,
-        shape,
-    }: &Arguments,
-) {
-    either!(
-        shape,
-        MPI_Reduce
-            | MPI_Ireduce(
-                s.start,
-                r.start,
-                s.count,
-                s.kind,
-                ffi::RSMPI_SUM,
-                root,
-                world
-            )
-    );
-}
-
-pub fn allreduce(
-    &Arguments {
-        send: s,
-        receive: r,
-        world,
-        shape,
-        ..
-    }: &Arguments,
-) {
-    either!(
-        shape,
-        MPI_Allreduce | MPI_Iallreduce(s.start, r.start, s.count, s.kind, ffi::RSMPI_SUM, world)
-    );
-}
-
-pub fn reduce_scatter(
-    &Arguments {
-        send: s,
-        receive: r,
-        world,
-        shape,
-        ..
-    }: &Arguments,
-) {
-    let counts = vec![s.count; shape.ranks as usize];
-    either!(
-        shape,
-        MPI_Reduce_scatter
-            | MPI_Ireduce_scatter(
-                s.start,
-                r.start,
-                counts.as_ptr(),
-                s.kind,
-                ffi::RSMPI_SUM,
-                world
-            )
+        all.shape,
+        MPI_Reduce_scatter | MPI_Ireduce_scatter(from, to, counts, kind, ffi::RSMPI_SUM, all.world)
     );
 }
 
