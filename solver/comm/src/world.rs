@@ -13,6 +13,9 @@ use records::status;
 
 use crate::exact::ExactSum;
 
+/// Odd, so that multiplying by it loses no bit.
+const WEIGHT: u64 = 0x9e37_79b9_7f4a_7c15;
+
 type Hook = Box<dyn Fn(&Wrong) + Send + Sync>;
 static BEFORE_STOPPING: OnceLock<Hook> = OnceLock::new();
 
@@ -115,7 +118,7 @@ impl World {
     pub fn add_words(&self, words: &mut [u64]) {
         let weigh = |words: &[u64]| {
             words.iter().fold(0u64, |sum, &word| {
-                sum.wrapping_add(word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+                sum.wrapping_add(word).wrapping_mul(WEIGHT)
             })
         };
         let number = self.reductions_made.get() + 1;
@@ -214,11 +217,30 @@ impl World {
 
     /// The sum of `count` over the lower ranks.
     pub fn count_below(&self, count: u64) -> u64 {
-        let _call = status::call("MPI_Scan", None);
-        let mut inclusive = 0;
+        // As in `add_words`, a second word is linear in the first.
+        let (sent, mut inclusive) = (
+            [count, count.wrapping_mul(WEIGHT).wrapping_add(1)],
+            [0u64; 2],
+        );
+        let call = status::call("MPI_Scan", None);
         self.communicator
-            .scan_into(&count, &mut inclusive, SystemOperation::sum());
-        inclusive - count
+            .scan_into(&sent[..], &mut inclusive[..], SystemOperation::sum());
+        drop(call);
+        let ([sum, check], rank) = (inclusive, self.rank);
+        if check != sum.wrapping_mul(WEIGHT).wrapping_add(u64::from(rank) + 1) {
+            // Any of the lower ranks may have spoilt it.
+            self.stop(Wrong {
+                rank,
+                culprit: None,
+                peer: None,
+                call: Some("MPI_Scan".into()),
+                what: format!(
+                    "a running sum failed its check on rank {rank}{}",
+                    status::position()
+                ),
+            });
+        }
+        sum - count
     }
 
     pub fn spreads<const N: usize>(&self, values: [f64; N]) -> [Spread; N] {

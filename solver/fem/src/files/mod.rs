@@ -3,6 +3,7 @@
 pub mod checkpoint;
 pub mod output;
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use comm::World;
@@ -40,6 +41,7 @@ impl<'a> Draft<'a> {
             name,
             draft: draft.into(),
         };
+        draft.check_that_all_see_it()?;
         let creating = status::call("H5Fcreate", None);
         let file = hdf5::File::with_options()
             .with_fapl(|list| list.mpio(world.raw(), None))
@@ -60,13 +62,34 @@ impl<'a> Draft<'a> {
         draft.agree(closed).map(|()| draft)
     }
 
+    /// HDF5 would fail on only the ranks that do not, and the others would wait for them.
+    fn check_that_all_see_it(&self) -> Result<(), Error> {
+        self.on_first_rank(|| File::create(&self.draft).map(drop))?;
+        let seen = File::options()
+            .write(true)
+            .open(&self.draft)
+            .map_err(|error| {
+                let (name, rank) = (self.name.display(), self.world.rank());
+                format!("{name}: all ranks must share its folder, but on rank {rank}: {error}")
+            });
+        self.world.agree(seen.map(drop)).map_err(|message| {
+            if self.world.rank() == 0 {
+                _ = std::fs::remove_file(&self.draft);
+            }
+            Error::BadInput(message)
+        })
+    }
+
     fn publish(self) -> Result<(), Error> {
-        let rename = || {
-            std::fs::File::open(&self.draft)?.sync_all()?;
+        self.on_first_rank(|| {
+            File::open(&self.draft)?.sync_all()?;
             std::fs::rename(&self.draft, self.name)
-        };
+        })
+    }
+
+    fn on_first_rank(&self, work: impl FnOnce() -> std::io::Result<()>) -> Result<(), Error> {
         self.agree(if self.world.rank() == 0 {
-            rename()
+            work()
         } else {
             Ok(())
         })

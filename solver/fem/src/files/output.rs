@@ -155,10 +155,6 @@ pub fn write(path: &Path, discretisation: &Discretisation, solution: &[f64]) -> 
         data("solution", "Float", 8, nodes, columns),
         data("rank", "Int", 4, cells, 1),
     );
-    draft.agree(if world.rank() == 0 {
-        std::fs::write(path.with_extension("xdmf"), xdmf)
-    } else {
-        Ok(())
-    })?;
+    draft.on_first_rank(|| std::fs::write(path.with_extension("xdmf"), xdmf))?;
     draft.publish()
 }

@@ -90,3 +90,29 @@ fn meshio_reads_the_output_and_finds_the_exact_solution() {
             .says(&format!("{} points, ranks [0, 1, 2]", result["unknowns"]));
     }
 }
+
+#[test]
+fn a_spoilt_offset_is_caught_before_it_is_written_to() {
+    let scratch = Scratch::default();
+    run(command(&scratch, 2, "--cells 4 --output u.h5")
+        .env("LD_PRELOAD", shim())
+        .env(
+            "FAULT",
+            "flip_received call=MPI_Scan rank=1 bytes=16 times=1",
+        ))
+    .exits(1)
+    .says("a running sum failed its check on rank 1");
+    assert!(!scratch.path("u.h5").exists());
+}
+
+#[test]
+fn a_folder_that_the_ranks_do_not_share_is_refused() {
+    let scratch = Scratch::default();
+    run(shakedown_tests::mpirun(2)
+        .args(["sh", "-c", r#"cd "$(mktemp -d -p .)" && exec "$0" "$@""#])
+        .arg(shakedown_tests::binary("shakedown"))
+        .args(["solve", "--cells", "4", "--output", "u.h5"])
+        .current_dir(scratch.path("")))
+    .exits(2)
+    .says("all ranks must share its folder");
+}
