@@ -4,6 +4,7 @@ mod exact;
 mod halo;
 pub mod memory;
 pub mod probe;
+pub mod process;
 pub mod traffic;
 mod world;
 

@@ -1,9 +1,12 @@
 //! How much memory this host has, and how much of it this job may still take.
 
 use std::path::Path;
+use std::str::FromStr;
+
+const MEMINFO: &str = "/proc/meminfo";
 
 pub fn total() -> u64 {
-    kibibytes("MemTotal:")
+    kibibytes(MEMINFO, "MemTotal:")
 }
 
 /// What can be taken without swapping, within the limits of every control group above this
@@ -28,7 +31,7 @@ pub fn free() -> u64 {
     limits
         .into_iter()
         .flatten()
-        .fold(kibibytes("MemAvailable:"), u64::min)
+        .fold(kibibytes(MEMINFO, "MemAvailable:"), u64::min)
 }
 
 fn room_in_groups(root: &Path, groups: &str) -> Option<u64> {
@@ -52,7 +55,7 @@ fn room_in_groups(root: &Path, groups: &str) -> Option<u64> {
         let rooms = Path::new(group.trim_start_matches('/'))
             .ancestors()
             .filter_map(|group| {
-                let read = |file, key| number_after(&root.join(group).join(file), key);
+                let read = |file, key| word_after::<u64>(&root.join(group).join(file), key);
                 let held =
                     read(used, None)?.saturating_sub(read("memory.stat", Some(cache)).unwrap_or(0));
                 Some(read(limit, None)?.saturating_sub(held))
@@ -62,12 +65,13 @@ fn room_in_groups(root: &Path, groups: &str) -> Option<u64> {
     groups.lines().filter_map(room).min()
 }
 
-fn kibibytes(key: &str) -> u64 {
-    number_after(Path::new("/proc/meminfo"), Some(key)).unwrap_or(0) << 10
+/// In bytes, a line such as `MemTotal: 4096 kB`.
+pub(crate) fn kibibytes(file: &str, key: &str) -> u64 {
+    word_after::<u64>(Path::new(file), Some(key)).unwrap_or(0) << 10
 }
 
-/// The number that follows the word `key` in a file, or with no key the first.
-fn number_after(file: &Path, key: Option<&str>) -> Option<u64> {
+/// The word that follows `key` in a file, or with no key the first.
+pub(crate) fn word_after<T: FromStr>(file: &Path, key: Option<&str>) -> Option<T> {
     let text = std::fs::read_to_string(file).ok()?;
     let mut words = text.split_whitespace();
     if let Some(key) = key {

@@ -1,6 +1,6 @@
 //! Figures about the ranks and their hosts.
 
-use comm::World;
+use comm::{World, process};
 use records::solved::Solved;
 
 use crate::discretisation::Discretisation;
@@ -16,19 +16,9 @@ pub struct Host {
 impl Host {
     pub fn survey(world: &World, threads: usize, amount: u64) -> Self {
         let host = world.host();
-        // The mask is written in groups of 32 bits, highest first.
-        let mask = field("/proc/self/status", "Cpus_allowed:").unwrap_or_default();
-        let mut cores: Vec<u64> = mask
-            .rsplit(',')
-            .filter_map(|group| u64::from_str_radix(group, 16).ok())
-            .collect();
+        let mut cores = process::cpu_mask();
         cores.resize(256, 0);
-        let count = |cores: &[u64]| {
-            cores
-                .iter()
-                .map(|group| group.count_ones() as usize)
-                .sum::<usize>()
-        };
+        let count = |cores: &[u64]| process::cpus_in(cores) as usize;
         // This is below the mask's count where a quota, as in a container, holds all ranks together.
         let usable = std::thread::available_parallelism().map_or(1, usize::from);
         let shared = count(&host.union(&cores)).min(if usable < count(&cores) {
@@ -44,36 +34,18 @@ impl Host {
     }
 }
 
-fn field(path: &str, name: &str) -> Option<String> {
-    std::fs::read_to_string(path)
-        .ok()?
-        .lines()
-        .find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()))
-}
-
-fn bytes(path: &str, name: &str) -> Option<u64> {
-    Some(
-        field(path, name)?
-            .strip_suffix(" kB")?
-            .parse::<u64>()
-            .ok()?
-            * 1024,
-    )
-}
-
 /// The figures of the partition and the hosts, in a result that is otherwise blank.
 pub fn of_ranks(discretisation: &Discretisation, host: &Host, halo_bytes: usize) -> Solved {
     let (world, cells) = (
         discretisation.network.world,
         discretisation.share.cells.len(),
     );
-    let peak = bytes("/proc/self/status", "VmHWM:").unwrap_or(0);
     let mut sums = [
         host.is_first.into(),
         host.is_oversubscribed.into(),
         (cells == 0).into(),
         cells as u64,
-        peak,
+        process::peak_memory(),
     ];
     world.add_words(&mut sums);
     let [nodes, oversubscribed, empty_ranks, all_cells, peak_bytes] = sums;

@@ -132,6 +132,27 @@ fn one_flipped_bit_is_reported_with_its_byte_and_both_ends() {
 }
 
 #[test]
+fn the_halo_travels_by_the_chosen_method() {
+    // Two cells leave the third rank with no neighbour. Of these methods, only `datatype` calls MPI_Isend.
+    for method in ["persistent", "sendrecv", "neighbor", "datatype", "rma"] {
+        let faults = if method == "datatype" {
+            ""
+        } else {
+            "abort call=MPI_Isend"
+        };
+        let line = format!("halo --halo {method} --cells 2,1,1 --bytes 0..5 --rounds 1 {PATIENT}");
+        comm(&Scratch::default(), 3, faults, &line).exits(0);
+    }
+    let flip = "flip_sent call=MPI_Sendrecv rank=1 bytes=100.. times=1 bit=800";
+    let line = format!("halo --halo sendrecv --bytes 128 {PATIENT}");
+    assert_has(
+        &failure(2, flip, &line).1,
+        json!({"kind": "wrong", "rank": 0, "peer": 1, "call": "MPI_Sendrecv"}),
+        "from rank 1 to rank 0, byte 100 is",
+    );
+}
+
+#[test]
 fn wrong_data_is_narrowed_to_its_smallest_size() {
     let flip = "flip_received call=MPI_Alltoall rank=2 bytes=5000..";
     let (_, finding) = failure(3, flip, &format!("transpose --bytes 4990..5020 {PATIENT}"));

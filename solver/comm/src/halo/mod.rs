@@ -1,7 +1,11 @@
 //! The halo exchange: checked messages between neighbours, by any of six MPI methods.
 
+mod graph;
+mod messages;
 mod transport;
+mod window;
 
+use std::marker::PhantomData;
 use std::ops::Range;
 
 use bytemuck::Pod;
@@ -11,6 +15,7 @@ use records::status;
 
 use crate::world::World;
 use transport::Transport;
+pub(crate) use transport::sending_call;
 
 /// What goes to one rank and comes from it. That rank must have a link back.
 pub struct Link {
@@ -27,11 +32,19 @@ struct Route {
     incoming: Range<usize>,
 }
 
+impl Route {
+    fn peer(&self) -> i32 {
+        self.link.rank as i32
+    }
+}
+
 pub struct Halo<'w, T> {
     world: &'w World,
     routes: Vec<Route>,
-    transport: Transport<T>,
+    method: HaloMethod,
+    transport: Transport,
     exchanges: u64,
+    values: PhantomData<T>,
 }
 
 impl<'w, T: Pod> Halo<'w, T> {
@@ -58,14 +71,34 @@ impl<'w, T: Pod> Halo<'w, T> {
         let routes: Vec<Route> = routes.collect();
         Self {
             world,
-            transport: Transport::new(world, method, &routes),
+            method,
+            transport: Transport::new(world, method, &routes, size_of::<T>()),
             routes,
             exchanges: 0,
+            values: PhantomData,
         }
     }
 
     /// Sends parts of `source`, and does `meanwhile` while the messages travel.
     pub fn exchange(&mut self, source: &[T], meanwhile: impl FnOnce()) {
+        if let Err(from) = self.try_exchange(source, meanwhile) {
+            let (to, place) = (self.world.rank(), status::position());
+            self.world.stop(Wrong {
+                rank: to,
+                culprit: Some(from),
+                peer: Some(to),
+                call: Some(sending_call(self.method).into()),
+                what: format!("the halo from rank {from} to rank {to} failed its checksum{place}"),
+            });
+        }
+    }
+
+    /// The error is the first rank whose message failed its checksum.
+    pub(crate) fn try_exchange(
+        &mut self,
+        source: &[T],
+        meanwhile: impl FnOnce(),
+    ) -> Result<(), u32> {
         self.exchanges += 1;
         let (world, number) = (self.world, self.exchanges);
         for Route { link, outgoing, .. } in &self.routes {
@@ -84,6 +117,7 @@ impl<'w, T: Pod> Halo<'w, T> {
             }
             *checksum = seal(words, [world.rank(), link.rank], number);
         }
+        let source = bytemuck::cast_slice(source);
         self.transport
             .run(&self.routes, source, meanwhile, &world.halo_wait);
         for Route { link, incoming, .. } in &self.routes {
@@ -91,20 +125,10 @@ impl<'w, T: Pod> Halo<'w, T> {
                 .split_last()
                 .expect("a checksum");
             if *checksum != seal(words, [link.rank, world.rank()], number) {
-                let (from, to) = (link.rank, world.rank());
-                let what = format!(
-                    "the halo from rank {from} to rank {to} failed its checksum{}",
-                    status::position()
-                );
-                world.stop(Wrong {
-                    rank: to,
-                    culprit: Some(from),
-                    peer: Some(to),
-                    call: Some(self.transport.sending_call().into()),
-                    what,
-                });
+                return Err(link.rank);
             }
         }
+        Ok(())
     }
 
     /// What the last exchange brought over a link.

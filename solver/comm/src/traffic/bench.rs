@@ -189,6 +189,10 @@ impl<'a> Bench<'a> {
         let time = began.elapsed();
         self.watch.timing.store(false, Relaxed);
         let fault = match (ran, batch.check(&self.buffers, self.round)) {
+            (Err(error), Err(damage)) => {
+                let (peer, what) = self.describe(damage);
+                Some((peer, format!("{error}; {what}")))
+            }
             (Err(error), _) => Some((None, format!("on rank {}, {error}", self.team.rank))),
             (_, Err(damage)) => Some(self.describe(damage)),
             _ => None,

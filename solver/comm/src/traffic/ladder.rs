@@ -60,7 +60,10 @@ impl<'a> Ladder<'a> {
                 .extents()
         };
         let needs = sizes.iter().map(need).collect_vec();
-        let totals = needs.iter().map(|[send, receive]| (send + receive) as u64);
+        let copies = 1 + u64::from(task.traits.copies);
+        let totals = needs
+            .iter()
+            .map(|[send, receive]| copies * (send + receive) as u64);
         let totals = team.sum_on_machine(&totals.collect_vec());
 
         let budget = (memory::free() as f64 * traffic.memory()) as u64;

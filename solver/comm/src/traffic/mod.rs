@@ -21,9 +21,9 @@ use std::cell::OnceCell;
 use std::sync::mpsc;
 use std::thread;
 
-use mpi::topology::SimpleCommunicator;
 use records::traffic::{Finding, Form, Measured, Pattern, Skipped, Traffic};
 
+use crate::World;
 use bench::{Bench, Task};
 use climb::Climb;
 use forms::Style;
@@ -63,7 +63,7 @@ pub type Tell<'a> = &'a (dyn Fn(News) + Sync);
 ///
 /// If any rank has no `setting`, nothing is sent and all return that rank's error.
 pub fn run(
-    world: &SimpleCommunicator,
+    world: &World,
     traffic: &Traffic,
     setting: Result<Setting, String>,
     tell: Tell,
@@ -73,10 +73,11 @@ pub fn run(
         let (_alive, watched) = mpsc::channel();
         scope.spawn(move || watch.keep(traffic, watched, tell));
         watch.between(Place::start(traffic.patterns()[0], Form::Plain));
-        let team = Team::new(world);
+        let team = Team::new(world.communicator());
         let setting = &team.agree(setting)?;
         let bench = Bench::new(&team, watch, tell);
         Run {
+            world,
             bench,
             traffic,
             setting,
@@ -90,6 +91,7 @@ pub fn run(
 }
 
 struct Run<'a> {
+    world: &'a World,
     bench: Bench<'a>,
     traffic: &'a Traffic,
     setting: &'a Setting,
@@ -133,7 +135,7 @@ impl Run<'_> {
             return Err("--duration ran out".into());
         }
         watch.between(Place::start(name, Form::Plain));
-        let pattern = patterns::make(name, team, traffic, self.setting)?;
+        let pattern = patterns::make(name, self.world, team, traffic, self.setting)?;
         let (pattern, traits) = (&*pattern, &pattern.traits());
         let mut forms = traffic.forms();
         forms.retain(|form| *form == Form::Plain || traits.forms.contains(form));

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 /// What a message should hold. It is generated as 32-bit words, and never stored for comparison.
 #[derive(Clone, Copy, Debug)]
@@ -151,7 +151,7 @@ impl Payload {
             self.round,
             self.part.into(),
         ];
-        xxh3_64(bytemuck::bytes_of(&parts))
+        XxHash3_64::oneshot(bytemuck::bytes_of(&parts))
     }
 
     /// A term is a number that the offset decides plus one that the source decides, so a sum costs

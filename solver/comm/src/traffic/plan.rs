@@ -40,6 +40,8 @@ pub struct Traits {
     pub round_trip: bool,
     /// The buffers get new pages before each call.
     pub remaps: bool,
+    /// The calls copy the blocks through buffers of their own.
+    pub copies: bool,
     /// The time of a call is the MPI library's alone, so a cliff means something.
     pub steady: bool,
     /// How much longer than others a healthy call may take.
@@ -57,6 +59,7 @@ impl Traits {
             streams: false,
             round_trip: false,
             remaps: false,
+            copies: false,
             steady: true,
             patience: Duration::ZERO,
         }
@@ -149,6 +152,11 @@ impl Plan {
         plan.sends.push(Route::new(rank, next), bytes);
         plan.receives.push(Route::new(before, rank), bytes);
         plan
+    }
+
+    pub fn round_all_ranks(shape: &Shape) -> Self {
+        let [before, next] = [-1, 1].map(|step| shape.neighbour(step));
+        Self::shift(before, shape.rank, next, shape.bytes)
     }
 
     /// The bytes in use in the send buffer and in the receive buffer.

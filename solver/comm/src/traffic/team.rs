@@ -7,7 +7,9 @@ use mpi::collective::SystemOperation;
 use mpi::topology::{Color, SimpleCommunicator};
 use mpi::traits::*;
 use records::status;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
+
+use crate::process::{cpu_mask, cpus_in};
 
 pub struct Team<'a> {
     pub world: &'a SimpleCommunicator,
@@ -29,12 +31,13 @@ impl<'a> Team<'a> {
         let (machine, node) = {
             let _call = status::call("MPI_Comm_split", None);
             let kernel = fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-            let colour = (xxh3_64(&kernel) >> 33) as i32;
-            let machine = world.split_by_color(Color::with_value(colour));
-            (
-                machine.expect("every rank gave a colour"),
-                world.split_shared(0),
-            )
+            // A colour has 31 bits, which two of 10,000 machines would share in one job of 40.
+            let split = |ranks: &SimpleCommunicator, shift: u32| {
+                let colour =
+                    Color::with_value((XxHash3_64::oneshot(&kernel) >> shift) as i32 & i32::MAX);
+                (ranks.split_by_color(colour)).expect("every rank gave a colour")
+            };
+            (split(&split(world, 0), 32), world.split_shared(0))
         };
         let mut team = Self {
             world,
@@ -47,11 +50,7 @@ impl<'a> Team<'a> {
             miscounted: Cell::new(false),
         };
         let cpus = team.reduce(&team.machine, &cpu_mask(), SystemOperation::bitwise_or());
-        team.cores = cpus
-            .iter()
-            .map(|word| word.count_ones())
-            .sum::<u32>()
-            .max(1);
+        team.cores = cpus_in(&cpus).max(1);
         team.crowd = team.most((team.machine.size() as u32).div_ceil(team.cores).into()) as u32;
         team.nodes = team.sum(&[(node.rank() == 0).into()])[0] as u32;
         team
@@ -117,14 +116,4 @@ impl<'a> Team<'a> {
         };
         (0..values.len()).map(vote).collect()
     }
-}
-
-/// The logical processors that this rank may run on, a bit each. One kernel's masks are equally long.
-fn cpu_mask() -> Vec<u64> {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status
-        .lines()
-        .find_map(|line| line.strip_prefix("Cpus_allowed:"));
-    let word = |word: &str| u64::from_str_radix(word.trim(), 16).unwrap_or(0);
-    mask.unwrap_or_default().split(',').map(word).collect()
 }

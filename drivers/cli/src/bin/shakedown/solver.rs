@@ -23,7 +23,7 @@ pub struct SolveArgs {
 #[derive(Args)]
 #[command(
     after_help = "The flags of `solve` that shape its mesh and partition also shape the halo pattern, and
---threads sets the busy threads of the threads pattern.
+--halo chooses its MPI calls. --threads sets the busy threads of the threads pattern.
 
 Examples:
   mpirun -n 8 shakedown comm

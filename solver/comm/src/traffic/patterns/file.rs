@@ -107,12 +107,7 @@ impl Pattern for SharedFile {
     }
 
     fn plan(&self, shape: &Shape) -> Plan {
-        Plan::shift(
-            shape.neighbour(-1),
-            shape.rank,
-            shape.neighbour(1),
-            shape.bytes,
-        )
+        Plan::round_all_ranks(shape)
     }
 
     fn call(&self, call: Call) -> Result<(), String> {

@@ -5,11 +5,9 @@ use records::status;
 use records::traffic::Form;
 
 use super::pingpong::Pairs;
-use crate::traffic::Link;
 use crate::traffic::plan::{Call, Pattern, Plan, Route, Shape, Traits};
-use crate::traffic::team::Team;
 
-fn traits() -> Traits {
+pub fn traits() -> Traits {
     let forms = [Form::Unaligned, Form::Burst];
     Traits {
         streams: true,
@@ -85,56 +83,6 @@ impl Pattern for Exchange {
             let back = Route::new(shape.neighbour(-step), shape.rank);
             plan.sends.push(out.lane(lane), shape.bytes);
             plan.receives.push(back.lane(lane), shape.bytes);
-        }
-        plan
-    }
-
-    fn call(&self, call: Call) -> Result<(), String> {
-        exchange(call)
-    }
-}
-
-/// The solve's neighbours, with all messages scaled so that the longest has the size under test.
-pub struct Halo {
-    links: Vec<Link>,
-    /// The most values in any message of any rank.
-    longest: usize,
-}
-
-impl Halo {
-    pub fn new(team: &Team, links: &[Link]) -> Result<Self, String> {
-        let longest = links.iter().map(|&(_, sent, _)| sent).max();
-        match team.most(longest.unwrap_or(0) as u64) as usize {
-            0 => Err("no rank of this solve has a neighbour".into()),
-            longest => Ok(Self {
-                links: links.to_vec(),
-                longest,
-            }),
-        }
-    }
-}
-
-impl Pattern for Halo {
-    fn traits(&self) -> Traits {
-        Traits {
-            own_size: Some(self.longest * size_of::<f64>()),
-            ..traits()
-        }
-    }
-
-    fn plan(&self, &Shape { rank, bytes, .. }: &Shape) -> Plan {
-        let scaled = |values: usize| (values * bytes).div_ceil(self.longest);
-        let mut plan = Plan {
-            passive: self.links.is_empty(),
-            ..Plan::default()
-        };
-        for &(peer, sent, received) in &self.links {
-            if sent > 0 {
-                plan.sends.push(Route::new(rank, peer), scaled(sent));
-            }
-            if received > 0 {
-                plan.receives.push(Route::new(peer, rank), scaled(received));
-            }
         }
         plan
     }

@@ -5,6 +5,7 @@ mod collectives;
 mod file;
 mod flood;
 mod graph;
+mod halo;
 mod pingpong;
 mod ring;
 mod transpose;
@@ -14,22 +15,29 @@ use records::traffic::{Pattern as Name, Traffic};
 use super::Setting;
 use super::plan::Pattern;
 use super::team::Team;
+use crate::World;
 use collectives::Collective;
 
 /// Collective. The pattern, or the reason why it cannot run here.
-pub fn make(
+pub fn make<'w>(
     name: Name,
+    world: &'w World,
     team: &Team,
     traffic: &Traffic,
     setting: &Setting,
-) -> Result<Box<dyn Pattern>, String> {
+) -> Result<Box<dyn Pattern + 'w>, String> {
     let pairs = || pingpong::Pairs::new(team.ranks, setting.like_imb);
     Ok(match name {
         Name::Pingpong => Box::new(pingpong::Pingpong(pairs()?)),
         Name::Pingping => Box::new(graph::Pingping(pairs()?)),
         Name::Sendrecv => Box::new(ring::Ring::plain()),
         Name::Exchange => Box::new(graph::Exchange),
-        Name::Halo => Box::new(graph::Halo::new(team, &setting.halo)?),
+        Name::Halo => Box::new(halo::Halo::new(
+            world,
+            team,
+            &setting.halo,
+            traffic.case.halo,
+        )?),
         Name::Barrier => Box::new(collectives::Barrier),
         Name::Bcast => Box::new(Collective::BCAST),
         Name::Gather => Box::new(Collective::GATHER),
