@@ -15,6 +15,9 @@ FAULT(abort, BEFORE) { abort(); }
 
 FAULT(mpi_abort, BEFORE) { PMPI_Abort(MPI_COMM_WORLD, (int)number(rule, "code", 1)); }
 
+/* As the library reports a failure of its own: through the communicator's error handler. */
+FAULT(mpi_error, BEFORE) { PMPI_Comm_call_errhandler(call->comm, MPI_ERR_OTHER); }
+
 FAULT(exit, BEFORE) { _exit((int)number(rule, "code", 1)); }
 
 FAULT(kill, BEFORE) { raise((int)number(rule, "signal", SIGKILL)); }

@@ -7,10 +7,11 @@ use mpi::ffi::MPI_Comm;
 use mpi::raw::AsRaw;
 use mpi::topology::SimpleCommunicator;
 
+use crate::error::{Error, check, get, status, text};
 use crate::ffi::{self, PetscErrorCode, PetscInt, Vec as Raw};
 use crate::matrix::Matrix;
-use crate::session::{Error, Session, check, get, text};
-use crate::vector::{Algebra, Family, Vector, mapping, status, writing};
+use crate::session::Session;
+use crate::vector::{Algebra, Family, Vector, mapping, writing};
 
 /// An operator and preconditioner that PETSc calls but cannot look into.
 pub trait Shell {

@@ -1,6 +1,7 @@
 //! A small safe API over PETSc's Krylov solvers.
 #![allow(unsafe_code)]
 
+mod error;
 mod krylov;
 mod matrix;
 mod session;
@@ -11,9 +12,10 @@ mod ffi {
     include!(concat!(env!("OUT_DIR"), "/bindings.rs"));
 }
 
+pub use error::{Error, on_error};
 pub use krylov::{Finish, Krylov, Limits, Method, Shell, Watcher};
 pub use matrix::{Matrix, Row};
-pub use session::{Error, Session, version};
+pub use session::{Session, version};
 pub use vector::{Algebra, Storage};
 
 /// The longest vector that this PETSc can index.

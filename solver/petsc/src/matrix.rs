@@ -6,8 +6,9 @@ use std::ptr::null_mut;
 use mpi::raw::AsRaw;
 use mpi::topology::SimpleCommunicator;
 
+use crate::error::{Error, check, get};
 use crate::ffi::{self, PetscInt};
-use crate::session::{Error, Session, check, get};
+use crate::session::Session;
 use crate::vector::writing;
 
 pub struct Matrix<'a> {

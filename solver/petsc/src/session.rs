@@ -1,80 +1,11 @@
-//! Starting PETSc, its options, its log stages and its errors.
+//! Starting PETSc, its options and its log stages.
 
-use std::cell::RefCell;
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_int};
 use std::marker::PhantomData;
 use std::ptr::{null, null_mut};
 
+use crate::error::{Error, check, get, remember, text};
 use crate::ffi;
-
-#[derive(Debug, thiserror::Error)]
-#[error("PETSc: {message}")]
-pub struct Error {
-    message: String,
-    code: i64,
-}
-
-impl Error {
-    /// Whether PETSc refused what it was asked for, as opposed to failing at it.
-    pub fn is_refusal(&self) -> bool {
-        // Unsupported, bad argument, file not readable, wrong state, user error, unknown type, bad input.
-        matches!(self.code, 56..=58 | 60..=63 | 65 | 66 | 73 | 75 | 79 | 83 | 86 | 92 | 95 | 96)
-    }
-}
-
-thread_local! {
-    static MESSAGE: RefCell<String> = RefCell::default();
-}
-
-pub(crate) fn check(code: ffi::PetscErrorCode) -> Result<(), Error> {
-    if code == 0 {
-        return Ok(());
-    }
-    let message = Some(MESSAGE.take()).filter(|message| !message.is_empty());
-    Err(Error {
-        message: message.unwrap_or_else(|| format!("error {code}")),
-        code: code.into(),
-    })
-}
-
-/// Calls a PETSc function for the value that it leaves in its last argument.
-macro_rules! get {
-    ($function:ident($($argument:expr),*)) => {{
-        let mut value = std::mem::MaybeUninit::zeroed();
-        $crate::session::check($crate::ffi::$function($($argument,)* value.as_mut_ptr())).map(|()| value.assume_init())
-    }};
-}
-pub(crate) use get;
-
-/// # Safety
-/// `pointer` is null or a C string.
-pub(crate) unsafe fn text(pointer: *const c_char) -> String {
-    // SAFETY: the caller's promise.
-    unsafe {
-        pointer
-            .as_ref()
-            .map(|first| CStr::from_ptr(first).to_string_lossy().into_owned())
-            .unwrap_or_default()
-    }
-}
-
-/// Keeps the first message, where PETSc would print a page on every rank.
-unsafe extern "C" fn remember(
-    _: mpi::ffi::MPI_Comm,
-    _: c_int,
-    _: *const c_char,
-    _: *const c_char,
-    code: ffi::PetscErrorCode,
-    kind: ffi::PetscErrorType,
-    message: *const c_char,
-    _: *mut c_void,
-) -> ffi::PetscErrorCode {
-    if kind == ffi::PETSC_ERROR_INITIAL {
-        // SAFETY: PETSc passes a C string or null.
-        MESSAGE.set(unsafe { text(message) });
-    }
-    code
-}
 
 /// PETSc between its start and its end. MPI must outlive it.
 pub struct Session {
@@ -85,10 +16,7 @@ pub struct Session {
 impl Session {
     /// `options` are split as a shell would, and join those of `PETSC_OPTIONS`.
     pub fn start(options: &str) -> Result<Self, Error> {
-        let malformed = |message: &str| Error {
-            message: format!("{message}: {options}"),
-            code: 62,
-        };
+        let malformed = |message: &str| Error::bad_options(format!("{message}: {options}"));
         let words = shlex::split(options)
             .ok_or_else(|| malformed("a quote is not closed in the options"))?;
         let is_stray = |(index, word): (usize, &String)| {
@@ -108,15 +36,11 @@ impl Session {
         let mut count = all.len() as c_int;
         all.push(null_mut());
         // SAFETY: the arguments are C strings, leaked because PETSc keeps them.
-        unsafe {
+        keeping_mpi_errors_fatal(|| unsafe {
             check(ffi::PetscPushErrorHandler(Some(remember), null_mut()))?;
-            check(ffi::PetscInitialize(
-                &mut count,
-                &mut all.leak().as_mut_ptr(),
-                null(),
-                null(),
-            ))?;
-        }
+            let mut all = all.leak().as_mut_ptr();
+            check(ffi::PetscInitialize(&mut count, &mut all, null(), null()))
+        })?;
         Ok(Self {
             words,
             single_thread: PhantomData,
@@ -184,6 +108,25 @@ impl Session {
         if stage.is_ok() {
             // SAFETY: pushed above.
             unsafe { ffi::PetscLogStagePop() };
+        }
+        result
+    }
+}
+
+/// PETSc's start makes MPI return its errors, and nobody else here looks at what MPI returns.
+fn keeping_mpi_errors_fatal<R>(start: impl FnOnce() -> R) -> R {
+    use mpi::ffi::*;
+    // SAFETY: MPI has started. Each handler is a reference of our own, freed after its last use.
+    unsafe {
+        let saved = [RSMPI_COMM_WORLD, RSMPI_COMM_SELF].map(|communicator| {
+            let mut handler = std::mem::zeroed();
+            MPI_Comm_get_errhandler(communicator, &mut handler);
+            (communicator, handler)
+        });
+        let result = start();
+        for (communicator, mut handler) in saved {
+            MPI_Comm_set_errhandler(communicator, handler);
+            MPI_Errhandler_free(&mut handler);
         }
         result
     }

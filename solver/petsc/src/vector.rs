@@ -6,8 +6,8 @@ use std::ptr::{null, null_mut};
 
 use mpi::ffi::MPI_Comm;
 
+use crate::error::{Error, check, get, status};
 use crate::ffi::{self, PetscErrorCode, PetscInt, Vec as Raw};
-use crate::session::{Error, check, get};
 
 pub type Storage = Box<dyn DerefMut<Target = [f64]>>;
 
@@ -196,12 +196,6 @@ pub(crate) unsafe fn mapping(
             writing(output, |output| work(input[0], output))
         })?
     }
-}
-
-/// The code that a callback returns to PETSc.
-pub(crate) fn status(result: Result<(), Error>) -> PetscErrorCode {
-    const ERROR_IN_LIBRARY: PetscErrorCode = 76;
-    result.map_or(ERROR_IN_LIBRARY, |()| 0)
 }
 
 /// Defines entries of the table. The first argument of each is an adopted vector.

@@ -74,3 +74,13 @@ fn a_case_file_as_windows_saves_it_means_the_same_and_flags_win() {
         fingerprint(&solve(1, "--cells 5,4,3 --order 2"))
     );
 }
+
+#[test]
+fn a_file_that_only_rank_0_opens_for_petsc_is_named_and_hangs_nothing() {
+    for options in ["-options_file nowhere/f", "-ksp_view ascii:nowhere/f"] {
+        let flags = format!("--cells 4 --petsc '{options}'");
+        // Rank 0 leaves without MPI_Finalize, and Hydra then reports the ranks that it killed.
+        let ran = attempt(&Scratch::default(), 2, &flags).says("nowhere/f");
+        assert_ne!(ran.status, Some(0), "{}", ran.text());
+    }
+}

@@ -140,3 +140,13 @@ fn the_lowest_flipped_bit_is_caught_in_a_halo_and_in_any_reduction() {
         assert!(!scratch.read("result.json").contains("pass"));
     }
 }
+
+#[test]
+fn an_error_that_mpi_raises_ends_the_solve() {
+    let scratch = Scratch::default();
+    let ran = run(command(&scratch, 2, "--cells 4")
+        .env("LD_PRELOAD", shim())
+        .env("FAULT", "mpi_error call=MPI_Isend rank=1 times=1"));
+    assert_ne!(ran.status, Some(0), "{}", ran.text());
+    assert_eq!(scratch.json("result.json")["verdict"], "crash");
+}

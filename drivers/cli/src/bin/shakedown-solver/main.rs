@@ -2,8 +2,10 @@
 
 mod probe;
 mod solve;
+mod stranded;
 mod traffic;
 
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -75,6 +77,7 @@ fn main() -> ExitCode {
         // With no barrier after it, which one dead link would hang.
         return conclude(&world, probe::run(&world, &probe).map(|()| true));
     }
+    stranded::watch(world.rank());
     let passed = match command {
         Ok(Command::Solve(args) | Command::Inspect(args)) => solve::run(&world, &args, started),
         Ok(Command::Comm(args)) => traffic::run(&world, &args),
@@ -86,6 +89,11 @@ fn main() -> ExitCode {
                 .into(),
         )),
     };
+    if let Err(Error::BadInput(_)) = passed {
+        // PETSc also calls an argument bad that reached one rank spoilt. That is no fault of the input.
+        world.sleep_until_all_arrive();
+        stranded::all_have_met();
+    }
     let code = conclude(&world, passed);
     // A launcher ends the job at the first failing exit, so nobody leaves before rank 0 has spoken.
     world.barrier();
@@ -114,4 +122,8 @@ fn refuse(message: &str) -> ExitCode {
     eprintln!("error: {message}");
     emit(&Event::Refused(message.into()));
     ExitCode::from(BAD_INPUT)
+}
+
+fn write(path: &Path, text: &str) -> Result<(), String> {
+    std::fs::write(path, text).map_err(|error| format!("{}: {error}", path.display()))
 }

@@ -10,6 +10,8 @@ use records::case::{Case, CaseArgs};
 use records::event::{Event, emit};
 use records::solved::Solved;
 
+use crate::write;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Write the result as JSON
@@ -106,8 +108,4 @@ fn announce(solved: &Solved, json: Option<&Path>) -> Result<(), String> {
     print!("{}", report::solve::text(solved));
     emit(&Event::Solved(Box::new(solved.clone())));
     json.map_or(Ok(()), |path| write(path, &report::solve::json(solved)))
-}
-
-fn write(path: &Path, text: &str) -> Result<(), String> {
-    std::fs::write(path, text).map_err(|error| format!("{}: {error}", path.display()))
 }

@@ -4,8 +4,6 @@ mod imb;
 mod report;
 mod table;
 
-use std::path::Path;
-
 use comm::World;
 use comm::traffic::Setting;
 use fem::Error;
@@ -14,6 +12,7 @@ use records::case::CaseArgs;
 use records::traffic::{CommArgs, Pattern};
 
 use self::report::Report;
+use crate::write;
 
 /// Open MPI takes locks at any level above single, which adds half to the latency of small messages.
 pub fn threading(args: &CommArgs) -> Threading {
@@ -27,8 +26,7 @@ pub fn threading(args: &CommArgs) -> Threading {
 pub fn run(world: &World, args: &CommArgs) -> Result<bool, Error> {
     let report = Report::new(args, world.rank());
     let (setting, tell) = (prepare(world, args), |news| report.hear(news));
-    comm::traffic::run(world.communicator(), &args.traffic, setting, &tell)
-        .map_err(Error::BadInput)?;
+    comm::traffic::run(world, &args.traffic, setting, &tell).map_err(Error::BadInput)?;
     report.finish().map_err(Error::Failed)
 }
 
@@ -60,8 +58,4 @@ fn prepare(world: &World, args: &CommArgs) -> Result<Setting, String> {
         halo,
         like_imb: args.imb,
     })
-}
-
-fn write(path: &Path, text: &str) -> Result<(), String> {
-    std::fs::write(path, text).map_err(|error| format!("{}: {error}", path.display()))
 }

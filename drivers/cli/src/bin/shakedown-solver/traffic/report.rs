@@ -10,7 +10,8 @@ use records::outcome::Verdict;
 use records::traffic::{CommArgs, FindingKind, Measured};
 use serde_json::json;
 
-use super::{imb, table, write};
+use super::{imb, table};
+use crate::write;
 
 /// The version of the JSON file.
 const FORMAT: u32 = 1;
