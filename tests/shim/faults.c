@@ -11,6 +11,11 @@ FAULT(segv, BEFORE) {
   *nowhere = 1;
 }
 
+FAULT(null_call, BEFORE) {
+  void (*volatile nowhere)(void) = NULL;
+  nowhere();
+}
+
 FAULT(abort, BEFORE) { abort(); }
 
 FAULT(mpi_abort, BEFORE) { PMPI_Abort(MPI_COMM_WORLD, (int)number(rule, "code", 1)); }

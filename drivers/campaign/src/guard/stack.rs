@@ -188,6 +188,11 @@ impl Reader {
         while let Some(address) = next.filter(|_| stack.frames.len() < DEEPEST) {
             let (frame, module) = self.locate(&maps, address.address_for_lookup(), registers.sp());
             stack.frames.push(frame);
+            if stack.frames.len() == 1 && mapping(&maps, counter).is_none() {
+                next = undo_call(&mut registers, &mut read_word)
+                    .and_then(FrameAddress::from_return_address);
+                continue;
+            }
             let mut unwinder = UnwinderNative::new();
             module
                 .into_iter()
@@ -251,6 +256,22 @@ fn mapping(maps: &str, address: u64) -> Option<(Range<u64>, u64, &str)> {
             .contains(&address)
             .then_some((range, hex(offset)?, path.trim()))
     })
+}
+
+/// The return address of a call that led nowhere, as through a null pointer.
+#[allow(unused_variables)]
+fn undo_call(
+    registers: &mut UnwindRegsNative,
+    read_word: impl FnOnce(u64) -> Result<u64, ()>,
+) -> Option<u64> {
+    #[cfg(target_arch = "x86_64")]
+    return {
+        let top = registers.sp();
+        registers.set_sp(top.checked_add(8)?);
+        read_word(top).ok()
+    };
+    #[cfg(target_arch = "aarch64")]
+    return Some(registers.lr());
 }
 
 fn registers(thread: pid_t) -> Option<(u64, UnwindRegsNative)> {

@@ -54,6 +54,20 @@ fn the_first_rank_to_go_is_blamed_however_it_goes() {
 }
 
 #[test]
+fn a_call_through_a_null_pointer_still_shows_its_callers() {
+    let (scratch, ring) = (Scratch::default(), program("ring"));
+    let faults = fault("null_call call=MPI_Waitall rank=1");
+    scratch
+        .shakedown(&format!("sweep --ranks 2 --out out {faults} -- {ring}"))
+        .exits(1);
+    let stacks = scratch.read("out/runs/0001-2-ranks/stacks.txt");
+    assert!(
+        stacks.contains("0x0 (?)") && stacks.contains("ring.c:"),
+        "{stacks}"
+    );
+}
+
+#[test]
 fn a_signal_is_a_crash_only_if_it_is_not_survived() {
     let survivor = program("survivor");
     let sweep =
