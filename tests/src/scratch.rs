@@ -85,12 +85,21 @@ impl Ran {
     }
 }
 
-/// A working folder that is removed with this value.
+/// A working folder that is removed with this value, unless it holds the evidence of a failed test.
 pub struct Scratch(tempfile::TempDir);
 
 impl Default for Scratch {
     fn default() -> Self {
         Self(tempfile::tempdir().unwrap())
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("kept {}", self.0.path().display());
+            self.0.disable_cleanup(true);
+        }
     }
 }
 
