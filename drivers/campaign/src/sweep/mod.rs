@@ -112,10 +112,7 @@ pub fn run(cluster: &mut Cluster, plan: &SweepPlan, hosts: Vec<String>) -> Resul
     };
     let ran = sweep.run_rows(plan);
     // Also after an interruption, so that the report on the finished runs is true.
-    let revisions = fingerprints::revisions(&sweep.cluster.folder().journal().rows());
-    let compared = revisions
-        .into_iter()
-        .try_for_each(|outcome| sweep.revise(outcome));
+    let compared = sweep.compare_fingerprints();
     let ended = ran.and(compared).and_then(|()| {
         plan.variants
             .iter()
@@ -185,11 +182,20 @@ impl Sweep<'_> {
                 [row] => drop(self.run_row(row)?),
                 _ => self.run_in_one_launch(rows)?,
             }
+            // So that the journal is true even if the driver is killed.
+            self.compare_fingerprints()?;
         }
         // Last, in case they take the driver down again.
         unfinished
             .iter()
             .try_for_each(|row| self.run_row(row).map(drop))
+    }
+
+    fn compare_fingerprints(&mut self) -> Result<()> {
+        let revisions = fingerprints::revisions(&self.cluster.folder().journal().rows());
+        revisions
+            .into_iter()
+            .try_for_each(|outcome| self.revise(outcome))
     }
 
     fn run_row(&mut self, row: &Row) -> Result<Outcome> {
