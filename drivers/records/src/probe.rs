@@ -180,8 +180,8 @@ pub enum Exchange {
         latency: f32,
         /// GB/s.
         bandwidth: f32,
-        /// The percentage of TCP segments that were lost between the two; 0 on other transports.
-        loss: f32,
+        /// The percentage of TCP segments that were lost between the two. Other transports give none.
+        loss: Option<f32>,
     },
     /// Not even an empty message arrived.
     Silent,

@@ -10,7 +10,7 @@ use records::probe::Rounds;
 
 use super::job::evidence;
 use super::norm::{Norm, quantile};
-use super::pair_table::{Try, ends};
+use super::pair_table::{Ends, Try, ends};
 use super::pairs::{MOST_LISTED, Meetings};
 use super::session::{HostId, Session};
 use super::suspects::SLOT;
@@ -22,7 +22,7 @@ const TRIES: usize = 3;
 /// A suspect and two good hosts. Their three pairs can only take turns, so none slows another.
 type Triangle = [HostId; 3];
 
-pub fn retest(session: &mut Session, meetings: &mut Meetings) -> Result<()> {
+pub fn retest(session: &mut Session, meetings: &mut Meetings, bad_links: &[Ends]) -> Result<()> {
     let mut of_host = vec![Vec::new(); session.hosts.len()];
     for (ends, pair) in &meetings.table.pairs {
         if let Some([_, bandwidth, _]) = pair
@@ -46,7 +46,12 @@ pub fn retest(session: &mut Session, meetings: &mut Meetings) -> Result<()> {
         .filter(|ceiling| ceiling.1 < limit)
         .map(|ceiling| ceiling.0)
         .collect_vec();
-    let has_bad_link = |host: &HostId| session.links.as_flattened().contains(host);
+    let has_bad_link = |host: &HostId| {
+        bad_links
+            .iter()
+            .chain(&session.links)
+            .any(|ends| ends.contains(host))
+    };
     let good = ceilings
         .iter()
         .filter(|ceiling| ceiling.1 >= limit)

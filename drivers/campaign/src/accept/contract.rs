@@ -1,6 +1,7 @@
 //! What the vendor promised, and what an earlier run measured. Both catch what comparing the hosts
 //! with each other cannot: a cluster that is slow all over.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -12,7 +13,7 @@ use serde::Deserialize;
 
 use super::Plan;
 use super::norm::{Norm, is_worse};
-use super::session::Session;
+use super::session::{Host, Session};
 
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -113,17 +114,33 @@ pub fn shortfall(plan: &Plan, host: &str, value: f64, now: &Norm) -> Option<Stri
 /// A promise that nothing measured has not been kept: its hosts are left untested.
 pub fn note_unmeasured(session: &mut Session) {
     let contract = &session.plan.contract;
-    let promised = |metric: &Metric| contract.bound(*metric).is_some();
-    for metric in Metric::ALL.into_iter().filter(promised) {
-        let mut hosts = session.usable();
-        hosts.retain(|&host| !session.host(host).figures.contains_key(&metric));
-        for &host in &hosts {
-            session.host_mut(host).untested = true;
+    for metric in Metric::ALL {
+        if contract.bound(metric).is_some() {
+            require(session, metric, |host| host.figures.contains_key(&metric));
         }
-        if !hosts.is_empty() {
-            let hosts = session.list(&hosts);
-            session.skip(format!("The contract's {metric} on {hosts}: not measured"));
-        }
+    }
+    for fact in &contract.same {
+        require(session, format_args!("same {fact}"), |host| {
+            host.inventory
+                .facts
+                .get(fact)
+                .is_some_and(|values| !values.is_empty())
+        });
+    }
+    if contract.port_errors.is_some() {
+        require(session, "port-errors", |host| host.counters_compared);
+    }
+}
+
+fn require(session: &mut Session, promise: impl Display, is_measured: impl Fn(&Host) -> bool) {
+    let mut hosts = session.usable();
+    hosts.retain(|&host| !is_measured(session.host(host)));
+    for &host in &hosts {
+        session.host_mut(host).untested = true;
+    }
+    if !hosts.is_empty() {
+        let hosts = session.list(&hosts);
+        session.skip(format!("The contract's {promise} on {hosts}: not measured"));
     }
 }
 

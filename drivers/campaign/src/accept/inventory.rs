@@ -208,6 +208,7 @@ pub fn compare_counters(session: &mut Session) -> Result<String> {
                 continue;
             };
             counters += 1;
+            session.host_mut(host).counters_compared = true;
             if now.saturating_sub(then) > if name.contains("down") { 0 } else { allowed } {
                 session.fail(
                     &[host],

@@ -39,7 +39,7 @@ impl Try {
                 latency,
                 bandwidth,
                 loss,
-            } => Some([loss, bandwidth, latency]),
+            } => Some([loss.unwrap_or(0.0), bandwidth, latency]),
             _ => None,
         }
     }
@@ -93,6 +93,8 @@ pub struct Pair {
     /// Some try lost packets or timed out, as opposed to being merely slow.
     lost: bool,
     pub wrong: bool,
+    /// Its loss was measured.
+    pub is_tcp: bool,
     /// The best of each of `METRICS`.
     pub best: Option<[f32; 3]>,
     pub complaint: Option<Box<Complaint>>,
@@ -158,6 +160,7 @@ impl PairTable {
     pub fn add(&mut self, each: &Try, yardstick: &Yardstick) {
         let pair = self.pairs.entry(each.ends).or_default();
         pair.tries += 1;
+        pair.is_tcp |= matches!(each.result, Exchange::Done { loss: Some(_), .. });
         if let Some(figures) = each.figures() {
             let best = pair.best.get_or_insert(figures);
             for ((best, value), metric) in best.iter_mut().zip(figures).zip(METRICS) {

@@ -71,8 +71,9 @@ pub fn test(session: &mut Session) -> Result<String> {
         meetings.table.add(&each, &yardstick);
     }
     let retested = played.and_then(|()| suspects::retest(session, &mut meetings, &norms));
-    suspects::conclude(session, &meetings);
-    let retested = retested.and_then(|()| ceilings::retest(session, &mut meetings));
+    let links = suspects::blame_hosts(session, &meetings);
+    let retested = retested.and_then(|()| ceilings::retest(session, &mut meetings, &links));
+    suspects::blame_links(session, &meetings, links);
     suspects::judge_figures(session, &meetings.table, &norms);
 
     let tested = meetings.table.pairs.len() as u64;

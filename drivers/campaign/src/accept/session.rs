@@ -23,6 +23,7 @@ pub struct Host {
     /// How many of the hosts run on this one's kernel, itself included.
     pub sharers: u32,
     pub figures: BTreeMap<Metric, f64>,
+    pub counters_compared: bool,
     pub failed: bool,
     /// Left out from now on, since it would spoil the others' results.
     pub dropped: bool,

@@ -55,6 +55,7 @@ pub struct Cluster {
     /// Multiplies every speed.
     pub speed: f64,
     pub shared_kernel: bool,
+    pub is_tcp: bool,
     /// The most memory that one launch asked of any kernel.
     pub most_filled: u64,
     pub journal: Vec<(Experiment, Outcome)>,
@@ -74,6 +75,7 @@ impl Cluster {
             noise: 0.02,
             speed: 1.0,
             shared_kernel: false,
+            is_tcp: true,
             most_filled: 0,
             journal: Vec::new(),
             random: fastrand::Rng::with_seed(seed),
@@ -147,7 +149,9 @@ impl Cluster {
             },
             () => {
                 let is_slow = either(Fault::RateLimited) || self.has(Fault::SlowLink(a, b));
-                let loss = if either(Fault::Lossy) { 2.0 } else { 0.0 };
+                let loss = self
+                    .is_tcp
+                    .then_some(if either(Fault::Lossy) { 2.0 } else { 0.0 });
                 let most = if either(Fault::HalfSpeed) { 6.0 } else { 12.0 };
                 let bandwidth = self.measured(if is_slow { 0.12 } else { 12.0 }).min(most) as f32;
                 Exchange::Done {

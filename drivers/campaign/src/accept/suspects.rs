@@ -24,14 +24,21 @@ const CONTROLS: usize = 3;
 /// Longer than at first, so that a pair that is only slow is not called dead.
 pub const SLOT: Duration = Duration::from_secs(2);
 
+/// A few good pairs can differ so much in a bad moment that their noise would excuse any speed.
+const MOST_NOISE: f64 = 0.3;
+
 /// Holds tries to the norm, or to that of the good pairs `beside` them where these are slower:
 /// then it is the moment that is bad. The contract counts if the usual pair meets it.
 pub fn yardstick(session: &Session, norms: &[Norm], beside: &[Norm]) -> Yardstick {
     let limit = |(index, norm): (usize, &Norm)| {
         let metric = norm.metric;
-        let now = beside
-            .get(index)
-            .map(|now| now.with_noise_of_at_least(norm.noise).limit());
+        let now = beside.get(index).map(|now| {
+            Norm {
+                noise: now.noise.min(MOST_NOISE).max(norm.noise),
+                ..*now
+            }
+            .limit()
+        });
         let limit = now.map_or(norm.limit(), |now| worse(metric, now, norm.limit()));
         let promised = session
             .plan
@@ -205,33 +212,38 @@ fn disjoint_rounds(pairs: impl Iterator<Item = [u32; 2]>) -> Vec<Vec<[u32; 2]>> 
     rounds
 }
 
-/// Blames what is confirmed. The hosts of what there was no time to confirm are untested.
-pub fn conclude(session: &mut Session, meetings: &Meetings) {
+fn is_confirmed(table: &PairTable, ends: &Ends) -> bool {
+    table.pairs[ends].wrong || table.pairs[ends].is_retested()
+}
+
+/// What went wrong with a bad pair, and the folder that shows it.
+fn story(meetings: &Meetings, ends: &Ends) -> (String, Option<String>) {
+    let pair = &meetings.table.pairs[ends];
+    let complaint = pair
+        .complaint
+        .as_deref()
+        .expect("a bad pair has a complaint");
+    (
+        format!(
+            "{complaint}; {} of {} tries were bad",
+            pair.bad_tries, pair.tries
+        ),
+        meetings.evidence[complaint.launch()].clone(),
+    )
+}
+
+/// Blames the hosts that are confirmed, and returns the bad pairs that no suspect host explains.
+pub fn blame_hosts(session: &mut Session, meetings: &Meetings) -> Vec<Ends> {
     let table = &meetings.table;
-    let is_confirmed = |ends: &Ends| table.pairs[ends].wrong || table.pairs[ends].is_retested();
-    let story = |ends: &Ends| {
-        let pair = &table.pairs[ends];
-        let complaint = pair
-            .complaint
-            .as_deref()
-            .expect("a bad pair has a complaint");
-        (
-            format!(
-                "{complaint}; {} of {} tries were bad",
-                pair.bad_tries, pair.tries
-            ),
-            meetings.evidence[complaint.launch()].clone(),
-        )
-    };
     let Diagnosis { hosts, links } = diagnose(session, table);
     let mut unconfirmed = Vec::new();
     let nothing_works = table.pairs.len() > 1 && table.pairs.values().all(|pair| pair.is_bad());
     if let Some(ends) = table
         .pairs
         .keys()
-        .find(|ends| nothing_works && is_confirmed(ends))
+        .find(|ends| nothing_works && is_confirmed(table, ends))
     {
-        let (story, evidence) = story(ends);
+        let (story, evidence) = story(meetings, ends);
         session.fail(
             &[],
             format!(
@@ -244,12 +256,12 @@ pub fn conclude(session: &mut Session, meetings: &Meetings) {
             .hosts
             .iter_mut()
             .for_each(|host| (host.dropped, host.untested) = (true, true));
-        return;
+        return Vec::new();
     }
     for (host, partners, met) in hosts {
         let confirmed = partners
             .iter()
-            .filter(|&&partner| is_confirmed(&ends(host, partner)))
+            .filter(|&&partner| is_confirmed(table, &ends(host, partner)))
             .collect_vec();
         let Some(&&example) = confirmed
             .iter()
@@ -259,7 +271,7 @@ pub fn conclude(session: &mut Session, meetings: &Meetings) {
             unconfirmed.push(host);
             continue;
         };
-        let (story, evidence) = story(&ends(host, example));
+        let (story, evidence) = story(meetings, &ends(host, example));
         let reason = format!(
             "fails with {} of {met} good partners. With {}: {story}",
             partners.len(),
@@ -268,33 +280,57 @@ pub fn conclude(session: &mut Session, meetings: &Meetings) {
         session.fail(&[host], reason, evidence);
         session.host_mut(host).dropped = true;
     }
+    leave_untested(session, unconfirmed);
+    links
+}
+
+/// Blames the links that are confirmed, but not for the slowness of a host that was blamed since.
+pub fn blame_links(session: &mut Session, meetings: &Meetings, links: Vec<Ends>) {
+    let mut unconfirmed = Vec::new();
     for ends in links {
-        if is_confirmed(&ends) {
-            let (story, evidence) = story(&ends);
+        let pair = &meetings.table.pairs[&ends];
+        let is_only_slow = pair.best.is_some() && !pair.wrong;
+        if session.links.contains(&ends)
+            || is_only_slow
+                && ends
+                    .iter()
+                    .any(|&host| session.host(host).failed && session.host(host).dropped)
+        {
+            continue;
+        }
+        if is_confirmed(&meetings.table, &ends) {
+            let (story, evidence) = story(meetings, &ends);
             session.fail(&ends, story, evidence);
         } else {
             unconfirmed.extend(ends);
         }
     }
-    if !unconfirmed.is_empty() {
-        let unconfirmed = unconfirmed.into_iter().sorted().dedup().collect_vec();
+    leave_untested(session, unconfirmed);
+}
+
+fn leave_untested(session: &mut Session, suspects: Vec<HostId>) {
+    let suspects = suspects.into_iter().sorted().dedup().collect_vec();
+    if !suspects.is_empty() {
         session.skip(format!(
             "{}: suspect, but not retested against good partners",
-            session.list(&unconfirmed)
+            session.list(&suspects)
         ));
-        unconfirmed
-            .iter()
-            .for_each(|&host| session.host_mut(host).untested = true);
+    }
+    for host in suspects {
+        session.host_mut(host).untested = true;
     }
 }
 
 /// Gives each host the median of its pairs, and holds that against the contract and the baseline.
 pub fn judge_figures(session: &mut Session, table: &PairTable, norms: &[Norm]) {
-    let mut figures: BTreeMap<HostId, Vec<[f32; 3]>> = BTreeMap::new();
+    let mut figures: BTreeMap<HostId, Vec<([f32; 3], bool)>> = BTreeMap::new();
     for (&[a, b], pair) in &table.pairs {
         for (host, partner) in [(a, b), (b, a)] {
             if session.is_usable(partner) && !(pair.is_bad() && session.is_usable(host)) {
-                figures.entry(host).or_default().extend(pair.best);
+                figures
+                    .entry(host)
+                    .or_default()
+                    .extend(pair.best.map(|best| (best, pair.is_tcp)));
             }
         }
     }
@@ -308,7 +344,8 @@ pub fn judge_figures(session: &mut Session, table: &PairTable, norms: &[Norm]) {
         for (index, (metric, norm)) in METRICS.into_iter().zip(norms).enumerate() {
             let mut values = own
                 .iter()
-                .map(|figures| f64::from(figures[index]))
+                .filter(|&&(_, is_tcp)| is_tcp || metric != Metric::Loss)
+                .map(|(figures, _)| f64::from(figures[index]))
                 .collect_vec();
             let Some(median) = quantile(metric, &mut values, 0.5) else {
                 continue;

@@ -171,7 +171,9 @@ impl Talk<'_> {
         Some(Exchange::Done {
             latency: 1e6 * one_way(&small),
             bandwidth: 1e-9 * SIZES[top] as f32 / one_way(&large),
-            loss: 100.0 * lost as f32 / sent.max(FEWEST_SEGMENTS) as f32,
+            // Over TCP, each trip takes a segment each way.
+            loss: (sent >= self.trips)
+                .then(|| 100.0 * lost as f32 / sent.max(FEWEST_SEGMENTS) as f32),
         })
     }
 

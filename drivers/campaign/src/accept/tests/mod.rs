@@ -7,6 +7,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use records::acceptance::{Acceptance, ClusterVerdict, Standing};
 use records::journal::Run;
+use records::probe::Fact;
 
 use super::simulated::Fault::{self, *};
 use super::simulated::{Cluster, MEMORY};
@@ -420,6 +421,22 @@ fn a_promise_that_was_not_measured_is_not_kept() {
     let found = run(&mut Cluster::new(0, &[]), &plan);
     assert_eq!(found.verdict, ClusterVerdict::Incomplete);
     assert!(found.not_tested.concat().contains("latency-us on n0"));
+}
+
+#[test]
+fn nor_is_one_about_what_the_hosts_do_not_show() {
+    let mut plan = plan(4, 60);
+    let verdict = |plan: &Plan, is_tcp| {
+        let mut cluster = Cluster::new(0, &[]);
+        cluster.is_tcp = is_tcp;
+        run(&mut cluster, plan).verdict
+    };
+    (plan.contract.loss_percent, plan.contract.port_errors) = (Some(1.0), Some(0));
+    plan.contract.same = vec![Fact::Kernel];
+    assert_eq!(verdict(&plan, true), ClusterVerdict::Pass);
+    assert_eq!(verdict(&plan, false), ClusterVerdict::Incomplete);
+    plan.contract.same.push(Fact::Firmware);
+    assert_eq!(verdict(&plan, true), ClusterVerdict::Incomplete);
 }
 
 #[test]

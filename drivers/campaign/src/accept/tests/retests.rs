@@ -1,4 +1,4 @@
-//! Wrong data counts wherever it shows, also among the good pairs of a retest.
+//! What retests find: wrong data wherever it shows, and one culprit for one fault.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use records::experiment::{Experiment, Purpose};
 use records::outcome::Outcome;
 use records::probe::{Exchange, Reading};
 
-use super::{Cluster, Fault, plan, run};
+use super::{Cluster, Fault, names_exactly, plan, run};
 use crate::runner::Runner;
 
 /// Spoils one meeting of the retests, after `spared` sound ones.
@@ -71,4 +71,20 @@ fn one_wrong_message_in_any_retest_is_blamed() {
         }
         assert!(flips >= 10, "{fault:?}");
     }
+}
+
+#[test]
+fn the_slowest_pairs_of_a_slow_host_are_no_bad_links() {
+    let mut blamed = 0;
+    for seed in 0..20 {
+        let faults = [Fault::HalfSpeed(3), Fault::SlowLink(3, 5), Fault::Cut(1, 2)];
+        let mut cluster = Cluster::new(seed, &faults);
+        cluster.noise = 0.25;
+        let found = run(&mut cluster, &plan(8, 60));
+        if found.exclude == "n3" {
+            names_exactly(&found, &[3], &[[1, 2]], &format!("seed {seed}"));
+            blamed += 1;
+        }
+    }
+    assert!(blamed >= 12, "{blamed} of 20");
 }
