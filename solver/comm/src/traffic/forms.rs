@@ -11,6 +11,8 @@ pub struct Style {
     pub null_ignored: bool,
     /// The v collectives get blocks of different lengths, out of order and with gaps.
     pub uneven: bool,
+    /// Counts are of four bytes. Open MPI 4.1 adds up the counts of a gather in an `int`.
+    pub in_words: bool,
     /// Elements by which the buffers miss a cache line.
     pub skew: usize,
     /// Make no allowance for the legal calls that Open MPI 4.1 fails on healthy machines.
@@ -22,7 +24,8 @@ impl Style {
     pub fn of(form: Form, strict: bool) -> Self {
         let odd = Self { uneven: true, strict, ..Self::default() };
         match form {
-            Form::Plain | Form::Huge   => Self::default(),
+            Form::Plain                => Self::default(),
+            Form::Huge                 => Self { in_words: !strict, ..Self::default() },
             Form::Uneven | Form::Burst => odd,
             Form::InPlace              => Self { in_place: true, ..odd },
             Form::Nonblocking          => Self { nonblocking: true, ..odd },

@@ -122,7 +122,11 @@ impl<'a> Ladder<'a> {
         match place.form {
             _ if traits.unit == 0 => return vec![0],
             // From three ranks on, the last block also starts past 2^31.
-            Form::Huge => return vec![(1 << 31) / (self.ranks as usize - 1).max(2) + 1],
+            Form::Huge => {
+                return vec![
+                    ((1 << 31) / (self.ranks as usize - 1).max(2) + 1).next_multiple_of(4),
+                ];
+            }
             Form::Plain => {
                 let own = traits.own_size.filter(|_| traffic.bytes.is_none());
                 sizes.extend(own.map(|bytes| bytes as u64));

@@ -58,7 +58,9 @@ impl<'a> Arguments<'a> {
                 Some((kind, each)) => {
                     (bytes.checked_div(each as c_int).unwrap_or(1), kind.as_raw())
                 }
-                None if plan.sums => (bytes / 4, f32::equivalent_datatype().as_raw()),
+                None if plan.sums || style.in_words => {
+                    (bytes / 4, f32::equivalent_datatype().as_raw())
+                }
                 None => (bytes, u8::equivalent_datatype().as_raw()),
             };
             let (counts, offsets) = (blocks.counts.as_ptr(), blocks.displacements.as_ptr());
