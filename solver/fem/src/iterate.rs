@@ -87,6 +87,9 @@ impl<'a, 'w> Solver<'a, 'w> {
                 None,
             ),
         };
+        if plan.preconditioner == "hypre" {
+            aij::tune_hypre(session)?;
+        }
         let limits = Limits {
             rtol: plan.case.rtol(),
             atol: 0.0,

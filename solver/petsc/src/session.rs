@@ -59,6 +59,11 @@ impl Session {
         unsafe { get!(PetscOptionsHasName(null_mut(), null(), name.as_ptr())) }.is_ok_and(is_true)
     }
 
+    pub fn set_option(&self, name: &CStr, value: &CStr) -> Result<(), Error> {
+        // SAFETY: as in `has_option`, and PETSc copies both strings.
+        check(unsafe { ffi::PetscOptionsSetValue(null_mut(), name.as_ptr(), value.as_ptr()) })
+    }
+
     /// The names of all options, wherever they came from.
     pub fn option_names(&self) -> Vec<String> {
         // SAFETY: PETSc has started. The text is ours, and too small to be worth its allocator's free.

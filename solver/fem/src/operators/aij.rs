@@ -105,3 +105,18 @@ pub fn matrix<'a>(
     }
     Ok(matrix)
 }
+
+/// PETSc's own settings for BoomerAMG take three to seven times as long in three dimensions.
+pub fn tune_hypre(session: &Session) -> Result<(), petsc::Error> {
+    if session
+        .option_names()
+        .iter()
+        .any(|name| name.starts_with("-pc_hypre_"))
+    {
+        return Ok(());
+    }
+    session.set_option(c"-pc_hypre_boomeramg_coarsen_type", c"HMIS")?;
+    session.set_option(c"-pc_hypre_boomeramg_interp_type", c"ext+i")?;
+    session.set_option(c"-pc_hypre_boomeramg_P_max", c"4")?;
+    session.set_option(c"-pc_hypre_boomeramg_agg_nl", c"1")
+}
