@@ -171,6 +171,18 @@ impl Shape {
         weights
     }
 
+    /// Whether a point of the shape's lattice lies strictly inside it.
+    pub(crate) fn holds_inside(self, [x, y, z]: Point, steps: u32) -> bool {
+        let is_inner = |t: u32| 0 < t && t < steps;
+        let is_in_base = match self {
+            Self::Quadrilateral | Self::Hexahedron => true,
+            Self::Triangle | Self::Prism => y < x,
+            Self::Tetrahedron => y < x && z < y,
+            Self::Pyramid => z < x.min(y),
+        };
+        is_in_base && is_inner(x) && is_inner(y) && (self.dimension() == 2 || is_inner(z))
+    }
+
     /// How many lattice points lie strictly inside.
     pub(crate) fn inner_points(self, steps: u32) -> u64 {
         let m = u64::from(steps) - 1;

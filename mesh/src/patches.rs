@@ -222,17 +222,23 @@ impl Patches {
     /// every patch, because edges and faces are oriented by their vertex numbers.
     pub fn locate(&self, patch: usize, point: Point, steps: u32, order: u32) -> (usize, u64) {
         let cell = &self.cells[patch];
+        let entity_at = |mask: u8| {
+            let slot = self.outlines[cell.shape as usize].slot_of_mask[usize::from(mask)];
+            self.entities_of[self.entities_start[patch] + usize::from(slot)] as usize
+        };
+        if cell.shape.holds_inside(point, steps) {
+            let inside = entity_at(u8::MAX >> (8 - cell.shape.corners()));
+            return (inside, cell.shape.inner_index(point, steps, order));
+        }
         let weights = cell.shape.weights(point, steps);
         let mask = support(&weights);
-        let slot = self.outlines[cell.shape as usize].slot_of_mask[usize::from(mask)];
-        let entity = self.entities_of[self.entities_start[patch] + usize::from(slot)] as usize;
+        let entity = entity_at(mask);
         let vertex = |corner: &usize| cell.corners[*corner];
         let along = |weight: f64| (weight * f64::from(steps) + 0.5) as u32;
         let lowest = || bits(mask).min_by_key(vertex).expect("weights sum to one");
         let index = match self.entities[entity].form {
             Form::Vertex => 0,
             Form::Edge => u64::from(along(1.0 - weights[lowest()])) - 1,
-            Form::Inside(shape) if shape == cell.shape => shape.inner_index(point, steps, order),
             Form::Inside(Shape::Triangle) => {
                 let highest = bits(mask).max_by_key(vertex).expect("weights sum to one");
                 let point = [along(1.0 - weights[lowest()]), along(weights[highest]), 0];

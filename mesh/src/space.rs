@@ -190,6 +190,9 @@ impl Space {
         let mesh = self.mesh();
         let mut is_done = vec![0u8; self.nodes.len()];
         for (_, segment) in self.all_segments() {
+            if segment.places.len() == 1 && segment.nodes().all(|nodes| is_done[nodes.start] == 1) {
+                continue;
+            }
             let cell = mesh.strip_at(self.cells.member(segment.places.start), 1);
             for (nodes, [x, y, z]) in segment.nodes().zip(self.numbering.points(cell)) {
                 let mut next = nodes.start;
