@@ -141,11 +141,12 @@ impl Problem {
             .chunks_mut(zero.width())
             .zip(positions.chunks(zero.width()))
         {
+            let part = zero.part(values.len());
             let x = each!(axis in 0..3 => {
                 values.iter_mut().zip(positions).for_each(|(value, position)| *value = position[axis]);
-                zero.load_part(values)
+                zero.load_part(part, values)
             });
-            self.exact(component, x).value.store_part(values);
+            self.exact(component, x).value.store_part(part, values);
         });
     }
 }

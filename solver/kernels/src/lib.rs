@@ -4,7 +4,5 @@
 
 pub mod forms;
 pub mod hexahedra;
-mod line;
 pub mod polynomials;
 pub mod simd;
-mod trilinear;

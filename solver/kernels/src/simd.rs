@@ -1,7 +1,7 @@
 //! One source for every instruction set and both precisions, chosen at run time.
 #![allow(unsafe_code)]
 
-use std::ops::{Add, Div, Mul, Neg, Sub};
+use std::ops::{Add, Deref, Div, Mul, Neg, Sub};
 use std::sync::OnceLock;
 
 pub use pulp::{Arch, Scalar};
@@ -133,15 +133,18 @@ pub trait Real: Arithmetic + bytemuck::Pod + Default + PartialEq + Send + Sync {
 /// A SIMD vector. Methods that make one take another as proof of the instruction set.
 pub trait Lanes: Arithmetic {
     type Real: Real;
+    type Part: Copy;
     const WIDTH: usize;
 
     fn splat(self, value: Self::Real) -> Self;
     /// Reads the first `WIDTH` values.
     fn load(self, values: &[Self::Real]) -> Self;
     fn store(self, values: &mut [Self::Real]);
-    /// Reads up to `WIDTH` values, and zeros after them.
-    fn load_part(self, values: &[Self::Real]) -> Self;
-    fn store_part(self, values: &mut [Self::Real]);
+    /// The first `len` lanes, or all.
+    fn part(self, len: usize) -> Self::Part;
+    /// Reads values into some lanes, and zeros into the others.
+    fn load_part(self, part: Self::Part, values: &[Self::Real]) -> Self;
+    fn store_part(self, part: Self::Part, values: &mut [Self::Real]);
     fn abs(self) -> Self;
     /// In no fixed order, so only for sums that are exact or whose last bits do not matter.
     fn sum(self) -> Self::Real;
@@ -157,9 +160,13 @@ pub trait Lanes: Arithmetic {
     }
 }
 
+/// How many lanes are enabled, and their mask.
+#[derive(Clone, Copy)]
+pub struct Part<Mask>(usize, Mask);
+
 macro_rules! precision {
     ($real:ident, $vector:ident, $register:ident, $splat:ident, $fma:ident, $abs:ident, $neg:ident, $sum:ident,
-     $mask:ident, $load:ident, $store:ident, $($operator:ident $method:ident $intrinsic:ident),*) => {
+     $masks:ident, $mask:ident, $load:ident, $store:ident, $($operator:ident $method:ident $intrinsic:ident),*) => {
         #[derive(Clone, Copy)]
         pub struct $vector<S: Target>(S, S::$register, [S::Alignment; 0]);
 
@@ -223,6 +230,7 @@ macro_rules! precision {
 
         impl<S: Target> Lanes for $vector<S> {
             type Real = $real;
+            type Part = Part<S::$masks>;
             const WIDTH: usize = size_of::<S::$register>() / size_of::<$real>();
 
             #[inline(always)]
@@ -242,19 +250,23 @@ macro_rules! precision {
                 unsafe { values[..Self::WIDTH].as_mut_ptr().cast::<S::$register>().write_unaligned(self.1) }
             }
 
+            #[inline(always)]
+            fn part(self, len: usize) -> Self::Part {
+                let len = len.min(Self::WIDTH);
+                Part(len, self.0.$mask(0, len as _).mask())
+            }
+
             // A bare mask gives the processor's masked moves; pulp's own partial moves are calls.
             #[inline(always)]
-            fn load_part(self, values: &[$real]) -> Self {
-                let mask = MemMask::new(self.0.$mask(0, values.len().min(Self::WIDTH) as _).mask());
+            fn load_part(self, Part(len, mask): Self::Part, values: &[$real]) -> Self {
                 // SAFETY: the mask enables only lanes inside the slice.
-                self.with(unsafe { self.0.$load(mask, values.as_ptr()) })
+                self.with(unsafe { self.0.$load(MemMask::new(mask), values[..len].as_ptr()) })
             }
 
             #[inline(always)]
-            fn store_part(self, values: &mut [$real]) {
-                let mask = MemMask::new(self.0.$mask(0, values.len().min(Self::WIDTH) as _).mask());
+            fn store_part(self, Part(len, mask): Self::Part, values: &mut [$real]) {
                 // SAFETY: the mask enables only lanes inside the slice.
-                unsafe { self.0.$store(mask, values.as_mut_ptr(), self.1) }
+                unsafe { self.0.$store(MemMask::new(mask), values[..len].as_mut_ptr(), self.1) }
             }
 
             #[inline(always)]
@@ -271,11 +283,57 @@ macro_rules! precision {
 }
 
 precision!(f32, Singles, f32s, splat_f32s, mul_add_f32s, abs_f32s, neg_f32s, reduce_sum_f32s,
-    mask_between_m32s, mask_load_ptr_f32s, mask_store_ptr_f32s,
+    m32s, mask_between_m32s, mask_load_ptr_f32s, mask_store_ptr_f32s,
     Add add add_f32s, Sub sub sub_f32s, Mul mul mul_f32s, Div div div_f32s);
 precision!(f64, Doubles, f64s, splat_f64s, mul_add_f64s, abs_f64s, neg_f64s, reduce_sum_f64s,
-    mask_between_m64s, mask_load_ptr_f64s, mask_store_ptr_f64s,
+    m64s, mask_between_m64s, mask_load_ptr_f64s, mask_store_ptr_f64s,
     Add add add_f64s, Sub sub sub_f64s, Mul mul mul_f64s, Div div div_f64s);
+
+/// One vector from each of several rows. Its bounds are checked once, where a kernel's loops would
+/// spend a tenth of their instructions on them.
+pub struct Column<V, Values> {
+    zero: V,
+    values: Values,
+    width: usize,
+    rows: usize,
+}
+
+impl<V: Lanes, Values: Deref<Target = [V::Real]>> Column<V, Values> {
+    #[inline(always)]
+    pub fn new(zero: V, values: Values, width: usize, rows: usize) -> Self {
+        assert!(
+            width < 1 << 16 && rows < 1 << 16 && rows * width + V::WIDTH <= values.len() + width
+        );
+        Self {
+            zero,
+            values,
+            width,
+            rows,
+        }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, row: usize) -> V {
+        assert!(row < self.rows);
+        // SAFETY: `new` saw that the last row holds a vector.
+        self.zero.load(unsafe {
+            self.values
+                .get_unchecked(row * self.width..row * self.width + V::WIDTH)
+        })
+    }
+}
+
+impl<V: Lanes> Column<V, &mut [V::Real]> {
+    #[inline(always)]
+    pub fn set(&mut self, row: usize, vector: V) {
+        assert!(row < self.rows);
+        // SAFETY: `new` saw that the last row holds a vector.
+        vector.store(unsafe {
+            self.values
+                .get_unchecked_mut(row * self.width..row * self.width + V::WIDTH)
+        })
+    }
+}
 
 /// An array with `$value` at each `$index`. Unlike a closure, it is sure to be inlined.
 #[macro_export]
@@ -314,4 +372,16 @@ pub fn dot<V: Arithmetic>(a: [V; 3], b: [V; 3]) -> V {
 #[inline(always)]
 pub fn cross<V: Arithmetic>(a: [V; 3], b: [V; 3]) -> [V; 3] {
     each!(i in 0..3 => a[(i + 1) % 3].fma(b[(i + 2) % 3], -(a[(i + 2) % 3] * b[(i + 1) % 3])))
+}
+
+/// Applies `step` to the two ends of every edge of a cube: along x, then y, then z.
+#[inline(always)]
+pub fn along_edges<V: Copy>(
+    [a, b, c, d, e, f, g, h]: [V; 8],
+    step: impl Fn(V, V) -> [V; 2],
+) -> [V; 8] {
+    let [[a, b], [c, d], [e, f], [g, h]] = [step(a, b), step(c, d), step(e, f), step(g, h)];
+    let [[a, c], [b, d], [e, g], [f, h]] = [step(a, c), step(b, d), step(e, g), step(f, h)];
+    let [[a, e], [b, f], [c, g], [d, h]] = [step(a, e), step(b, f), step(c, g), step(d, h)];
+    [a, b, c, d, e, f, g, h]
 }

@@ -15,7 +15,7 @@ use mesh::Space;
 use mesh::seam::{Slots, Source};
 use records::status;
 
-use super::chunk::{Chunk, chunks, transfer};
+use super::chunk::{Chunk, Run, chunks};
 use super::schedule::{Results, Stage, schedule};
 use crate::buffer::Buffer;
 use crate::layout::{Layout, Network};
@@ -51,9 +51,23 @@ struct Worker<T> {
 
 impl<'w, T: Real> CellLoop<'w, T> {
     pub fn new(network: Network<'w>, layout: &Rc<Layout>, components: usize) -> Self {
+        Self::with_results_of(32 << 10, network, layout, components)
+    }
+
+    /// For an operator, which needs few spare rows and so has room for more cells.
+    pub fn wide(network: Network<'w>, layout: &Rc<Layout>, components: usize) -> Self {
+        Self::with_results_of(288 << 10, network, layout, components)
+    }
+
+    /// Chunks are wide enough to spread the cost of each run of nodes, and narrow enough to stay in cache.
+    fn with_results_of(
+        bytes: usize,
+        network: Network<'w>,
+        layout: &Rc<Layout>,
+        components: usize,
+    ) -> Self {
         let Layout { space, seam } = &**layout;
-        // Wide enough to spread the cost of each run of nodes, narrow enough to stay in cache.
-        let width = (32_768 / size_of::<T>() / space.width / components).clamp(32, 128) / 16 * 16;
+        let width = (bytes / size_of::<T>() / space.width / components).clamp(32, 128) / 16 * 16;
         let parts = team::parts(layout.nodes(), components);
         let (early, stages) = schedule(layout, &parts, width);
         let shares = (0..parts.len())
@@ -200,12 +214,13 @@ impl<'w, T: Real> CellLoop<'w, T> {
                     .collect_vec(),
             );
             on_lanes!(|zero: T| for (link, offset, nodes) in &self.terms {
-                let from = &link.map_or(own, |link| received[link])[*offset..][..nodes.len()];
+                let (run, from) = (
+                    Run::new(zero, nodes.len()),
+                    &link.map_or(own, |link| received[link])[*offset..],
+                );
                 match combine {
-                    Combine::Sum => transfer::<_, true>(zero, from, &mut output[nodes.clone()], 0),
-                    Combine::Last => {
-                        transfer::<_, false>(zero, from, &mut output[nodes.clone()], 0)
-                    }
+                    Combine::Sum => run.transfer::<true>(from, &mut output[nodes.start..], 0),
+                    Combine::Last => run.transfer::<false>(from, &mut output[nodes.start..], 0),
                 }
             });
         }
@@ -252,12 +267,7 @@ impl<T: Real> Worker<T> {
                 .zip(self.rows.chunks(nodes * chunk.width))
             {
                 for (stash, row) in stash.iter_mut().zip(rows.chunks(chunk.width)) {
-                    transfer::<_, false>(
-                        zero,
-                        &row[..chunk.cells],
-                        &mut stash[done..done + chunk.cells],
-                        0,
-                    );
+                    Run::new(zero, chunk.cells).transfer::<false>(row, &mut stash[done..], 0);
                 }
             });
             done += chunk.cells;
@@ -327,21 +337,30 @@ fn scatter<V: Lanes, const ADD: bool>(
 ) {
     let mut lane = results.lane;
     for segment in space.segments_at(results.places.clone(), results.shape.nodes(space.order())) {
-        for (index, nodes) in segment.nodes().enumerate().rev() {
-            let ours = if results.is_stashed {
-                nodes.start.max(first)..nodes.end.min(first + output.len())
-            } else {
-                nodes.clone()
-            };
-            if !ours.is_empty() {
-                let from = &rows[index * row + lane + (ours.start - nodes.start)..][..ours.len()];
-                transfer::<V, ADD>(
-                    zero,
-                    from,
-                    &mut output[ours.start - first..ours.end - first],
-                    segment.ahead,
-                );
+        let rows = &rows[lane..];
+        // Only stashed cells reach past this thread's nodes.
+        if results.is_stashed {
+            for (index, nodes) in segment.nodes().enumerate().rev() {
+                let ours = nodes.start.max(first)..nodes.end.min(first + output.len());
+                if !ours.is_empty() {
+                    let from = &rows[index * row + (ours.start - nodes.start)..];
+                    Run::new(zero, ours.len()).transfer::<ADD>(
+                        from,
+                        &mut output[ours.start - first..],
+                        segment.ahead,
+                    );
+                }
             }
+        } else {
+            let runs = segment.firsts.iter().enumerate().rev();
+            let runs =
+                runs.map(|(index, &node)| (index * row, node as usize + segment.skip - first));
+            Run::new(zero, segment.places.len()).transfer_each::<ADD>(
+                rows,
+                output,
+                runs,
+                segment.ahead,
+            );
         }
         lane += segment.places.len();
     }

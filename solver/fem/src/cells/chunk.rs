@@ -4,9 +4,9 @@
 
 use std::ops::Range;
 
-use kernels::on_lanes;
 use kernels::simd::{Lanes, Real};
-use mesh::{Shape, Space};
+use kernels::{each, on_lanes};
+use mesh::{Segment, Shape, Space};
 
 use crate::buffer::prefetch;
 
@@ -49,12 +49,21 @@ impl Chunk {
 
     /// Fills row `nodes * component + node` from a vector on `space`.
     pub fn gather<T: Real>(&self, space: &Space, vector: &[T], rows: &mut [T]) {
-        on_lanes!(|zero: T| self.for_each_run(
+        on_lanes!(|zero: T| self.for_each_segment(
             space,
             vector,
             rows,
             #[inline(always)]
-            |_, from, to, ahead| transfer::<_, false>(zero, from, to, ahead)
+            |_, segment, vector, rows| {
+                let runs = segment.firsts.iter().enumerate();
+                let runs = runs.map(|(node, &first)| (first as usize, node * self.width));
+                Run::new(zero, segment.places.len()).transfer_each::<false>(
+                    vector,
+                    rows,
+                    runs,
+                    segment.ahead,
+                );
+            }
         ));
     }
 
@@ -66,79 +75,124 @@ impl Chunk {
         (origin, scale): ([f64; 3], f64),
         rows: &mut [T],
     ) {
-        on_lanes!(|_: T| {
-            self.for_each_run(space, positions, rows, #[inline(always)] |axis, from, to, ahead| {
-            let origin = origin[axis];
-            let ((from, last_from), (to, last_to)) = (from.as_chunks::<8>(), to.as_chunks_mut::<8>());
-            for (to, from) in to.iter_mut().zip(from) {
-                prefetch(from, ahead);
-                *to = kernels::each!(lane in 0..8, from T::default() => T::of((from[lane] - origin) * scale));
+        on_lanes!(|_: T| self.for_each_segment(
+            space,
+            positions,
+            rows,
+            #[inline(always)]
+            |axis, segment, positions, rows| {
+                let (len, origin) = (segment.places.len(), origin[axis]);
+                let scaled = |position: f64| T::of((position - origin) * scale);
+                let runs = segment.firsts.iter().enumerate();
+                let runs = runs.map(|(node, &first)| (first as usize, node * self.width));
+                if len < 8 {
+                    for cell in 0..len {
+                        for (from, to) in runs.clone() {
+                            rows[to + cell] = scaled(positions[from + cell]);
+                        }
+                    }
+                    return;
+                }
+                for (from, to) in runs {
+                    let (from, to) = (&positions[from..][..len], &mut rows[to..][..len]);
+                    // Doing some cells twice is quicker than doing the last ones singly.
+                    for at in (0..len.div_ceil(8)).map(|eighth| (8 * eighth).min(len - 8)) {
+                        let from = &from[at..at + 8];
+                        prefetch(from, segment.ahead);
+                        to[at..at + 8].copy_from_slice(
+                            &each!(lane in 0..8, from T::default() => scaled(from[lane])),
+                        );
+                    }
+                }
             }
-            last_to.iter_mut().zip(last_from).for_each(|(to, from)| *to = T::of((from - origin) * scale));
-        })
-        });
+        ));
     }
 
-    /// Gives `copy` each component, a run of the vector, its place in a row, and a prefetch hint.
+    /// Gives `copy` each component and segment, with the vector from the segment's `skip` on and the
+    /// rows from its first lane on.
     #[inline(always)]
-    fn for_each_run<S, T>(
+    fn for_each_segment<S, T>(
         &self,
         space: &Space,
         vector: &[S],
         rows: &mut [T],
-        copy: impl Fn(usize, &[S], &mut [T], usize),
+        copy: impl Fn(usize, &Segment, &[S], &mut [T]),
     ) {
-        let (nodes, width) = (self.shape.nodes(space.order()), self.width);
-        for (component, (vector, rows)) in vector
+        let nodes = self.shape.nodes(space.order());
+        let components = vector
             .chunks_exact(space.nodes.len())
-            .zip(rows.chunks_exact_mut(nodes * width))
-            .enumerate()
-        {
+            .zip(rows.chunks_exact_mut(nodes * self.width));
+        for (component, (vector, rows)) in components.enumerate() {
             let mut lane = 0;
             for piece in &self.pieces {
                 for segment in space.segments_at(piece.clone(), nodes) {
-                    let cells = segment.places.len();
-                    for (row, nodes) in rows.chunks_exact_mut(width).zip(segment.nodes()) {
-                        copy(
-                            component,
-                            &vector[nodes],
-                            &mut row[lane..lane + cells],
-                            segment.ahead,
-                        );
-                    }
-                    lane += cells;
+                    copy(
+                        component,
+                        &segment,
+                        &vector[segment.skip..],
+                        &mut rows[lane..],
+                    );
+                    lane += segment.places.len();
                 }
             }
         }
     }
 }
 
-/// Copies or adds one run onto another of the same length. The one that is read from memory, and
-/// not from a chunk's rows, is prefetched `ahead`.
-#[inline(always)]
-pub fn transfer<V: Lanes, const ADD: bool>(
+/// A number of consecutive values, cut into vectors once for many copies.
+pub struct Run<V: Lanes> {
     zero: V,
-    from: &[V::Real],
-    to: &mut [V::Real],
-    ahead: usize,
-) {
-    if let ([from], [to]) = (from, &mut *to) {
-        *to = if ADD { *to } else { V::Real::default() } + *from;
-        return;
+    len: usize,
+    rest: V::Part,
+}
+
+impl<V: Lanes> Run<V> {
+    #[inline(always)]
+    pub fn new(zero: V, len: usize) -> Self {
+        Self {
+            zero,
+            len,
+            rest: zero.part(len % V::WIDTH),
+        }
     }
-    let (mut from, mut to) = (
-        from.chunks_exact(V::WIDTH),
-        to[..from.len()].chunks_exact_mut(V::WIDTH),
-    );
-    for (from, to) in (&mut from).zip(&mut to) {
-        prefetch(if ADD { to } else { from }, ahead);
-        // Adding zero keeps the compiler from turning a short loop into a call of memcpy.
-        (if ADD { zero.load(to) } else { zero } + zero.load(from)).store(to);
+
+    /// Transfers from and to each pair of places.
+    #[inline(always)]
+    pub fn transfer_each<const ADD: bool>(
+        &self,
+        from: &[V::Real],
+        to: &mut [V::Real],
+        places: impl Iterator<Item = (usize, usize)>,
+        ahead: usize,
+    ) {
+        if self.len == 1 {
+            for (source, target) in places {
+                to[target] = if ADD { to[target] } else { V::Real::default() } + from[source];
+            }
+        } else {
+            for (source, target) in places {
+                self.transfer::<ADD>(&from[source..], &mut to[target..], ahead);
+            }
+        }
     }
-    let (from, to) = (from.remainder(), to.into_remainder());
-    if !from.is_empty() {
-        prefetch(if ADD { to } else { from }, ahead);
-        (if ADD { zero.load_part(to) } else { zero } + zero.load_part(from)).store_part(to);
+
+    /// Copies or adds the start of `from` onto that of `to`. The one that is read from memory, and
+    /// not from a chunk's rows, is prefetched `ahead`.
+    #[inline(always)]
+    pub fn transfer<const ADD: bool>(&self, from: &[V::Real], to: &mut [V::Real], ahead: usize) {
+        let Self { zero, len, rest } = *self;
+        let (mut from, mut to) = (&from[..len], &mut to[..len]);
+        while from.len() >= V::WIDTH && to.len() >= V::WIDTH {
+            prefetch(if ADD { to } else { from }, ahead);
+            // Adding zero keeps the compiler from turning a short loop into a call of memcpy.
+            (if ADD { zero.load(to) } else { zero } + zero.load(from)).store(to);
+            (from, to) = (&from[V::WIDTH..], &mut to[V::WIDTH..]);
+        }
+        if len % V::WIDTH > 0 {
+            prefetch(if ADD { to } else { from }, ahead);
+            (if ADD { zero.load_part(rest, to) } else { zero } + zero.load_part(rest, from))
+                .store_part(rest, to);
+        }
     }
 }
 

@@ -188,7 +188,7 @@ impl<'a, 'w> Grid<'a, 'w> {
             network, problem, ..
         } = self.discretisation;
         let (cell_loop, order) = (
-            CellLoop::new(*network, layout, problem.components),
+            CellLoop::wide(*network, layout, problem.components),
             layout.space.order(),
         );
         let mut entries = Buffer::new(problem.components * layout.nodes());

@@ -5,7 +5,8 @@ use std::ops::Range;
 use comm::Halo;
 use itertools::Itertools;
 
-use super::bands::{Bands, LooseRows};
+use super::bands::Bands;
+use super::loose_rows::LooseRows;
 use super::{Assembly, Operator};
 use crate::discretisation::Discretisation;
 use crate::team;
@@ -53,11 +54,8 @@ impl<'w> Assembled<'w> {
                 .clone()
                 .map(|row| assembly.row(rows[row]).0.len())
                 .sum();
-            let mut part = Part {
-                bands: Bands::with_room(entries),
-                inner: LooseRows::default(),
-                with_ghosts: LooseRows::default(),
-            };
+            let (mut bands, mut inner, mut with_ghosts) =
+                (Bands::with_room(entries), Vec::new(), Vec::new());
             let columns = |row: usize| {
                 assembly
                     .row(rows[row])
@@ -83,25 +81,27 @@ impl<'w> Assembled<'w> {
                 {
                     end += 1;
                 }
-                let values = (first..end)
-                    .map(|row| assembly.row(rows[row]).1)
-                    .collect_vec();
                 if end - first >= SHORTEST_BAND {
-                    part.bands.push(first..end, &first_columns, |row, entry| {
+                    let values = (first..end)
+                        .map(|row| assembly.row(rows[row]).1)
+                        .collect_vec();
+                    bands.push(first..end, &first_columns, |row, entry| {
                         values[row - first][entry]
                     });
-                    continue;
-                }
-                let loose = if reach > rows.len() {
-                    &mut part.with_ghosts
+                } else if reach > rows.len() {
+                    with_ghosts.extend(first..end);
                 } else {
-                    &mut part.inner
-                };
-                (first..end)
-                    .zip(values)
-                    .for_each(|(row, values)| loose.push(row, &columns(row).collect_vec(), values));
+                    inner.extend(first..end);
+                }
             }
-            part
+            let [inner, with_ghosts] = [inner, with_ghosts].map(|loose| {
+                LooseRows::new(loose, |row| (columns(row), assembly.row(rows[row]).1))
+            });
+            Part {
+                bands,
+                inner,
+                with_ghosts,
+            }
         });
         Self {
             halo: assembly.halo(discretisation.network, components),

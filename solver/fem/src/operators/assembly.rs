@@ -3,8 +3,6 @@
 //! A rank also assembles the layer of ghost cells around its own, in cell order. Its rows are then
 //! whole without a message, and have the same bits as on any other rank that holds them.
 
-use std::ops::Range;
-
 use comm::{Halo, Link};
 use itertools::{Itertools, iproduct};
 use kernels::forms::{Bilinear, Form};
@@ -14,6 +12,7 @@ use mesh::{Overlap, RangeSet, Space};
 use ndarray::Array2;
 use sprs::CsMatI;
 
+use super::pattern::Pattern;
 use crate::buffer::Buffer;
 use crate::cells::{Chunk, Geometry, Quadrature, chunks};
 use crate::discretisation::Discretisation;
@@ -51,7 +50,7 @@ impl Assembly {
             .collect_vec();
 
         let pattern = Pattern::new(space, &own);
-        let mut values = vec![0.0; components * components * pattern.columns.len()];
+        let mut values = vec![0.0; components * components * pattern.entries()];
         let mut spare = Buffer::new(quadrature.spare_rows(4 * components) * WIDTH);
         let mut cell_matrices = Buffer::new((components * space.width).pow(2) * WIDTH);
         for chunk in chunks(space, std::iter::once(0..space.cells.len()), WIDTH) {
@@ -150,138 +149,5 @@ fn integrate(
                 points.integrate(what, fields[4 * c + what], rows);
             }
         }
-    }
-}
-
-/// Which nodes share a cell.
-struct Pattern {
-    starts: Vec<usize>,
-    columns: Vec<u32>,
-    /// Whether a row is the one before it, moved along by one node.
-    repeats: Vec<bool>,
-}
-
-impl Pattern {
-    fn new(space: &Space, rows: &RangeSet) -> Self {
-        // Each node of each segment makes a run of rows that all gain the same offsets.
-        let segments = space
-            .all_segments()
-            .map(|(_, segment)| segment)
-            .collect_vec();
-        let runs = segments
-            .iter()
-            .zip(0u32..)
-            .flat_map(|(segment, index)| segment.firsts.iter().map(move |&first| (first, index)));
-        let mut runs = runs.sorted_unstable().peekable();
-        let mut pattern = Self {
-            starts: vec![0],
-            columns: Vec::new(),
-            repeats: Vec::new(),
-        };
-        let (mut open, mut offsets) = (Vec::<(u32, u32)>::new(), Vec::new());
-        let mut has_changed = true;
-        for row in 0..space.nodes.len() as u32 {
-            let before = open.len();
-            open.retain(|&(first, segment)| {
-                row < first + segments[segment as usize].places.len() as u32
-            });
-            has_changed |= open.len() < before || runs.peek().is_some_and(|run| run.0 == row);
-            open.extend(runs.peeking_take_while(|run| run.0 == row));
-            let is_wanted = rows.index_of(row.into()).is_some();
-            pattern.repeats.push(is_wanted && !has_changed);
-            if is_wanted && has_changed {
-                offsets.clear();
-                offsets.extend(open.iter().flat_map(|&(first, segment)| {
-                    segments[segment as usize]
-                        .firsts
-                        .iter()
-                        .map(move |&other| i64::from(other) - i64::from(first))
-                }));
-                offsets.sort_unstable();
-                offsets.dedup();
-            }
-            if is_wanted {
-                pattern.columns.extend(
-                    offsets
-                        .iter()
-                        .map(|offset| (i64::from(row) + offset) as u32),
-                );
-            }
-            has_changed = !is_wanted;
-            pattern.starts.push(pattern.columns.len());
-        }
-        pattern
-    }
-
-    fn row(&self, node: usize) -> Range<usize> {
-        self.starts[node]..self.starts[node + 1]
-    }
-
-    /// Adds the cells' matrices in order. Only one triangle of each is read, so the sum is symmetric to the bit.
-    fn add(
-        &self,
-        space: &Space,
-        components: usize,
-        chunk: &Chunk,
-        matrices: &[f64],
-        values: &mut [f64],
-    ) {
-        let nodes = chunk.shape.nodes(space.order());
-        let (size, mut lane, mut slots) = (components * nodes, 0, vec![0; nodes * nodes]);
-        for segment in chunk
-            .pieces
-            .iter()
-            .flat_map(|piece| space.segments_at(piece.clone(), nodes))
-        {
-            for cell in segment.skip..segment.skip + segment.places.len() {
-                for (i, slots) in slots.chunks_exact_mut(nodes).enumerate() {
-                    let node = segment.firsts[i] as usize + cell;
-                    let row = self.row(node);
-                    if row.is_empty() {
-                        continue;
-                    }
-                    if cell == segment.skip || !self.repeats[node] {
-                        for (slot, first) in slots.iter_mut().zip(segment.firsts) {
-                            *slot = self.columns[row.clone()]
-                                .partition_point(|&column| column < first + cell as u32);
-                        }
-                    }
-                    for test in 0..components {
-                        let values = &mut values
-                            [components * (test * self.columns.len() + row.start)..]
-                            [..components * row.len()];
-                        for (trial, values) in values.chunks_exact_mut(row.len()).enumerate() {
-                            for (j, &slot) in slots.iter().enumerate() {
-                                let (a, b) = (test * nodes + i, trial * nodes + j);
-                                values[slot] +=
-                                    matrices[(a.min(b) * size + a.max(b)) * WIDTH + lane];
-                            }
-                        }
-                    }
-                }
-                lane += 1;
-            }
-        }
-    }
-
-    fn into_matrix(self, components: usize, values: Vec<f64>) -> CsMatI<f64, u32, usize> {
-        let nodes = self.repeats.len();
-        if components == 1 {
-            return CsMatI::new((nodes, nodes), self.starts, self.columns, values);
-        }
-        let (mut starts, mut columns) = (vec![0], Vec::with_capacity(values.len()));
-        for (_, node) in iproduct!(0..components, 0..nodes) {
-            columns.extend(
-                iproduct!(0..components, &self.columns[self.row(node)])
-                    .map(|(c, column)| (c * nodes) as u32 + column),
-            );
-            starts.push(columns.len());
-        }
-        CsMatI::new(
-            (components * nodes, components * nodes),
-            starts,
-            columns,
-            values,
-        )
     }
 }

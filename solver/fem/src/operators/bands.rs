@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use kernels::simd::Lanes;
+use kernels::simd::{Arithmetic, Lanes};
 use kernels::{each, on_lanes};
 
 use crate::buffer::{Buffer, prefetch};
@@ -136,19 +136,12 @@ impl Bands {
                 // Doing some rows twice is quicker than masking.
                 block::<_, 1>(zero, diagonals, values, ahead, x, y, y.len() - zero.width());
             } else if at < y.len() {
-                let mut sum = zero;
+                let (mut sum, part) = (zero, zero.part(y.len()));
                 for diagonal in diagonals {
-                    let (values, x) = (
-                        &values[diagonal.values..][at..y.len()],
-                        &x[diagonal.first_column as usize..][at..y.len()],
-                    );
-                    sum = kernels::simd::Arithmetic::fma(
-                        zero.load_part(values),
-                        zero.load_part(x),
-                        sum,
-                    );
+                    let x = zero.load_part(part, &x[diagonal.first_column as usize..]);
+                    sum = zero.load_part(part, &values[diagonal.values..]).fma(x, sum);
                 }
-                sum.store_part(&mut y[at..]);
+                sum.store_part(part, y);
             }
         });
     }
@@ -193,38 +186,4 @@ fn block<V: Lanes<Real = f64>, const N: usize>(
         at += step;
     }
     at
-}
-
-/// Rows with nothing in common, as compressed sparse rows.
-#[derive(Default)]
-pub struct LooseRows {
-    /// Each row's number and length.
-    rows: Vec<(u32, u32)>,
-    columns: Vec<u32>,
-    values: Vec<f64>,
-}
-
-impl LooseRows {
-    pub fn push(&mut self, row: usize, columns: &[usize], values: &[f64]) {
-        self.rows.push((row as u32, values.len() as u32));
-        self.columns
-            .extend(columns.iter().map(|&column| column as u32));
-        self.values.extend_from_slice(values);
-    }
-
-    /// `y` starts at row `first`.
-    pub fn multiply(&self, x: impl Fn(usize) -> f64, y: &mut [f64], first: usize) {
-        let mut entries = 0..0;
-        on_lanes!(|_: f64| for &(row, len) in &self.rows {
-            entries = entries.end..entries.end + len as usize;
-            let mut sum = 0.0;
-            for (&column, value) in self.columns[entries.clone()]
-                .iter()
-                .zip(&self.values[entries.clone()])
-            {
-                sum = value.mul_add(x(column as usize), sum);
-            }
-            y[row as usize - first] = sum;
-        });
-    }
 }

@@ -6,7 +6,7 @@
 use itertools::Itertools;
 use kernels::forms::{Bilinear, Form};
 use kernels::hexahedra::{Precision, Rows};
-use kernels::simd::{Lanes, Real};
+use kernels::simd::{Lanes, Real, along_edges};
 use kernels::{each, on_lanes};
 use mesh::{Runs, Space};
 
@@ -132,12 +132,13 @@ fn multiply<V: Lanes>(
                     at += V::WIDTH;
                 }
                 if at < len {
+                    let part = zero.part(len - at);
                     let results = brick(
                         spectrum,
-                        each!(k in 0..8, from zero => zero.load_part(&inputs[k][at..])),
+                        each!(k in 0..8, from zero => zero.load_part(part, &inputs[k][at..])),
                     );
                     for (k, result) in results.into_iter().enumerate() {
-                        result.store_part(&mut rows[k * chunk.width + lane..][at..len]);
+                        result.store_part(part, &mut rows[k * chunk.width + lane + at..]);
                     }
                 }
                 lane += len;
@@ -154,11 +155,12 @@ fn brick<V: Lanes>(spectrum: [V; 8], values: [V; 8]) -> [V; 8] {
 
 /// Sums and differences along each axis. Twice over, it multiplies by eight.
 #[inline(always)]
-pub fn hadamard<V: Lanes>(mut v: [V; 8]) -> [V; 8] {
-    for bit in [1, 2, 4] {
-        v = each!(k in 0..8, from v[0] => if k & bit == 0 { v[k] + v[k | bit] } else { v[k ^ bit] - v[k] });
-    }
-    v
+pub fn hadamard<V: Lanes>(values: [V; 8]) -> [V; 8] {
+    along_edges(
+        values,
+        #[inline(always)]
+        |low, high| [low + high, low - high],
+    )
 }
 
 /// Runs the general kernel on eight copies of a brick, each holding one pattern of signs.

@@ -6,9 +6,11 @@ mod assembly;
 mod bands;
 mod bricks;
 mod diagonal;
+mod loose_rows;
 mod matrix_free;
+mod pattern;
 
-use crate::cells::Corners;
+use crate::cells::{CellLoop, Corners};
 use crate::discretisation::Discretisation;
 use assembled::Assembled;
 pub use assembly::Assembly;
@@ -41,7 +43,11 @@ pub fn for_krylov<'w>(
             Box::new(Bricks::new(discretisation.cell_loop(), *bilinear))
         }
         None => Box::new(MatrixFree::new(
-            discretisation.cell_loop(),
+            CellLoop::wide(
+                discretisation.network,
+                layout,
+                discretisation.problem.components,
+            ),
             Corners {
                 geometry: geometry.clone(),
                 scaling: None,

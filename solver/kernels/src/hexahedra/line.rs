@@ -64,46 +64,46 @@ impl<T: Real> Mirrored<T> {
     }
 }
 
-/// With two nodes the functions are linear, and the plain formulas are the cheaper ones.
-pub(crate) struct Line<T> {
+pub struct Line<T> {
     pub points: [T; MOST_POINTS],
-    values: Mirrored<T>,
-    slopes: Mirrored<T>,
-    test_values: Mirrored<T>,
-    test_slopes: Mirrored<T>,
+    /// Each matrix, and its transpose.
+    values: [Mirrored<T>; 2],
+    slopes: [Mirrored<T>; 2],
+    slopes_at_points: [Mirrored<T>; 2],
 }
 
 impl<T: Real> Line<T> {
     pub fn new(order: usize, points: usize) -> Self {
-        let (rule, nodes) = (gauss(points, 0), nodes(order));
-        let basis: Vec<_> = rule.iter().map(|&(t, _)| lagrange(&nodes, t)).collect();
-        let [values, slopes] =
-            [0, 1].map(|what| Mirrored::new(points, order + 1, |q, n| basis[q][n][what]));
-        let [test_values, test_slopes] =
-            [0, 1].map(|what| Mirrored::new(order + 1, points, |n, q| basis[q][n][what]));
+        let rule: Vec<f64> = gauss(points, 0).iter().map(|&(t, _)| t).collect();
+        let matrices = |nodes: &[f64], what: usize| {
+            let basis: Vec<_> = rule.iter().map(|&t| lagrange(nodes, t)).collect();
+            [
+                Mirrored::new(points, nodes.len(), |q, n| basis[q][n][what]),
+                Mirrored::new(nodes.len(), points, |n, q| basis[q][n][what]),
+            ]
+        };
         Self {
-            points: std::array::from_fn(|q| T::of(rule.get(q).map_or(0.0, |&(t, _)| t))),
-            values,
-            slopes,
-            test_values,
-            test_slopes,
+            points: std::array::from_fn(|q| T::of(rule.get(q).copied().unwrap_or(0.0))),
+            values: matrices(&nodes(order), 0),
+            slopes: matrices(&nodes(order), 1),
+            slopes_at_points: matrices(&rule, 1),
         }
     }
 
     #[inline(always)]
     pub fn values<V: Lanes<Real = T>, const N: usize, const Q: usize>(&self, u: [V; N]) -> [V; Q] {
-        match N {
-            2 => each!(q in 0..Q, from u[0] => (u[1] - u[0]).fma(u[0].splat(self.points[q]), u[0])),
-            _ => self.values.apply::<V, N, Q, false>(u),
-        }
+        self.values[0].apply::<V, N, Q, false>(u)
     }
 
     #[inline(always)]
     pub fn slopes<V: Lanes<Real = T>, const N: usize, const Q: usize>(&self, u: [V; N]) -> [V; Q] {
-        match N {
-            2 => [u[1] - u[0]; Q],
-            _ => self.slopes.apply::<V, N, Q, true>(u),
-        }
+        self.slopes[0].apply::<V, N, Q, true>(u)
+    }
+
+    /// From the values at the points, not at the nodes.
+    #[inline(always)]
+    pub fn slopes_at_points<V: Lanes<Real = T>, const Q: usize>(&self, u: [V; Q]) -> [V; Q] {
+        self.slopes_at_points[0].apply::<V, Q, Q, true>(u)
     }
 
     /// The transpose of `values`.
@@ -112,44 +112,26 @@ impl<T: Real> Line<T> {
         &self,
         f: [V; Q],
     ) -> [V; N] {
-        if N > 2 {
-            return self.test_values.apply::<V, Q, N, false>(f);
-        }
-        let mut upper = f[0] * f[0].splat(self.points[0]);
-        for (&f, &point) in f[1..].iter().zip(&self.points[1..]) {
-            upper = f.fma(f.splat(point), upper);
-        }
-        each!(n in 0..N, from upper => if n == 0 { total(f) - upper } else { upper })
+        self.values[1].apply::<V, Q, N, false>(f)
     }
 
-    /// The transpose of `slopes`.
-    #[inline(always)]
-    pub fn test_slopes<V: Lanes<Real = T>, const N: usize, const Q: usize>(
-        &self,
-        f: [V; Q],
-    ) -> [V; N] {
-        match N {
-            2 => each!(n in 0..N, from f[0] => if n == 0 { -total(f) } else { total(f) }),
-            _ => self.test_slopes.apply::<V, Q, N, true>(f),
-        }
-    }
-
+    /// The transposes of `values` and `slopes`, added.
     #[inline(always)]
     pub fn test_both<V: Lanes<Real = T>, const N: usize, const Q: usize>(
         &self,
         values: [V; Q],
         slopes: [V; Q],
     ) -> [V; N] {
-        let (a, b): ([V; N], [V; N]) = (self.test_values(values), self.test_slopes(slopes));
+        let (a, b): ([V; N], [V; N]) = (
+            self.test_values(values),
+            self.slopes[1].apply::<V, Q, N, true>(slopes),
+        );
         each!(n in 0..N, from a[0] => a[n] + b[n])
     }
-}
 
-#[inline(always)]
-fn total<V: Lanes, const Q: usize>(f: [V; Q]) -> V {
-    let mut sum = f[0];
-    for &f in &f[1..] {
-        sum = sum + f;
+    /// The transpose of `slopes_at_points`.
+    #[inline(always)]
+    pub fn test_slopes_at_points<V: Lanes<Real = T>, const Q: usize>(&self, f: [V; Q]) -> [V; Q] {
+        self.slopes_at_points[1].apply::<V, Q, Q, true>(f)
     }
-    sum
 }

@@ -6,7 +6,7 @@
 
 use crate::each;
 use crate::forms::Frame;
-use crate::simd::{Lanes, cross, dot};
+use crate::simd::{Column, Lanes, along_edges, cross, dot};
 
 type Vector<V> = [V; 3];
 
@@ -18,13 +18,27 @@ fn along<V: Lanes>(a: Vector<V>, t: V, b: Vector<V>) -> Vector<V> {
     each!(i in 0..3 => b[i].fma(t, a[i]))
 }
 
+/// The coefficients of 1, x, y, xy, z, xz, yz and xyz in the function with these values at the corners.
 #[inline(always)]
-fn differences<V: Lanes, const BIT: usize>(values: [V; 8]) -> [V; 8] {
-    each!(k in 0..8, from values[0] => if k & BIT == 0 { values[k] } else { values[k] - values[k ^ BIT] })
+pub fn monomials<V: Lanes>(values: [V; 8]) -> [V; 8] {
+    along_edges(
+        values,
+        #[inline(always)]
+        |low, high| [low, high - low],
+    )
 }
 
-pub(crate) struct Trilinear<V, const Q: usize> {
-    /// The position's coefficients of 1, x, y, xy, z, xz, yz and xyz.
+/// The transpose of `monomials`.
+#[inline(always)]
+pub fn test_monomials<V: Lanes>(moments: [V; 8]) -> [V; 8] {
+    along_edges(
+        moments,
+        #[inline(always)]
+        |low, high| [low - high, high],
+    )
+}
+
+pub struct Trilinear<V, const Q: usize> {
     monomials: [Vector<V>; 8],
     /// For each axis and point on it: the cofactor's constant, and its slopes along the next two axes.
     cofactors: [[[Vector<V>; 3]; Q]; 3],
@@ -33,7 +47,7 @@ pub(crate) struct Trilinear<V, const Q: usize> {
 }
 
 /// The geometry along one line of points in x.
-pub(crate) struct Row<'a, V, const Q: usize> {
+pub struct Row<'a, V, const Q: usize> {
     cell: &'a Trilinear<V, Q>,
     y: V,
     tangent: Vector<V>,
@@ -52,43 +66,41 @@ impl<V: Lanes, const Q: usize> Trilinear<V, Q> {
     }
 
     #[inline(always)]
-    pub fn set(&mut self, zero: V, corners: &[V::Real], width: usize, points: &[V::Real]) {
-        let m = &mut self.monomials;
-        for axis in 0..3 {
-            let values =
-                each!(k in 0..8, from zero => zero.load(&corners[(8 * axis + k) * width..]));
-            for (monomial, value) in m.iter_mut().zip(differences::<V, 4>(differences::<V, 2>(
-                differences::<V, 1>(values),
-            ))) {
-                monomial[axis] = value;
-            }
-        }
-        if Q <= FEW {
-            return;
-        }
-        for (cofactors, [own, next, last]) in
-            self.cofactors
-                .iter_mut()
-                .zip([[1, 2, 4], [2, 4, 1], [4, 1, 2]])
-        {
-            for (cofactor, &t) in cofactors.iter_mut().zip(points) {
-                // With u and v along the other axes, their tangents are p + v s and r + u s.
-                let t = m[0][0].splat(t);
-                let (p, r, s) = (
-                    along(m[next], t, m[next | own]),
-                    along(m[last], t, m[last | own]),
-                    along(m[next | last], t, m[7]),
-                );
-                *cofactor = [cross(p, r), cross(p, s), cross(s, r)];
-            }
+    pub fn set(&mut self, corners: &Column<V, &[V::Real]>, points: &[V::Real]) {
+        let any = corners.get(0);
+        let by_axis = each!(axis in 0..3 => monomials(each!(k in 0..8, from any => corners.get(8 * axis + k))));
+        self.monomials = each!(k in 0..8, from [any; 3] => each!(axis in 0..3 => by_axis[axis][k]));
+        if Q > FEW {
+            self.set_cofactors::<0>(points);
+            self.set_cofactors::<1>(points);
+            self.set_cofactors::<2>(points);
         }
     }
 
     #[inline(always)]
-    pub fn enter_plane(&mut self, z: V) {
+    fn set_cofactors<const AXIS: usize>(&mut self, points: &[V::Real]) {
+        let (m, [own, next, last]) = (
+            &self.monomials,
+            each!(turn in 0..3 => 1 << ((AXIS + turn) % 3)),
+        );
+        for (cofactor, &t) in self.cofactors[AXIS].iter_mut().zip(points) {
+            // With u and v along the other axes, their tangents are p + v s and r + u s.
+            let t = m[0][0].splat(t);
+            let (p, r, s) = (
+                along(m[next], t, m[next | own]),
+                along(m[last], t, m[last | own]),
+                along(m[next | last], t, m[7]),
+            );
+            *cofactor = [cross(p, r), cross(p, s), cross(s, r)];
+        }
+    }
+
+    #[inline(always)]
+    pub fn enter_plane(&mut self, z: V::Real) {
         if Q <= FEW {
             return;
         }
+        let z = self.monomials[0][0].splat(z);
         for (at_plane, [constant, _, by_z]) in self.at_plane.iter_mut().zip(&self.cofactors[0]) {
             *at_plane = along(*constant, z, *by_z);
         }
