@@ -189,7 +189,7 @@ impl Reader {
             let (frame, module) = self.locate(&maps, address.address_for_lookup(), registers.sp());
             stack.frames.push(frame);
             if stack.frames.len() == 1 && mapping(&maps, counter).is_none() {
-                next = undo_call(&mut registers, &mut read_word)
+                next = undo_call(&mut registers, read_word)
                     .and_then(FrameAddress::from_return_address);
                 continue;
             }
