@@ -81,9 +81,13 @@ def operator() -> None:
 
     program = peer("BPSRAW")
     for order in range(1, 9):
-        sides = [partial(ceed, program, order, back_end) for back_end in CEED_BACK_ENDS] if program else []
-        spent, *others = best(partial(ours, order), *sides)
-        theirs = [f"{1 / other:.1f} M/s, {name.removeprefix('/cpu/self/')}" for other, name in sorted(zip(others, CEED_BACK_ENDS))]
+        sides = {back_end: partial(ceed, program, order, back_end) for back_end in CEED_BACK_ENDS} if program else {}
+        trials = {back_end: side() for back_end, side in sides.items()}
+        # A back end that starts further behind than a noisy host explains is not run again.
+        names = [back_end for back_end, trial in trials.items() if trial < 1.5 * min(trials.values())]
+        spent, *others = best(partial(ours, order), *(sides[name] for name in names))
+        others = [min(other, trials[name]) for other, name in zip(others, names)]
+        theirs = [f"{1 / other:.1f} M/s, {name.removeprefix('/cpu/self/')}" for other, name in sorted(zip(others, names))]
         show(f"BP3 operator, order {order}", f"{1 / spent:.1f} M/s", *([theirs[0], f"{min(others) / spent:.1f}x"] if others else []))
 
 

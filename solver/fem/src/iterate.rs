@@ -96,7 +96,7 @@ impl<'a, 'w> Solver<'a, 'w> {
             iterations: (2 * plan.unknowns).clamp(10_000, 1_000_000),
         };
         let method = krylov
-            .configure(session, limits)
+            .configure(session, limits, plan.preconditioner == "none")
             .map_err(|error| match error.into() {
                 Error::BadInput(message)
                     if positions.is_none() && session.has_option(c"-pc_type") =>

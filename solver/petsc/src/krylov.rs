@@ -180,20 +180,29 @@ impl<'a> Krylov<'a> {
         }
     }
 
-    /// Lays the options over these defaults and sets the preconditioner up.
-    pub fn configure(&mut self, session: &Session, limits: Limits) -> Result<Method, Error> {
+    /// Lays the options over these defaults and sets the preconditioner up. `only_copies` says that
+    /// the shell's preconditioner is the identity.
+    pub fn configure(
+        &mut self,
+        session: &Session,
+        limits: Limits,
+        only_copies: bool,
+    ) -> Result<Method, Error> {
         self.limit(limits)?;
         // SAFETY: the KSP is alive, and owns the preconditioner and the strings.
         unsafe {
             check(ffi::KSPSetFromOptions(self.ksp))?;
             let (krylov, pc) = (text(get!(KSPGetType(self.ksp))?), get!(KSPGetPC(self.ksp))?);
+            // The natural norm is then the residual's own, and CG has it without another dot product.
+            let true_norm =
+                match only_copies && krylov == "cg" && text(get!(PCGetType(pc))?) == "shell" {
+                    true => ffi::KSP_NORM_NATURAL,
+                    false => ffi::KSP_NORM_UNPRECONDITIONED,
+                };
             if ["cg", "pipecg", "groppcg", "fcg"].contains(&krylov.as_str())
                 && !session.has_option(c"-ksp_norm_type")
             {
-                check(ffi::KSPSetNormType(
-                    self.ksp,
-                    ffi::KSP_NORM_UNPRECONDITIONED,
-                ))?;
+                check(ffi::KSPSetNormType(self.ksp, true_norm))?;
             }
             check(ffi::PCSetUseAmat(pc, false.into()))?;
             check(ffi::PCSetUp(pc))?;
@@ -205,8 +214,8 @@ impl<'a> Krylov<'a> {
                 null_mut(),
                 &mut most,
             ))?;
-            let tracks_true_residual =
-                get!(KSPGetNormType(self.ksp))? == ffi::KSP_NORM_UNPRECONDITIONED;
+            let tracks_true_residual = [true_norm, ffi::KSP_NORM_UNPRECONDITIONED]
+                .contains(&get!(KSPGetNormType(self.ksp))?);
             Ok(Method {
                 krylov,
                 preconditioner: text(get!(PCGetType(pc))?),

@@ -139,11 +139,11 @@ impl Chunk {
     }
 }
 
-/// A number of consecutive values, cut into vectors once for many copies.
+/// A number of consecutive values, with their mask made once for many copies.
 pub struct Run<V: Lanes> {
     zero: V,
     len: usize,
-    rest: V::Part,
+    part: V::Part,
 }
 
 impl<V: Lanes> Run<V> {
@@ -152,7 +152,7 @@ impl<V: Lanes> Run<V> {
         Self {
             zero,
             len,
-            rest: zero.part(len % V::WIDTH),
+            part: zero.part(len),
         }
     }
 
@@ -180,20 +180,27 @@ impl<V: Lanes> Run<V> {
     /// not from a chunk's rows, is prefetched `ahead`.
     #[inline(always)]
     pub fn transfer<const ADD: bool>(&self, from: &[V::Real], to: &mut [V::Real], ahead: usize) {
-        let Self { zero, len, rest } = *self;
-        let (mut from, mut to) = (&from[..len], &mut to[..len]);
-        while from.len() >= V::WIDTH && to.len() >= V::WIDTH {
+        let Self { zero, len, part } = *self;
+        let (from, to) = (&from[..len], &mut to[..len]);
+        let Some(last) = len.checked_sub(V::WIDTH) else {
             prefetch(if ADD { to } else { from }, ahead);
-            // Adding zero keeps the compiler from turning a short loop into a call of memcpy.
-            (if ADD { zero.load(to) } else { zero } + zero.load(from)).store(to);
-            (from, to) = (&from[V::WIDTH..], &mut to[V::WIDTH..]);
+            let old = if ADD { zero.load_part(part, to) } else { zero };
+            return (old + zero.load_part(part, from)).store_part(part, to);
+        };
+        // The last vector overlaps the one before: a masked one would wait for stores beyond the run.
+        let end = sum::<V, ADD>(zero, &from[last..], &to[last..], ahead);
+        for at in (0..last).step_by(V::WIDTH) {
+            sum::<V, ADD>(zero, &from[at..], &to[at..], ahead).store(&mut to[at..]);
         }
-        if len % V::WIDTH > 0 {
-            prefetch(if ADD { to } else { from }, ahead);
-            (if ADD { zero.load_part(rest, to) } else { zero } + zero.load_part(rest, from))
-                .store_part(rest, to);
-        }
+        end.store(&mut to[last..]);
     }
+}
+
+#[inline(always)]
+fn sum<V: Lanes, const ADD: bool>(zero: V, from: &[V::Real], to: &[V::Real], ahead: usize) -> V {
+    prefetch(if ADD { to } else { from }, ahead);
+    // Adding zero keeps the compiler from turning a short loop into a call of memcpy.
+    (if ADD { zero.load(to) } else { zero }) + zero.load(from)
 }
 
 /// Packs the cells at `places` into chunks, in order.

@@ -122,15 +122,14 @@ impl Bands {
         } in &self.bands
         {
             let ahead = &mut Ahead {
-                next: stored.start + 2048,
+                next: stored.start + 1024,
                 rate: zero.width() * 8 * stored.len() / (rows.len() * diagonals.len()),
             };
             let (diagonals, y) = (
                 &self.diagonals[diagonals.clone()],
                 &mut y[rows.start - first..rows.end - first],
             );
-            let mut at = block::<_, 12>(zero, diagonals, values, ahead, x, y, 0);
-            at = block::<_, 4>(zero, diagonals, values, ahead, x, y, at);
+            let mut at = block::<_, 4>(zero, diagonals, values, ahead, x, y, 0);
             at = block::<_, 1>(zero, diagonals, values, ahead, x, y, at);
             if at < y.len() && at > 0 {
                 // Doing some rows twice is quicker than masking.
