@@ -3,7 +3,7 @@
 #
 #   bench/imb.sh PATH/TO/IMB-MPI1 [RUNS]
 #
-# The two programs take turns RUNS times (default 5), and each size keeps its best time. PingPong is
+# The two programs take turns RUNS times (default 21), and each size keeps its median. PingPong is
 # compared by t[usec], which also gives its bandwidth, and Allreduce by t_avg[usec]. Exits 1 if any
 # size differs by more than both 10% and 0.05 us.
 #
@@ -11,12 +11,12 @@
 # (default "mpirun -n 2"). Both programs must be built on the same MPI library.
 set -euo pipefail
 
-if [[ $# -lt 1 || $# -gt 2 || ! -x $1 || ! ${2:-5} =~ ^[1-9][0-9]*$ ]]; then
+if [[ $# -lt 1 || $# -gt 2 || ! -x $1 || ! ${2:-21} =~ ^[1-9][0-9]*$ ]]; then
   echo "usage: bench/imb.sh PATH/TO/IMB-MPI1 [RUNS]" >&2
   exit 2
 fi
 imb=$(realpath "$1")
-runs=${2:-5}
+runs=${2:-21}
 shakedown=${SHAKEDOWN:-$(dirname "$0")/../target/release/shakedown}
 read -ra launch <<<"${LAUNCH:-mpirun -n 2}"
 
@@ -29,20 +29,23 @@ done
 
 # One parser reads both programs' tables.
 awk '
+  function median(side, key) { return sorted[side, key, int((count[side, key] + 1) / 2)] }
   FNR == 1 { side++ }
   /^# Benchmarking/ { name = $3 }
   $1 ~ /^[0-9]+$/ && NF >= 4 {
     key = name SUBSEP $1
     time = name == "PingPong" ? $3 : $5
-    if (side == 1 && !((1, key) in best)) order[++rows] = key
-    if (!((side, key) in best) || time < best[side, key]) best[side, key] = time
+    if (side == 1 && !((1, key) in count)) order[++rows] = key
+    for (at = ++count[side, key]; at > 1 && sorted[side, key, at - 1] > time; at--)
+      sorted[side, key, at] = sorted[side, key, at - 1]
+    sorted[side, key, at] = time
   }
   END {
     printf "%-10s %9s %10s %12s %6s\n", "", "bytes", "IMB us", "shakedown us", "ratio"
     for (row = 1; row <= rows; row++) {
       split(order[row], part, SUBSEP)
-      theirs = best[1, order[row]]
-      ours = best[2, order[row]]
+      theirs = median(1, order[row])
+      ours = median(2, order[row])
       gap = ours > theirs ? ours - theirs : theirs - ours
       differs = ours == "" || (gap > 0.1 * theirs && gap > 0.0501)
       apart += differs
