@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use kernels::simd::{Arithmetic, Lanes};
+use kernels::simd::Lanes;
 use kernels::{each, on_lanes};
 
 use crate::buffer::{Buffer, prefetch};
@@ -22,14 +22,6 @@ struct Band {
     rows: Range<usize>,
     diagonals: Range<usize>,
     stored: Range<usize>,
-}
-
-/// The values lie in one line through memory but are read in many short runs, which hides that from
-/// the processor. Prefetching along the line at an even pace halves the time.
-struct Ahead {
-    next: usize,
-    /// In 64ths of a cache line, for each vector that is multiplied.
-    rate: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -114,75 +106,89 @@ impl Bands {
 
     /// `y` starts at row `first`.
     pub fn multiply(&self, x: &[f64], y: &mut [f64], first: usize) {
-        let values = &self.values[..];
-        on_lanes!(|zero: f64| for Band {
-            rows,
-            diagonals,
-            stored,
-        } in &self.bands
-        {
-            let ahead = &mut Ahead {
-                next: stored.start + 1024,
-                rate: zero.width() * 8 * stored.len() / (rows.len() * diagonals.len()),
-            };
-            let (diagonals, y) = (
-                &self.diagonals[diagonals.clone()],
-                &mut y[rows.start - first..rows.end - first],
+        on_lanes!(|zero: f64| for band in &self.bands {
+            let (diagonals, vectors) = (
+                &self.diagonals[band.diagonals.clone()],
+                band.rows.len().div_ceil(zero.width()),
             );
-            let mut at = block::<_, 4>(zero, diagonals, values, ahead, x, y, 0);
-            at = block::<_, 1>(zero, diagonals, values, ahead, x, y, at);
-            if at < y.len() && at > 0 {
-                // Doing some rows twice is quicker than masking.
-                block::<_, 1>(zero, diagonals, values, ahead, x, y, y.len() - zero.width());
-            } else if at < y.len() {
-                let (mut sum, part) = (zero, zero.part(y.len()));
-                for diagonal in diagonals {
-                    let x = zero.load_part(part, &x[diagonal.first_column as usize..]);
-                    sum = zero.load_part(part, &values[diagonal.values..]).fma(x, sum);
-                }
-                sum.store_part(part, y);
-            }
+            let mut product = Product {
+                zero,
+                diagonals,
+                values: &self.values,
+                x,
+                ahead: 64 * (band.stored.start + 1024),
+                pace: 64 * band.stored.len() / (vectors * diagonals.len()),
+            };
+            product.band(&mut y[band.rows.start - first..band.rows.end - first]);
         });
     }
 }
 
-/// Does the rows from `at` on, `N` vectors at a time, and says how far that went.
-#[inline(always)]
-fn block<V: Lanes<Real = f64>, const N: usize>(
+struct Product<'a, V> {
     zero: V,
-    diagonals: &[Diagonal],
-    all: &[f64],
-    ahead: &mut Ahead,
-    x: &[f64],
-    y: &mut [f64],
-    mut at: usize,
-) -> usize {
-    let (step, newest) = (
-        N * V::WIDTH,
-        diagonals
-            .last()
-            .map_or(0, |last| last.first_column as usize),
-    );
-    while at + step <= y.len() {
-        let mut sums = [zero; N];
-        for diagonal in diagonals {
-            prefetch(std::slice::from_ref(diagonal), 64);
-            let (values, x) = (
-                &all[diagonal.values + at..][..step],
-                &x[diagonal.first_column as usize + at..][..step],
-            );
-            for _ in 0..(N * ahead.rate).div_ceil(64) {
-                prefetch(all, ahead.next);
-                ahead.next += 8;
+    diagonals: &'a [Diagonal],
+    values: &'a [f64],
+    x: &'a [f64],
+    /// The values lie in one line through memory but are read in many short runs, which hides that from
+    /// the processor. So this runs ahead along the line, in 64ths of a value, and prefetches.
+    ahead: usize,
+    /// How far it goes for each vector that is multiplied.
+    pace: usize,
+}
+
+impl<V: Lanes<Real = f64>> Product<'_, V> {
+    #[inline(always)]
+    fn band(&mut self, y: &mut [f64]) {
+        if y.len() < V::WIDTH {
+            let (mut sum, part) = (self.zero, self.zero.part(y.len()));
+            for diagonal in self.diagonals {
+                let x = sum.load_part(part, &self.x[diagonal.first_column as usize..]);
+                sum = sum
+                    .load_part(part, &self.values[diagonal.values..])
+                    .fma(x, sum);
             }
-            sums = each!(n in 0..N, from zero => zero.load(&values[n * V::WIDTH..]).fma(zero.load(&x[n * V::WIDTH..]), sums[n]));
+            return sum.store_part(part, y);
         }
-        for (n, sum) in sums.into_iter().enumerate() {
-            sum.store(&mut y[at + n * V::WIDTH..]);
-            prefetch(y, at + n * V::WIDTH + 256);
-            prefetch(x, newest + at + n * V::WIDTH + 256);
+        let mut at = 0;
+        while y.len() - at > 5 * V::WIDTH {
+            self.rows::<4>(at, &mut y[at..at + 4 * V::WIDTH]);
+            at += 4 * V::WIDTH;
         }
-        at += step;
+        match (y.len() - at).div_ceil(V::WIDTH) {
+            1 => self.rows::<1>(at, &mut y[at..]),
+            2 => self.rows::<2>(at, &mut y[at..]),
+            3 => self.rows::<3>(at, &mut y[at..]),
+            4 => self.rows::<4>(at, &mut y[at..]),
+            _ => self.rows::<5>(at, &mut y[at..]),
+        }
     }
-    at
+
+    /// Fills `y`, the band's rows from `at` on, as `N` vectors. The last may overlap the one before:
+    /// doing some rows twice is quicker than masking.
+    #[inline(always)]
+    fn rows<const N: usize>(&mut self, at: usize, y: &mut [f64]) {
+        let (zero, len) = (self.zero, y.len());
+        assert!(len >= V::WIDTH.max((N - 1) * V::WIDTH));
+        let starts =
+            each!(n in 0..N, from 0 => if n + 1 < N { n * V::WIDTH } else { len - V::WIDTH });
+        let (mut sums, mut column) = ([zero; N], 0);
+        for diagonal in self.diagonals {
+            prefetch(std::slice::from_ref(diagonal), 64);
+            for line in 0..=N / 2 {
+                prefetch(self.values, self.ahead / 64 + 8 * line);
+            }
+            self.ahead += N * self.pace;
+            column = diagonal.first_column as usize + at;
+            let (values, x) = (
+                &self.values[diagonal.values + at..][..len],
+                &self.x[column..][..len],
+            );
+            sums = each!(n in 0..N, from zero => zero.load(&values[starts[n]..]).fma(zero.load(&x[starts[n]..]), sums[n]));
+        }
+        for (sum, start) in sums.into_iter().zip(starts) {
+            sum.store(&mut y[start..]);
+            prefetch(y, start + 256);
+            prefetch(self.x, column + start + 256);
+        }
+    }
 }
