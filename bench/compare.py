@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -36,8 +37,9 @@ def peer(variable: str) -> Path | None:
 
 
 def solve(flags: str, ranks: int = 1) -> Any:
-    run(PROGRAMS / "shakedown", f"solve --json result.json {flags}", f"mpirun -n {ranks}" if ranks > 1 else "")
-    return json.loads(Path(SCRATCH.name, "result.json").read_text())
+    with tempfile.NamedTemporaryFile(dir=SCRATCH.name) as result:
+        run(PROGRAMS / "shakedown", f"solve --json {shlex.quote(result.name)} {flags}", f"mpirun -n {ranks}" if ranks > 1 else "")
+        return json.loads(Path(result.name).read_text())
 
 
 def seconds(flags: str, ranks: int = 1, parts: tuple[str, ...] = ("setup", "solve")) -> float:
@@ -51,7 +53,7 @@ def best(*sides: Callable[[], float]) -> list[float]:
 
 
 def show(work: str, ours: str, theirs: str = "", ratio: str = "") -> None:
-    print(f"{work:<46} {ours:>16} {theirs:>32} {ratio:>7}", flush=True)
+    print(f"{work:<48} {ours:>16} {theirs:>32} {ratio:>7}", flush=True)
 
 
 def solution() -> None:
@@ -111,10 +113,15 @@ def memory() -> None:
 
 
 def scaling() -> None:
+    def twins(case: str) -> float:
+        """Two whole solves at once that share nothing but the host: as much as its second core can give."""
+        with ThreadPoolExecutor() as pool:
+            return max(pool.map(partial(seconds, parts=("solve",)), [case, case])) / 2
+
     for case in ["--cells 128", "--cells 128 --kershaw 0.9", "--cells 32 --order 4"]:
         timed = partial(seconds, parts=("solve",))
-        one, ranks, threads = best(partial(timed, case), partial(timed, case, 2), partial(timed, f"{case} --threads 2"))
-        for name, two in [("ranks", ranks), ("threads", threads)]:
+        one, *twos = best(partial(timed, case), partial(timed, case, 2), partial(timed, f"{case} --threads 2"), partial(twins, case))
+        for name, two in zip(["ranks", "threads", "separate solves"], twos):
             show(f"2 {name}, {case}", f"{two:.3f} s", f"{one:.3f} s on one core", f"{50 * one / two:.0f}%")
 
 
