@@ -52,6 +52,7 @@ impl Contract {
 
     fn parse(text: &str) -> Result<Self> {
         let contract: Self = toml::from_str(text)?;
+        ensure!(contract != Self::default(), "it promises nothing: give a key such as latency-us");
         let bounds = Metric::ALL.map(|metric| (metric.to_string(), contract.bound(metric)));
         for (key, bound) in bounds
             .into_iter()
@@ -170,6 +171,7 @@ mod tests {
     #[test]
     fn a_bound_that_could_never_fail_is_refused() {
         for (text, word) in [
+            ("# cut off\n", "promises nothing"),
             ("latency = 2", "latency-us"),
             ("latency-us = nan", "latency-us"),
             ("memory-gib = -1", "memory-gib"),
