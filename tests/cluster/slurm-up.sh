@@ -28,8 +28,9 @@ PartitionName=all Nodes=ALL Default=YES State=UP
 END
 # "ip netns exec" remounts /sys, so cgroup auto-detection fails; no plugin above uses cgroups.
 echo CgroupPlugin=cgroup/v1 >"$D/cgroup.conf"
-# The default fence is no barrier in Slurm 22.05, and now and then crashes MPI_Init: see docs/launchers.md.
-echo PMIxCollFence=ring >"$D/mpi.conf"
+# Slurm 22.05's default fence now and then crashes MPI_Init, and its ring hangs: see docs/launchers.md.
+echo TreeWidth=2 >>"$D/slurm.conf"
+echo PMIxCollFence=tree >"$D/mpi.conf"
 export SLURM_CONF=$D/slurm.conf
 "$V" run head munged -f --key-file="$D/munge.key" --socket="$D/munge.sock" \
     --pid-file="$D/munged.pid" --log-file="$D/munged.log" --seed-file="$D/munged.seed"
