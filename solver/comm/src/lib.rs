@@ -5,6 +5,7 @@ mod halo;
 pub mod memory;
 pub mod probe;
 pub mod process;
+pub mod settings;
 pub mod traffic;
 mod world;
 

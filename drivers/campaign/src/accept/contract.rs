@@ -52,7 +52,10 @@ impl Contract {
 
     fn parse(text: &str) -> Result<Self> {
         let contract: Self = toml::from_str(text)?;
-        ensure!(contract != Self::default(), "it promises nothing: give a key such as latency-us");
+        ensure!(
+            contract != Self::default(),
+            "it promises nothing: give a key such as latency-us"
+        );
         let bounds = Metric::ALL.map(|metric| (metric.to_string(), contract.bound(metric)));
         for (key, bound) in bounds
             .into_iter()

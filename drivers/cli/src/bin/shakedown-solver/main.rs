@@ -63,6 +63,9 @@ fn main() -> ExitCode {
             .map_or_else(|message| refuse(&message), |()| ExitCode::SUCCESS);
     }
 
+    if let Ok(Command::Solve(_)) = &command {
+        comm::settings::keep_writes_whole();
+    }
     status::phase("start-up");
     let starting = status::call("MPI_Init", None);
     let threading = match &command {

@@ -112,7 +112,9 @@ impl Pattern for SharedFile {
 
     fn call(&self, call: Call) -> Result<(), String> {
         let (bytes, kind) = (call.shape.bytes, u8::equivalent_datatype().as_raw());
-        let offset = |rank: u32| (rank as usize * bytes + call.shape.style.skew) as ffi::MPI_Offset;
+        // Open MPI 4.1 loses bytes of a small collective write that does not start the file.
+        let start = usize::from(call.shape.style.strict) * call.shape.style.skew;
+        let offset = |rank: u32| (start + rank as usize * bytes) as ffi::MPI_Offset;
         let (from, to) = (call.send.as_ptr().cast(), call.receive.as_mut_ptr().cast());
         let (mine, theirs) = (offset(call.shape.rank), offset(call.shape.neighbour(-1)));
         // SAFETY: the plan gives the send buffer `bytes` bytes.
