@@ -18,6 +18,9 @@ fn a_restart_on_another_count_equals_the_unbroken_run() {
             5,
             &format!("{case} --steps 3 --checkpoint state.h5"),
         );
+        // Nobody else can lock it now, as on a file system without locks.
+        let checkpoint = std::fs::File::open(scratch.path("state.h5")).unwrap();
+        checkpoint.lock().unwrap();
         let restarted = solve_in(&scratch, 3, &format!("{case} --steps 7 --restart state.h5"));
         let unbroken = solve(1, &format!("{case} --steps 7"));
         assert_eq!(fingerprint(&restarted), fingerprint(&unbroken));

@@ -58,14 +58,14 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let command = Command::try_parse();
+    if let Ok(Command::Solve(_) | Command::Inspect(_)) = &command {
+        comm::settings::prepare_for_files();
+    }
     if let Ok(Command::Inspect(args)) = &command {
         return solve::inspect(args)
             .map_or_else(|message| refuse(&message), |()| ExitCode::SUCCESS);
     }
 
-    if let Ok(Command::Solve(_)) = &command {
-        comm::settings::keep_writes_whole();
-    }
     status::phase("start-up");
     let starting = status::call("MPI_Init", None);
     let threading = match &command {
