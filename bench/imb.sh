@@ -3,7 +3,7 @@
 #
 #   bench/imb.sh PATH/TO/IMB-MPI1 [RUNS]
 #
-# The two programs take turns RUNS times (default 21), and each size keeps its median. PingPong is
+# The two programs take turns RUNS times (default 31), and each size keeps its best. PingPong is
 # compared by t[usec], which also gives its bandwidth, and Allreduce by t_avg[usec]. Exits 1 if any
 # size differs by more than both 10% and 0.05 us.
 #
@@ -11,14 +11,18 @@
 # (default "mpirun -n 2"). Both programs must be built on the same MPI library.
 set -euo pipefail
 
-if [[ $# -lt 1 || $# -gt 2 || ! -x $1 || ! ${2:-21} =~ ^[1-9][0-9]*$ ]]; then
+if [[ $# -lt 1 || $# -gt 2 || ! -x $1 || ! ${2:-31} =~ ^[1-9][0-9]*$ ]]; then
   echo "usage: bench/imb.sh PATH/TO/IMB-MPI1 [RUNS]" >&2
   exit 2
 fi
 imb=$(realpath "$1")
-runs=${2:-21}
+runs=${2:-31}
 shakedown=${SHAKEDOWN:-$(dirname "$0")/../target/release/shakedown}
 read -ra launch <<<"${LAUNCH:-mpirun -n 2}"
+
+# IMB's two buffers lie 16 bytes apart within their pages. On AMD's Zen 3, `rep movsb` between such
+# addresses is so slow that Allreduce takes twice as long, so neither program's memcpy may use it.
+export GLIBC_TUNABLES=${GLIBC_TUNABLES-glibc.cpu.x86_rep_movsb_threshold=1000000000}
 
 tables=$(mktemp -d)
 trap 'rm -r "$tables"' EXIT
@@ -29,23 +33,20 @@ done
 
 # One parser reads both programs' tables.
 awk '
-  function median(side, key) { return sorted[side, key, int((count[side, key] + 1) / 2)] }
   FNR == 1 { side++ }
   /^# Benchmarking/ { name = $3 }
   $1 ~ /^[0-9]+$/ && NF >= 4 {
     key = name SUBSEP $1
     time = name == "PingPong" ? $3 : $5
-    if (side == 1 && !((1, key) in count)) order[++rows] = key
-    for (at = ++count[side, key]; at > 1 && sorted[side, key, at - 1] > time; at--)
-      sorted[side, key, at] = sorted[side, key, at - 1]
-    sorted[side, key, at] = time
+    if (side == 1 && !((1, key) in best)) order[++rows] = key
+    if (!((side, key) in best) || time < best[side, key]) best[side, key] = time
   }
   END {
     printf "%-10s %9s %10s %12s %6s\n", "", "bytes", "IMB us", "shakedown us", "ratio"
     for (row = 1; row <= rows; row++) {
       split(order[row], part, SUBSEP)
-      theirs = median(1, order[row])
-      ours = median(2, order[row])
+      theirs = best[1, order[row]]
+      ours = best[2, order[row]]
       gap = ours > theirs ? ours - theirs : theirs - ours
       differs = ours == "" || (gap > 0.1 * theirs && gap > 0.0501)
       apart += differs

@@ -14,6 +14,9 @@ use super::watch::Grace;
 /// The time to spend on one size, unless its calls are too slow for that.
 const SIZE_TIME: Duration = Duration::from_millis(20);
 
+/// A new payload of some megabytes takes half this many sends to settle in the caches.
+const SETTLING_REPEATS: u32 = 16;
+
 /// The time to spend on narrowing down a stall or wrong data.
 const NARROWING_TIME: Duration = Duration::from_secs(10);
 
@@ -147,7 +150,11 @@ impl Climb<'_, '_> {
                 let trial = self.bench.measure(&task, ONCE)?;
                 let batches = SIZE_TIME.div_duration_f64(trial.cost).min(1000.0) as u32;
                 let rounds = (batches / 16).clamp(3, 15);
-                let repeats = (batches / rounds).clamp(u32::from(batches > 0), 64);
+                let fewest = match self.bench.team.crowd {
+                    1 => SETTLING_REPEATS.min(2 * batches),
+                    _ => batches.min(1),
+                };
+                let repeats = (batches / rounds).clamp(fewest, 64);
                 self.bench.measure(&task, asked(Effort { rounds, repeats }))
             }
             // A burst grows for as long as time allows.

@@ -83,9 +83,14 @@ impl Payload {
     pub fn fill(&self, message: &mut [u8]) {
         let words = self.words();
         let (whole, rest) = message.as_chunks_mut();
-        for (index, word) in whole.iter_mut().enumerate() {
-            *word = words.at(index).to_ne_bytes();
-        }
+        vectorised(
+            #[inline(always)]
+            || {
+                for (index, word) in whole.iter_mut().enumerate() {
+                    *word = words.at(index).to_ne_bytes();
+                }
+            },
+        );
         rest.copy_from_slice(&words.at(whole.len()).to_ne_bytes()[..rest.len()]);
     }
 
@@ -104,9 +109,16 @@ impl Payload {
         let words = self.words();
         let (whole, _) = message.as_chunks();
         // No early exit, so that the loop is vectorised.
-        let differences = (whole.iter().enumerate()).fold(0, |bits, (index, &word)| {
-            bits | (u32::from_ne_bytes(word) ^ words.at(index))
-        });
+        let differences = vectorised(
+            #[inline(always)]
+            || {
+                let mut bits = 0;
+                for (index, &word) in whole.iter().enumerate() {
+                    bits |= u32::from_ne_bytes(word) ^ words.at(index);
+                }
+                bits
+            },
+        );
         let from = if differences == 0 { 4 * whole.len() } else { 0 };
         let mut wrong = (from..message.len()).filter(|&at| message[at] != words.byte(at));
         let Some(offset) = wrong.next() else {
@@ -180,6 +192,16 @@ impl Payload {
             floats: Some(floats),
         }
     }
+}
+
+/// A slow check lets the caches cool before the next call. AVX-512 would lower some cores' clocks.
+#[inline(always)]
+fn vectorised<R>(work: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = pulp::x86::V3::try_new() {
+        return avx2.vectorize(work);
+    }
+    work()
 }
 
 #[derive(Clone, Copy)]

@@ -34,7 +34,7 @@ pub struct Traits {
     pub int_offsets: bool,
     /// A size of its own, to add to the default ones.
     pub own_size: Option<usize>,
-    /// Calls are timed in batches, as IMB times its point-to-point benchmarks.
+    /// Short calls are timed in batches, so that starting the clock does not count.
     pub streams: bool,
     /// The times of a call are halved to give one way.
     pub round_trip: bool,

@@ -140,6 +140,8 @@ impl Pattern for Collective {
                 1
             },
             int_offsets: self.kind != Kind::Equal,
+            // In an allreduce no rank can run ahead, and the buffers do not grow with the ranks.
+            streams: !rooted && self.kind == Kind::Summed && self.data == Data::Same,
             ..Traits::new(self.names[0], &forms)
         }
     }
