@@ -11,11 +11,12 @@ use super::ladder::Ladder;
 use super::limits::{self, Limit};
 use super::watch::Grace;
 
-/// The time to spend on one size, unless its calls are too slow for that.
+/// The time to spend on one size where ranks share cores. Otherwise it takes up to six times as
+/// long, to let the caches settle; and longer still if its calls are too slow.
 const SIZE_TIME: Duration = Duration::from_millis(20);
 
-/// A new payload of some megabytes takes half this many sends to settle in the caches.
-const SETTLING_REPEATS: u32 = 16;
+/// Buffers of a megabyte or so take some dozens of calls to settle in the caches.
+const SETTLING_REPEATS: u32 = 64;
 
 /// The time to spend on narrowing down a stall or wrong data.
 const NARROWING_TIME: Duration = Duration::from_secs(10);
@@ -149,12 +150,12 @@ impl Climb<'_, '_> {
                 self.bench.measure(&task, ONCE)?;
                 let trial = self.bench.measure(&task, ONCE)?;
                 let batches = SIZE_TIME.div_duration_f64(trial.cost).min(1000.0) as u32;
-                let rounds = (batches / 16).clamp(3, 15);
-                let fewest = match self.bench.team.crowd {
-                    1 => SETTLING_REPEATS.min(2 * batches),
-                    _ => batches.min(1),
+                let rounds = (batches / SETTLING_REPEATS).clamp(3, 15);
+                let affordable = match self.bench.team.crowd {
+                    1 => 2 * batches,
+                    _ => batches.div_ceil(rounds),
                 };
-                let repeats = (batches / rounds).clamp(fewest, 64);
+                let repeats = affordable.min(SETTLING_REPEATS);
                 self.bench.measure(&task, asked(Effort { rounds, repeats }))
             }
             // A burst grows for as long as time allows.
