@@ -42,6 +42,13 @@ WRAP(Scatter, (OUT, IN, int root, MPI_Comm c), (SENT, r, m, u, root, c), c, root
 WRAP(Allgather, (OUT, IN, MPI_Comm c), (SENT, r, m, u, c), c, -1, PART, s, r)
 WRAP(Alltoall, (OUT, IN, MPI_Comm c), (SENT, r, m, u, c), c, -1, PART, s, r)
 
+#if MPI_VERSION >= 4
+/* Current PETSc makes its reductions through this. */
+int MPI_Allreduce_c(const void *s, void *r, MPI_Count m, MPI_Datatype u, MPI_Op op, MPI_Comm c) {
+  return MPI_Allreduce(s, r, (int)m, u, op, c);
+}
+#endif
+
 int MPI_Finalize(void) {
   struct call call = {"MPI_Finalize", NOTHING};
   consult_rules(&call, BEFORE);

@@ -240,20 +240,15 @@ fn a_wrong_mtu_is_a_hang_above_a_size() {
     let Some(cluster) = Cluster::with_mtu(2, 9000) else {
         return;
     };
-    cluster.control("mtu n2 4000");
+    // Planted once MPI has started, since Hydra's own start-up messages pass 4000 bytes.
+    let rule = fault("run host=n2 call=MPI_Recv times=1");
+    let command = cluster.control_from_inside("mtu n2 4000");
     let workload = "--workload comm:pingpong --bytes 2k..8k";
-    let line =
-        format!("sweep --nodes 2 --ppn 1 --hosts n1,n2 {workload} --hang-after 4s --out run");
+    let line = format!(
+        "sweep --nodes 2 --ppn 1 --hosts n1,n2 {workload} --hang-after 4s --out run {rule} --env 'FAULT_COMMAND={command}'"
+    );
     let text = cluster.shakedown(&line).exits(1).text();
     assert_eq!(verdicts(&cluster.scratch), ["hang"]);
-    // Hydra's own start-up messages pass 4000 bytes, so there the traffic never begins.
-    if cluster
-        .scratch
-        .read("run/journal.jsonl")
-        .contains(r#""launcher":"hydra""#)
-    {
-        return;
-    }
     let size = text
         .split("pingpong of ")
         .nth(1)

@@ -94,7 +94,9 @@ fn one_launch_solves_every_count_in_one_job() {
         .exits(0);
     let runs = expect(&scratch, "5 pass, 4 pass, 3 pass, 2 pass, 1 pass");
     assert!(runs[0]["fingerprint"].is_string());
-    assert_eq!(scratch.path("out/runs").read_dir().unwrap().count(), 1);
+    for run in &runs {
+        assert_eq!(run["evidence"]["folder"], "runs/0001-5-ranks");
+    }
 }
 
 #[test]
