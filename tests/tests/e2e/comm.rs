@@ -96,12 +96,9 @@ fn the_default_run_passes_at_every_count() {
 fn a_gather_cliff_is_found_to_the_byte() {
     let scratch = Scratch::default();
     let cliff = "sleep seconds=0.03 call=MPI_Gather bytes=6001..";
-    let ran = comm(
-        &scratch,
-        2,
-        cliff,
-        &format!("gather --bytes 5900..6100 --forms plain {PATIENT}"),
-    );
+    // Explaining a cliff reads the library's settings, which must outlast that: `file` needs them.
+    let line = format!("gather file --bytes 5900..6100 --forms plain {PATIENT}");
+    let ran = comm(&scratch, 2, cliff, &line);
     let results = scratch.json("comm.json");
     let finding = &results["findings"][0];
     assert_has(

@@ -81,17 +81,15 @@ pub fn at(limits: &[Limit], bytes: usize, ranks: usize) -> Option<&Limit> {
         .or_else(|| passes(bytes / ranks, 4))
 }
 
+/// The tool interface is never ended: MPICH would free the settings that it is still using.
 fn library_limits() -> Vec<(String, usize)> {
     let mut provided = 0;
-    // SAFETY: the tool interface may be started at any time, and is ended below.
+    // SAFETY: the tool interface may be started at any time.
     if unsafe { ffi::MPI_T_init_thread(ffi::RSMPI_THREAD_FUNNELED, &mut provided) } != 0 {
         return Vec::new();
     }
     let read = |name: &&CStr| Some((name.to_string_lossy().into_owned(), control_variable(name)?));
-    let limits = EAGER_LIMITS.iter().filter_map(read).collect();
-    // SAFETY: it was started above, and no handle is left.
-    unsafe { ffi::MPI_T_finalize() };
-    limits
+    EAGER_LIMITS.iter().filter_map(read).collect()
 }
 
 /// Each of the variables is one int or one size_t.
