@@ -53,6 +53,6 @@ conda_install() {
     have "$conda" || fetch_micromamba
     rm -rf "${deps:?}/$name"
     MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$deps/mamba} \
-        "$conda" create -y -q -p "$deps/$name" --override-channels -c conda-forge "$@" >&2
+        "$conda" create -y -p "$deps/$name" --override-channels -c conda-forge "$@" >&2
     touch "$deps/$name/.complete"
 }
