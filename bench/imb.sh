@@ -3,7 +3,7 @@
 #
 #   bench/imb.sh PATH/TO/IMB-MPI1 [RUNS]
 #
-# The two programs take turns RUNS times (default 31), and each size keeps its best. PingPong is
+# The two programs take turns RUNS times (default 121), and each size keeps its best. PingPong is
 # compared by t[usec], which also gives its bandwidth, and Allreduce by t_avg[usec]. Exits 1 if any
 # size differs by more than both 10% and 0.05 us.
 #
@@ -11,12 +11,12 @@
 # (default "mpirun -n 2"). Both programs must be built on the same MPI library.
 set -euo pipefail
 
-if [[ $# -lt 1 || $# -gt 2 || ! -x $1 || ! ${2:-31} =~ ^[1-9][0-9]*$ ]]; then
+if [[ $# -lt 1 || $# -gt 2 || ! -x $1 || ! ${2:-121} =~ ^[1-9][0-9]*$ ]]; then
   echo "usage: bench/imb.sh PATH/TO/IMB-MPI1 [RUNS]" >&2
   exit 2
 fi
 imb=$(realpath "$1")
-runs=${2:-31}
+runs=${2:-121}
 shakedown=${SHAKEDOWN:-$(dirname "$0")/../target/release/shakedown}
 read -ra launch <<<"${LAUNCH:-mpirun -n 2}"
 
