@@ -1,35 +1,36 @@
 /* A registration cache that misses unmaps: it goes on sending what the old pages held. */
-#define _GNU_SOURCE
 #include "shim.h"
-#include <dlfcn.h>
+#include <errno.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
-/* The latest send buffer, with what it held. */
+/* The latest send buffer, with what it held. Its first page is pinned, as a registered one is. */
 static struct {
   const char *address;
   size_t bytes;
   void *pages;
-  int unmapped;
 } cached;
 
-int munmap(void *start, size_t length) {
-  if ((const char *)start <= cached.address && cached.address < (const char *)start + length) cached.unmapped = 1;
-  int (*next)(void *, size_t) = dlsym(RTLD_NEXT, "munmap");
-  return next(start, length);
-}
+static void *page_of(const char *address) { return (void *)((uintptr_t)address & -(uintptr_t)getpagesize()); }
+
+/* New pages are not pinned. A hook on munmap would not do, since MPI libraries overwrite it with their own. */
+static int was_unmapped(void) { return !(msync(page_of(cached.address), 1, MS_INVALIDATE) && errno == EBUSY); }
 
 /* Old copies are never freed, as a send from them may outlast the call. */
 FAULT(stale_cache, BEFORE) {
   if (!call->bytes || !call->send || call->send == MPI_IN_PLACE) return;
-  if (cached.unmapped && cached.address == call->send && cached.bytes == call->bytes) {
+  int unmapped = was_unmapped();
+  if (unmapped && cached.address == call->send && cached.bytes == call->bytes) {
     call->send = cached.pages;
     return;
   }
-  void *pages = cached.unmapped ? malloc(call->bytes) : realloc(cached.pages, call->bytes);
+  munlock(page_of(cached.address), 1);
+  if (mlock(page_of(call->send), 1)) abort();
+  void *pages = unmapped ? malloc(call->bytes) : realloc(cached.pages, call->bytes);
   cached.pages = memcpy(pages, call->send, call->bytes);
   cached.address = call->send;
   cached.bytes = call->bytes;
-  cached.unmapped = 0;
 }

@@ -89,9 +89,11 @@ fn one_bad_transport() {
         "--vary 'two threads: --threads 2' --vary 'two threads, bad transport: --threads 2 {setting} {ANY_DEVICE}'"
     );
     let faults = plant(&format!("abort rank=1 if={setting}"));
+    // Left to itself, Open MPI avoids loopback, and may not reach the host's other addresses.
+    let loopback = "--env OMPI_MCA_btl_tcp_if_include=lo";
     let table = scratch
         .shakedown(&format!(
-            "sweep --ranks 2 --cells 12 --vary transport {threads} {faults}"
+            "sweep --ranks 2 --cells 12 --vary transport {threads} {faults} {loopback}"
         ))
         .exits(1)
         .stdout;
