@@ -186,6 +186,26 @@ fn a_cache_that_misses_an_unmap_is_wrong_under_remap_alone() {
     );
 }
 
+/// A library that spins takes a time slice for each small call, and for each fragment of a large one.
+#[test]
+fn a_large_call_on_a_shared_core_is_no_stall_but_a_small_one_is() {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let (_, cores) = status.split_once("Cpus_allowed_list:").unwrap();
+    let core = cores.trim().split(['-', ',', '\n']).next().unwrap();
+    let slow_at = |bytes: &str| {
+        let faults = format!(
+            "FAULT=sleep seconds=0.008 call=MPI_Allreduce; sleep seconds=3 call=MPI_Bcast rank=0 bytes={bytes} times=1"
+        );
+        let mut command = mpirun(2);
+        command.args(["taskset", "-c", core, "env", &faults]);
+        command.arg(format!("LD_PRELOAD={}", shim()));
+        command.arg(binary("shakedown"));
+        run(command.args(["comm", "bcast", "--forms", "plain", "--bytes", bytes]))
+    };
+    slow_at("4194304").exits(0);
+    slow_at("16").exits(1).says("verdict: stall");
+}
+
 #[test]
 fn a_stall_that_recovers_has_its_length_and_the_run_goes_on() {
     let scratch = Scratch::default();

@@ -266,15 +266,4 @@ impl<'a> Bench<'a> {
             serde_json::from_str(&text).unwrap_or_else(garbled),
         ))
     }
-
-    /// Collective. The mean time of a barrier: what it now costs for every rank to be heard once.
-    pub fn barrier_seconds(&self) -> f64 {
-        const BARRIERS: u32 = 16;
-        self.team.barrier();
-        let began = Instant::now();
-        (0..BARRIERS).for_each(|_| self.team.barrier());
-        self.team
-            .most((began.elapsed() / BARRIERS).as_nanos() as u64) as f64
-            / 1e9
-    }
 }

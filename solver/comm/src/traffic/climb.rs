@@ -257,6 +257,7 @@ impl Timer for Climb<'_, '_> {
     }
 
     fn barrier(&mut self) -> f64 {
-        self.bench.barrier_seconds()
+        let team = self.bench.team;
+        team.mean_time(|| team.barrier()).as_secs_f64()
     }
 }

@@ -20,6 +20,9 @@ const SLOWEST_RATE: f64 = 20e6;
 /// A healthy rank is heard within this time, however busy its core is.
 const SLOWEST_TURN: Duration = Duration::from_millis(2);
 
+/// Shared-memory transports pass a long message in pieces of this size or more, and each may wait for a turn.
+const FRAGMENT: f64 = 8192.0;
+
 /// The longest message.
 const MOST: usize = Sizes::MOST as usize;
 
@@ -37,6 +40,7 @@ pub struct Ladder<'a> {
     pub beyond: Option<(usize, String)>,
     ranks: u32,
     crowd: u32,
+    turn: Duration,
 }
 
 impl<'a> Ladder<'a> {
@@ -50,6 +54,7 @@ impl<'a> Ladder<'a> {
             beyond: None,
             ranks,
             crowd,
+            turn: team.turn,
         };
         let sizes = ladder.sizes(traffic);
         // Where the root moves, every rank needs as much as a root.
@@ -160,8 +165,9 @@ impl<'a> Ladder<'a> {
         let moved = above.map_or(0, |&(_, total)| total);
         // A first message may have to connect to every rank.
         let turns = SLOWEST_TURN * self.ranks * self.crowd;
+        let rate = SLOWEST_RATE.min(FRAGMENT / self.turn.min(turns).as_secs_f64());
         let grace = Grace {
-            moving: Duration::from_secs_f64(moved as f64 / SLOWEST_RATE) + turns + traits.patience,
+            moving: Duration::from_secs_f64(moved as f64 / rate) + turns + traits.patience,
             waiting: 10 * SLOWEST_TURN * (calls as u32 - 1),
         };
         Task {

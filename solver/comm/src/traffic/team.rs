@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::fs;
+use std::time::{Duration, Instant};
 
 use mpi::collective::SystemOperation;
 use mpi::topology::{Color, SimpleCommunicator};
@@ -20,6 +21,8 @@ pub struct Team<'a> {
     pub crowd: u32,
     /// The cores that this machine's ranks have between them.
     pub cores: u32,
+    /// Where ranks share cores, the time for all to be heard once. If MPI spins, that takes time slices.
+    pub turn: Duration,
     /// The ranks on one kernel. Containers that look like hosts still share memory and cores.
     machine: SimpleCommunicator,
     /// A reduction of the bookkeeping came back wrong on this rank.
@@ -46,6 +49,7 @@ impl<'a> Team<'a> {
             nodes: 0,
             crowd: 0,
             cores: 0,
+            turn: Duration::ZERO,
             machine,
             miscounted: Cell::new(false),
         };
@@ -53,7 +57,19 @@ impl<'a> Team<'a> {
         team.cores = cpus_in(&cpus).max(1);
         team.crowd = team.most((team.machine.size() as u32).div_ceil(team.cores).into()) as u32;
         team.nodes = team.sum(&[(node.rank() == 0).into()])[0] as u32;
+        if team.crowd > 1 {
+            team.turn = team.mean_time(|| _ = team.most(0));
+        }
         team
+    }
+
+    /// Collective. The mean time of a call that waits for every rank.
+    pub fn mean_time(&self, call: impl Fn()) -> Duration {
+        const CALLS: u32 = 16;
+        call();
+        let began = Instant::now();
+        (0..CALLS).for_each(|_| call());
+        Duration::from_nanos(self.most((began.elapsed() / CALLS).as_nanos() as u64))
     }
 
     pub fn barrier(&self) {
