@@ -11,12 +11,12 @@
 # (default "mpirun -n 2"). Both programs must be built on the same MPI library.
 set -euo pipefail
 
-if [[ $# -lt 1 || $# -gt 2 || ! -x $1 || ! ${2:-121} =~ ^[1-9][0-9]*$ ]]; then
+runs=${2:-121}
+if [[ $# -lt 1 || $# -gt 2 || ! -x $1 || ! $runs =~ ^[1-9][0-9]*$ ]]; then
   echo "usage: bench/imb.sh PATH/TO/IMB-MPI1 [RUNS]" >&2
   exit 2
 fi
 imb=$(realpath "$1")
-runs=${2:-121}
 shakedown=${SHAKEDOWN:-$(dirname "$0")/../target/release/shakedown}
 read -ra launch <<<"${LAUNCH:-mpirun -n 2}"
 

@@ -6,6 +6,7 @@ use itertools::{Itertools, izip};
 use records::traffic::{Form, Sizes, Traffic};
 
 use super::bench::{Bench, Task};
+use super::team::Team;
 use super::watch::{Grace, Place};
 use crate::memory;
 
@@ -38,23 +39,18 @@ pub struct Ladder<'a> {
     rungs: Vec<(usize, u64)>,
     /// The first size that does not fit, and why.
     pub beyond: Option<(usize, String)>,
-    ranks: u32,
-    crowd: u32,
-    turn: Duration,
+    team: &'a Team<'a>,
 }
 
 impl<'a> Ladder<'a> {
     /// Collective. `task` gives the pattern and the form.
-    pub fn new(bench: &mut Bench, traffic: &Traffic, task: Task<'a>) -> Self {
+    pub fn new<'b: 'a>(bench: &mut Bench<'b>, traffic: &Traffic, task: Task<'a>) -> Self {
         let (team, form) = (bench.team, task.place.form);
-        let (ranks, crowd) = (team.ranks, team.crowd);
         let mut ladder = Self {
             task,
             rungs: Vec::new(),
             beyond: None,
-            ranks,
-            crowd,
-            turn: team.turn,
+            team,
         };
         let sizes = ladder.sizes(traffic);
         // Where the root moves, every rank needs as much as a root.
@@ -129,7 +125,7 @@ impl<'a> Ladder<'a> {
             // From three ranks on, the last block also starts past 2^31.
             Form::Huge => {
                 return vec![
-                    ((1 << 31) / (self.ranks as usize - 1).max(2) + 1).next_multiple_of(4),
+                    ((1 << 31) / (self.team.ranks as usize - 1).max(2) + 1).next_multiple_of(4),
                 ];
             }
             Form::Plain => {
@@ -152,11 +148,11 @@ impl<'a> Ladder<'a> {
     pub fn task(&self, bytes: usize, passed: Option<usize>) -> Task<'a> {
         let Task { traits, place, .. } = self.task;
         let calls = match place.form {
-            Form::Burst => ((4 << 20) / (bytes * self.ranks as usize + 64)).clamp(2, 4096),
-            Form::MovingRoot => self.ranks.min(3) as usize,
+            Form::Burst => ((4 << 20) / (bytes * self.team.ranks as usize + 64)).clamp(2, 4096),
+            Form::MovingRoot => self.team.ranks.min(3) as usize,
             // Few enough to stay in a core's own cache, as IMB's one buffer does.
             // Where ranks share cores, each message waits for a turn and a batch would only take long.
-            Form::Plain if traits.streams && self.crowd == 1 => {
+            Form::Plain if traits.streams && self.team.crowd == 1 => {
                 ((32 << 10) / bytes.max(1)).clamp(1, 64)
             }
             _ => 1,
@@ -164,8 +160,8 @@ impl<'a> Ladder<'a> {
         let above = self.rungs.iter().find(|&&(rung, _)| rung >= bytes);
         let moved = above.map_or(0, |&(_, total)| total);
         // A first message may have to connect to every rank.
-        let turns = SLOWEST_TURN * self.ranks * self.crowd;
-        let rate = SLOWEST_RATE.min(FRAGMENT / self.turn.min(turns).as_secs_f64());
+        let turns = SLOWEST_TURN * self.team.ranks * self.team.crowd;
+        let rate = SLOWEST_RATE.min(FRAGMENT / self.team.turn.min(turns).as_secs_f64());
         let grace = Grace {
             moving: Duration::from_secs_f64(moved as f64 / rate) + turns + traits.patience,
             waiting: 10 * SLOWEST_TURN * (calls as u32 - 1),
