@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use itertools::{Itertools, chain};
-use records::acceptance::{Acceptance, ClusterVerdict, Failure, Stage, Standing};
+use protocol::acceptance::{Acceptance, ClusterVerdict, Failure, Stage, Standing};
 
 use crate::terminal::{BAD, DOUBTFUL, GOOD, STRONG, paint};
-use crate::text::{one_line, plural};
+use protocol::text::{one_line, plural};
 
 /// More lines of one kind than this are left to the page.
 const MOST_LINES: usize = 20;

@@ -9,9 +9,9 @@ use anyhow::{Context, Result};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use itertools::{Itertools, chain};
-use records::isolation;
-use records::journal::{self, Run};
-use records::secret::{WITHHELD, looks_secret};
+use protocol::isolation;
+use protocol::journal::{self, Run};
+use protocol::secret::{WITHHELD, looks_secret};
 
 use crate::sweep::Status;
 use crate::{Folder, acceptance, finding, terminal};
@@ -198,7 +198,7 @@ fn without_secrets(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use records::acceptance::{Acceptance, Failure};
+    use protocol::acceptance::{Acceptance, Failure};
 
     use super::*;
 

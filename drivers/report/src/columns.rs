@@ -1,12 +1,12 @@
 //! The table of counts that the terminal and the page both show.
 
 use itertools::Itertools;
-use records::outcome::{Outcome, Verdict};
-use records::solved::Solved;
+use protocol::outcome::{Outcome, Verdict};
+use protocol::solved::Solved;
 
 use crate::scaling::{Point, Sample, Scaling};
 use crate::sweep::{Count, Series};
-use crate::text::{amount, digits, percent, time};
+use protocol::text::{amount, digits, percent, time};
 
 pub const OVERSUBSCRIBED: &str =
     "* More ranks than cores: the answer is checked, but the time means nothing.";

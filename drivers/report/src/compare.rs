@@ -5,7 +5,7 @@ use itertools::{Itertools, chain};
 use crate::Folder;
 use crate::scaling::Scaling;
 use crate::sweep::{Count, Series, Status};
-use crate::text::{ranges, time};
+use protocol::text::{ranges, time};
 
 /// A series, under a name that tells it from the others.
 pub struct Compared<'a> {

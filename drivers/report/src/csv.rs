@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use records::acceptance::{Acceptance, Standing};
-use records::journal::Run;
-use records::solved::Solved;
+use protocol::acceptance::{Acceptance, Standing};
+use protocol::journal::Run;
+use protocol::solved::Solved;
 
 use crate::Folder;
 use crate::scaling::{Point, Scaling, imbalance};
 use crate::sweep::{Status, Sweep, explanation, repeat};
-use crate::text::one_line;
+use protocol::text::one_line;
 
 /// The version of the format, in the last column of every row.
 const VERSION: u32 = 1;

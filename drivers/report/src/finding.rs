@@ -1,10 +1,10 @@
 //! An isolation as text: the experiments, then what they show.
 
 use itertools::{Itertools, chain};
-use records::isolation::{Isolation, Reading, Row, Workaround};
+use protocol::isolation::{Isolation, Reading, Row, Workaround};
 
 use crate::terminal::{Alignment, BAD, DOUBTFUL, GOOD, STRONG, paint, table};
-use crate::text::one_line;
+use protocol::text::one_line;
 
 /// The conclusion comes last, where a terminal leaves it in view.
 pub fn render(isolation: &Isolation) -> String {

@@ -6,9 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use records::acceptance::{self, Acceptance, ClusterVerdict};
-use records::isolation::{self, Isolation};
-use records::journal::Journal;
+use protocol::acceptance::{self, Acceptance, ClusterVerdict};
+use protocol::isolation::{self, Isolation};
+use protocol::journal::Journal;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 

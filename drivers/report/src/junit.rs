@@ -2,11 +2,11 @@
 
 use itertools::Itertools;
 use maud::{PreEscaped, html};
-use records::acceptance::{Acceptance, ClusterVerdict, Standing};
+use protocol::acceptance::{Acceptance, ClusterVerdict, Standing};
 
 use crate::Folder;
 use crate::sweep::{Status, Sweep, explanation, repeat};
-use crate::text::{one_line, printable};
+use protocol::text::{one_line, printable};
 
 #[derive(Default)]
 struct TestCase {

@@ -17,7 +17,6 @@ pub mod solve;
 mod summary;
 pub mod sweep;
 pub mod terminal;
-pub mod text;
 mod variants;
 
 pub use folder::{Folder, SUMMARY, replace};

@@ -1,12 +1,12 @@
 //! Strong and weak scaling, from the runs that had a core for each rank.
 
 use itertools::Itertools;
-use records::experiment::Workload;
-use records::solved::{Seconds, Solved};
+use protocol::experiment::Workload;
+use protocol::solved::{Seconds, Solved};
 use serde::Serialize;
 
 use crate::sweep::{Count, Series};
-use crate::text::{percent, plural};
+use protocol::text::{percent, plural};
 
 /// Below this efficiency, more ranks are no longer worth their cost.
 pub const WORTHWHILE: f64 = 0.7;

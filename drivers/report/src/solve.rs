@@ -1,6 +1,6 @@
 //! The result of one solve, for people and as JSON.
 
-use records::solved::Solved;
+use protocol::solved::Solved;
 use serde_json::json;
 
 const FORMAT: u32 = 1;

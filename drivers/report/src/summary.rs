@@ -1,8 +1,8 @@
 //! A sweep's `summary.json`.
 
 use itertools::Itertools;
-use records::experiment::Purpose;
-use records::journal::Run;
+use protocol::experiment::Purpose;
+use protocol::journal::Run;
 use serde_json::{Value, json};
 
 use crate::Folder;

@@ -3,14 +3,14 @@
 use std::fmt;
 
 use itertools::Itertools;
-use records::case::Case;
-use records::experiment::{Purpose, Workload};
-use records::journal::{Journal, Run};
-use records::outcome::{Outcome, Verdict};
-use records::solved::Solved;
+use protocol::case::Case;
+use protocol::experiment::{Purpose, Workload};
+use protocol::journal::{Journal, Run};
+use protocol::outcome::{Outcome, Verdict};
+use protocol::solved::Solved;
 use serde::{Serialize, Serializer};
 
-use crate::text::{plural, ranges};
+use protocol::text::{plural, ranges};
 
 /// A run's verdict, or its lack of one. The greater is the graver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -6,14 +6,14 @@ use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 use itertools::{Itertools, chain};
-use records::outcome::Verdict;
+use protocol::outcome::Verdict;
 pub use tabwriter::Alignment;
 use tabwriter::TabWriter;
 
 use crate::scaling::Scaling;
 use crate::sweep::{Count, Series, Status, Sweep, explanation};
-use crate::text::one_line;
 use crate::{Folder, columns, compare};
+use protocol::text::one_line;
 
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();

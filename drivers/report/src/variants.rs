@@ -1,13 +1,13 @@
 //! The variants of a sweep side by side: one row each, with the verdict and the time at every count.
 
 use itertools::{Itertools, chain};
-use records::outcome::Outcome;
+use protocol::outcome::Outcome;
 
 use crate::columns::OVERSUBSCRIBED;
 use crate::scaling::Sample;
 use crate::sweep::{Count, Status, Sweep};
 use crate::terminal::{Alignment, STRONG, paint, style_of, table};
-use crate::text::{one_line, plural, time};
+use protocol::text::{one_line, plural, time};
 
 /// More counts than this continue in another table.
 const WIDEST: usize = 6;

@@ -1,12 +1,10 @@
-//! Halos, exact sums and checked traffic over MPI.
+//! Halos and exact sums over MPI.
 
 mod exact;
-mod halo;
+pub mod halo;
 pub mod memory;
-pub mod probe;
 pub mod process;
 pub mod settings;
-pub mod traffic;
 mod world;
 
 pub use exact::ExactSum;

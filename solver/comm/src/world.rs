@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use mpi::collective::SystemOperation;
 use mpi::topology::{Color, SimpleCommunicator};
 use mpi::traits::*;
-use records::event::{Event, Wrong, emit};
-use records::solved::Spread;
-use records::status;
+use protocol::event::{Event, Wrong};
+use protocol::solved::Spread;
+use telemetry::emit;
+use telemetry::status;
 
 use crate::exact::ExactSum;
 

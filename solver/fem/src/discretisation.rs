@@ -255,7 +255,7 @@ impl<'w> Discretisation<'w> {
                         .iter()
                         .for_each(|&term| sum.add(term));
                 }
-                records::status::progress();
+                telemetry::status::progress();
             }
             sums
         });

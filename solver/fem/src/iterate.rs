@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use petsc::{Algebra, Finish, Krylov, Limits, Method, Session};
-use records::case::Operator;
+use protocol::case::Operator;
 
 use crate::operators::{Assembly, aij};
 use crate::plan::Plan;

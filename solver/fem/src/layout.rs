@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use comm::{ExactSum, Halo, Link, World};
 use kernels::simd::Real;
 use mesh::{RangeSet, Seam, Share, Space};
-use records::case::HaloMethod;
+use protocol::case::HaloMethod;
 
 use crate::buffer::Buffer;
 use crate::products::exact_products;

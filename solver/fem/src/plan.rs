@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use mesh::{Mesh, Partition, Seam, Shape, Share, Space};
-use records::case::{Case, Operator, Partitioner, Problem};
+use protocol::case::{Case, Operator, Partitioner, Problem};
 
 use crate::files::checkpoint;
 

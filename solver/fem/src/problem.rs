@@ -4,7 +4,7 @@ use kernels::each;
 use kernels::forms::{Form, LAMBDA, MU};
 use kernels::simd::{Lanes, dot};
 use mesh::Mesh;
-use records::case::Problem as Name;
+use protocol::case::Problem as Name;
 
 pub struct Problem {
     pub name: Name,

@@ -6,9 +6,9 @@ use std::time::Instant;
 use comm::World;
 use mesh::Share;
 use petsc::Session;
-use records::case::{Case, HaloMethod, Operator as OperatorName};
-use records::solved::Solved;
-use records::status;
+use protocol::case::{Case, HaloMethod, Operator as OperatorName};
+use protocol::solved::Solved;
+use telemetry::status;
 
 use crate::discretisation::Discretisation;
 use crate::files::output;

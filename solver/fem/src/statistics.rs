@@ -1,7 +1,7 @@
 //! Figures about the ranks and their hosts.
 
 use comm::{World, process};
-use records::solved::Solved;
+use protocol::solved::Solved;
 
 use crate::discretisation::Discretisation;
 

@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use comm::Stopwatch;
-use records::solved::Seconds;
-use records::status;
+use protocol::solved::Seconds;
+use telemetry::status;
 
 use crate::Error;
 use crate::buffer::Buffer;

@@ -6,7 +6,7 @@ use std::cell::{Cell, RefCell};
 use comm::Stopwatch;
 use itertools::Itertools;
 use petsc::{Algebra, Shell, Storage, Watcher};
-use records::status;
+use telemetry::status;
 
 use crate::discretisation::Discretisation;
 use crate::layout::mix;

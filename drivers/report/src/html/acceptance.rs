@@ -2,10 +2,10 @@
 
 use itertools::{Itertools, chain};
 use maud::{Markup, html};
-use records::acceptance::{Acceptance, Metric};
+use protocol::acceptance::{Acceptance, Metric};
 
 use super::{Shown, badge, heat_map, strip, table, tile};
-use crate::text::{percent, time};
+use protocol::text::{percent, time};
 
 /// So many failures are told in full under the verdict.
 const FIRST_FAILURES: usize = 4;

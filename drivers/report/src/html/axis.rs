@@ -85,7 +85,7 @@ impl Axis {
             .take_while(|&tick| tick <= top + 1e-9);
         let ticks = ticks
             .take(TICKS)
-            .map(|tick| (tick, crate::text::percent(tick)))
+            .map(|tick| (tick, protocol::text::percent(tick)))
             .collect();
         Self {
             title,

@@ -7,7 +7,7 @@ use super::{Shown, badge, strip, table, tile};
 use crate::columns::{self, Column};
 use crate::scaling::Scaling;
 use crate::sweep::{Count, Status, Sweep, explanation};
-use crate::text::bytes;
+use protocol::text::bytes;
 
 /// So many failures are told in full under the verdict.
 const FIRST_FAILURES: usize = 4;

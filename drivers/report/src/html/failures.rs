@@ -1,12 +1,12 @@
 //! The evidence of each count that failed.
 
 use maud::{Markup, html};
-use records::outcome::Outcome;
+use protocol::outcome::Outcome;
 
 use super::counts::anchor;
 use super::{Shown, badge};
 use crate::sweep::{Sweep, explanation};
-use crate::text::{abridged, plural, ranges};
+use protocol::text::{abridged, plural, ranges};
 
 /// So many are open when the page loads.
 const OPEN: usize = 1;

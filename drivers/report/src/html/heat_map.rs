@@ -4,12 +4,12 @@ use itertools::Itertools;
 use maud::{Markup, html};
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
-use records::acceptance::{Metric, PairCell, PairMap};
+use protocol::acceptance::{Metric, PairCell, PairMap};
 
 use super::axis::Axis;
 use super::plot::{ALARM, INK, figure, font, rgb};
 use crate::scaling::Sample;
-use crate::text::shortened;
+use protocol::text::shortened;
 
 /// How many times worse than the median pair each shade reaches. Noise stays in the palest.
 const SHADES: [(f64, RGBColor); 4] = [

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use maud::{Markup, html};
-use records::isolation::{Isolation, Row, Workaround};
+use protocol::isolation::{Isolation, Row, Workaround};
 
 use super::{Shown, badge, table};
 

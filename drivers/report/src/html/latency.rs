@@ -2,13 +2,13 @@
 
 use itertools::Itertools;
 use maud::{Markup, html};
-use records::traffic::{Curve, Finding, Form, Measured};
+use protocol::traffic::{Curve, Finding, Form, Measured};
 
 use super::axis::Axis;
 use super::plot::{self, Line, colour};
 use super::{badge, table};
 use crate::compare::Compared;
-use crate::text::{bytes, time, trimmed};
+use protocol::text::{bytes, time, trimmed};
 
 /// More curves than this make a plot unreadable.
 const CURVES: usize = 6;

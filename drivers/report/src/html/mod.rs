@@ -14,7 +14,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
 
 use crate::Folder;
 use crate::compare::{self, Compared};
-use crate::text::printable;
+use protocol::text::printable;
 
 /// The browser holds the page to its word that it loads nothing.
 const POLICY: &str =
@@ -132,7 +132,7 @@ fn details(shown: Shown) -> Markup {
             "Launcher",
             format!("{} {}", site.launcher, site.launcher_version),
         ),
-        ("Hosts", crate::text::abridged(&site.hosts)),
+        ("Hosts", protocol::text::abridged(&site.hosts)),
         (
             "Driver",
             format!(

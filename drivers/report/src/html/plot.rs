@@ -9,7 +9,7 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::axis::Axis;
-use crate::text::shortened;
+use protocol::text::shortened;
 
 pub type Drawn<T = ()> = Result<T, DrawingAreaErrorKind<io::Error>>;
 pub type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;

@@ -8,7 +8,7 @@ use super::axis::Axis;
 use super::plot::{self, Line, chart, colour, figure};
 use crate::compare::Compared;
 use crate::scaling::{Kind, Point, Scaling, Split, WORTHWHILE};
-use crate::text::{amount, percent, time, trimmed};
+use protocol::text::{amount, percent, time, trimmed};
 
 struct Curve<'a> {
     name: &'a str,

@@ -4,7 +4,7 @@
 use std::ffi::c_int;
 
 use mpi::ffi::*;
-use records::status::call;
+use telemetry::status::call;
 
 use super::Route;
 use super::transport::{Wire, int};

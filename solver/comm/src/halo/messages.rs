@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use itertools::izip;
 use mpi::ffi::*;
-use records::status::call;
+use telemetry::status::call;
 
 use super::Route;
 use super::transport::{Wire, int};

@@ -9,13 +9,13 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use bytemuck::Pod;
-use records::case::HaloMethod;
-use records::event::Wrong;
-use records::status;
+use protocol::case::HaloMethod;
+use protocol::event::Wrong;
+use telemetry::status;
 
 use crate::world::World;
 use transport::Transport;
-pub(crate) use transport::sending_call;
+pub use transport::sending_call;
 
 /// What goes to one rank and comes from it. That rank must have a link back.
 pub struct Link {
@@ -94,11 +94,7 @@ impl<'w, T: Pod> Halo<'w, T> {
     }
 
     /// The error is the first rank whose message failed its checksum.
-    pub(crate) fn try_exchange(
-        &mut self,
-        source: &[T],
-        meanwhile: impl FnOnce(),
-    ) -> Result<(), u32> {
+    pub fn try_exchange(&mut self, source: &[T], meanwhile: impl FnOnce()) -> Result<(), u32> {
         self.exchanges += 1;
         let (world, number) = (self.world, self.exchanges);
         for Route { link, outgoing, .. } in &self.routes {

@@ -9,7 +9,7 @@ use std::ffi::{c_int, c_void};
 use std::ops::Range;
 
 use mpi::ffi::MPI_Comm;
-use records::case::HaloMethod;
+use protocol::case::HaloMethod;
 
 use super::Route;
 use super::graph::Graph;

@@ -5,7 +5,7 @@ use mpi::ffi::*;
 use mpi::point_to_point::send_receive;
 use mpi::topology::UserGroup;
 use mpi::traits::*;
-use records::status::call;
+use telemetry::status::call;
 
 use super::Route;
 use super::transport::{Wire, Words};

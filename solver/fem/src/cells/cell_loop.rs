@@ -13,7 +13,7 @@ use kernels::on_lanes;
 use kernels::simd::{Lanes, Real};
 use mesh::Space;
 use mesh::seam::{Slots, Source};
-use records::status;
+use telemetry::status;
 
 use super::chunk::{Chunk, Run, chunks};
 use super::schedule::{Results, Stage, schedule};

@@ -10,7 +10,7 @@ use comm::World;
 use hdf5::H5Type;
 use hdf5::plist::dataset_transfer::{DatasetTransfer, MpioTransferMode};
 use ndarray::ArrayView2;
-use records::status;
+use telemetry::status;
 
 use crate::Error;
 

@@ -64,7 +64,7 @@ impl Assembly {
                 &mut cell_matrices,
             );
             pattern.add(space, components, &chunk, &cell_matrices, &mut values);
-            records::status::progress();
+            telemetry::status::progress();
         }
         let matrix = pattern.into_matrix(components, values);
         Self {

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use records::experiment::Workload;
-use records::outcome::Verdict;
+use protocol::experiment::Workload;
+use protocol::outcome::Verdict;
 use shakedown_tests::{Scratch, has, run};
 
 use super::invented::{self, MARKUP, failed, gather, solved};

@@ -2,15 +2,15 @@
 
 use std::fs;
 
-use records::acceptance::{
+use protocol::acceptance::{
     self, Acceptance, ClusterVerdict, Coverage, Failure, Metric, PairCell, PairMap, Standing,
 };
-use records::event::Event;
-use records::experiment::{Experiment, Placement, Workload};
-use records::journal::{self, Entry, Header, SweepPlan};
-use records::outcome::{Culprit, Evidence, Group, Outcome, Verdict};
-use records::solved::{Seconds, Solved, Spread};
-use records::traffic::{Curve, Finding, FindingKind, Form, Measured, Pattern, Point};
+use protocol::event::Event;
+use protocol::experiment::{Experiment, Placement, Workload};
+use protocol::journal::{self, Entry, Header, SweepPlan};
+use protocol::outcome::{Culprit, Evidence, Group, Outcome, Verdict};
+use protocol::solved::{Seconds, Solved, Spread};
+use protocol::traffic::{Curve, Finding, FindingKind, Form, Measured, Pattern, Point};
 use serde_json::json;
 use shakedown_tests::Scratch;
 
@@ -40,7 +40,7 @@ pub fn sweep(
         plan.placements
             .extend((repeat == 0).then(|| Placement::local(ranks)));
         let experiment = Box::new(Experiment {
-            purpose: records::experiment::Purpose::Count { repeat },
+            purpose: protocol::experiment::Purpose::Count { repeat },
             workload: workload.clone(),
             placement: Placement::local(ranks),
             ..Experiment::default()

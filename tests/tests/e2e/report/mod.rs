@@ -5,9 +5,9 @@ mod invented;
 
 use std::collections::HashMap;
 
-use records::case::{Case, Count};
-use records::experiment::Workload;
-use records::outcome::{Outcome, Verdict};
+use protocol::case::{Case, Count};
+use protocol::experiment::Workload;
+use protocol::outcome::{Outcome, Verdict};
 use serde_json::json;
 use shakedown_tests::{Scratch, run};
 

@@ -12,15 +12,16 @@ use std::time::{Duration, Instant};
 use clap::Parser;
 use comm::World;
 use fem::Error;
-use records::event::{Event, emit};
-use records::probe::Probe;
-use records::status;
+use protocol::event::Event;
+use protocol::probe::Probe;
+use telemetry::emit;
+use telemetry::status;
 
 #[derive(Parser)]
 #[command(name = "shakedown", bin_name = "shakedown")]
 enum Command {
     Solve(solve::Args),
-    Comm(records::traffic::CommArgs),
+    Comm(protocol::traffic::CommArgs),
     /// Checks a case without starting MPI
     Inspect(solve::Args),
 }
@@ -54,7 +55,7 @@ fn main() -> ExitCode {
         .map(|word| word.to_string_lossy().into());
     let probe = Probe::from_args(&words.collect::<Vec<_>>());
     if probe == Some(Probe::Inventory) {
-        comm::probe::describe_host();
+        player::probe::describe_host();
         return ExitCode::SUCCESS;
     }
     let command = Command::try_parse();

@@ -2,13 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use comm::{World, probe};
+use comm::World;
 use fem::Error;
 use mpi::topology::SimpleCommunicator;
 use petsc::Session;
-use records::case::Case;
-use records::probe::Probe;
-use records::solved::Solved;
+use player::probe;
+use protocol::case::Case;
+use protocol::probe::Probe;
+use protocol::solved::Solved;
 
 pub fn run(world: &World, probe: &Probe) -> Result<(), Error> {
     match *probe {

@@ -6,9 +6,10 @@ use std::time::Instant;
 use comm::World;
 use fem::Error;
 use petsc::Session;
-use records::case::{Case, CaseArgs};
-use records::event::{Event, emit};
-use records::solved::Solved;
+use protocol::case::{Case, CaseArgs};
+use protocol::event::Event;
+use protocol::solved::Solved;
+use telemetry::emit;
 
 use crate::write;
 

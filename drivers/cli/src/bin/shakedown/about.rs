@@ -28,7 +28,7 @@ pub fn version() -> String {
 }
 
 fn libraries() -> Result<String> {
-    let output = Command::new(campaign::programs::solver()?)
+    let output = Command::new(launch::programs::solver()?)
         .arg("--version")
         .output()?;
     anyhow::ensure!(

@@ -6,17 +6,17 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use campaign::accept::{Contract, Plan, Replay, accept};
-use campaign::cluster::{Cluster, survey};
-use campaign::console;
-use campaign::folder::RunFolder;
-use campaign::launcher::ignores_hosts;
-use campaign::options::{LaunchArgs, MOST_PER_HOST, duration};
-use campaign::runner::Interrupted;
 use clap::Args;
-use records::acceptance::{Acceptance, ClusterVerdict};
-use records::experiment::{MOST_RANKS, Mapping};
-use records::journal::{FILE_NAME, Site};
+use launch::cluster::Cluster;
+use launch::console;
+use launch::folder::RunFolder;
+use launch::launcher::ignores_hosts;
+use planners::accept::{Contract, Plan, Replay, accept};
+use planners::options::{LaunchArgs, MOST_PER_HOST, duration};
+use protocol::acceptance::{Acceptance, ClusterVerdict};
+use protocol::experiment::{MOST_RANKS, Mapping};
+use protocol::journal::{FILE_NAME, Site};
+use protocol::runner::Interrupted;
 
 /// Without `--budget` the other stages have this long, and the soak is only a taste.
 const BUDGET: Duration = Duration::from_secs(3600);
@@ -62,9 +62,9 @@ fn share(text: &str) -> Result<f64, String> {
 }
 
 pub fn run(args: &AcceptArgs) -> Result<ExitCode> {
-    let site = survey(&args.launch)?;
+    let site = args.launch.survey()?;
     let mut plan = args.plan(&site)?;
-    campaign::programs::solver()?;
+    launch::programs::solver()?;
     let out = args.launch.out.as_deref();
     let folder = match out.filter(|out| args.launch.resume && out.join(FILE_NAME).exists()) {
         Some(out) => RunFolder::open(out)?,

@@ -4,13 +4,13 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use campaign::cluster::{Cluster, survey};
-use campaign::doctor::{self, Check, Health};
-use campaign::folder::RunFolder;
-use campaign::options::LaunchArgs;
-use campaign::runner::CannotLaunch;
+use launch::cluster::Cluster;
+use launch::folder::RunFolder;
+use planners::doctor::{self, Check, Health};
+use planners::options::LaunchArgs;
+use protocol::runner::CannotLaunch;
+use protocol::text::one_line;
 use report::terminal::{BAD, DOUBTFUL, GOOD, paint};
-use report::text::one_line;
 
 pub fn run(args: &LaunchArgs) -> Result<ExitCode> {
     ensure!(!args.resume, "doctor has nothing to --resume");
@@ -34,7 +34,7 @@ pub fn run(args: &LaunchArgs) -> Result<ExitCode> {
 /// Adds checks for as long as each allows the next. Returns whether ranks were started.
 fn examine(args: &LaunchArgs, checks: &mut Vec<Check>) -> Result<bool> {
     let template = args.experiment()?;
-    let here = match doctor::examine_solver(&campaign::programs::solver()?, &template) {
+    let here = match doctor::examine_solver(&launch::programs::solver()?, &template) {
         Ok(here) => here,
         Err(problem) => {
             checks.push(problem);
@@ -42,7 +42,7 @@ fn examine(args: &LaunchArgs, checks: &mut Vec<Check>) -> Result<bool> {
         }
     };
     checks.extend(doctor::libraries(&here));
-    let site = survey(args)?;
+    let site = args.survey()?;
     let scratch = tempfile::tempdir()?;
     let folder = RunFolder::create(
         args.out.as_deref().or(Some(scratch.path())),

@@ -6,8 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use campaign::isolate::{IsolateArgs, Sitting};
-use records::isolation;
+use planners::isolate::{IsolateArgs, Sitting};
+use protocol::isolation;
 
 pub fn run(args: &IsolateArgs) -> Result<ExitCode> {
     let folder = std::path::absolute(&args.folder)?;

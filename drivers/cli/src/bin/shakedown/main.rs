@@ -11,8 +11,8 @@ mod sweep;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use campaign::runner::{CannotLaunch, Interrupted};
 use clap::{CommandFactory, Parser, Subcommand};
+use protocol::runner::{CannotLaunch, Interrupted};
 
 /// A finite element solve at every rank count, to find the failures that only some counts show.
 #[derive(Parser)]
@@ -32,11 +32,11 @@ enum Command {
     #[command(mut_args = solver::hide_case_flags)]
     Comm(Box<solver::CommHelp>),
     /// Find what a failure in a run folder follows
-    Isolate(campaign::isolate::IsolateArgs),
+    Isolate(planners::isolate::IsolateArgs),
     /// Pass or fail a cluster, host by host and link by link
     Accept(Box<accept::AcceptArgs>),
     /// Check the set-up: launcher, libraries, binding, limits and a small solve
-    Doctor(Box<campaign::options::LaunchArgs>),
+    Doctor(Box<planners::options::LaunchArgs>),
     /// Render or compare run folders, or pack one for a vendor
     Report(reporting::ReportArgs),
     /// Print a completion script: source <(shakedown completions bash)
@@ -45,7 +45,7 @@ enum Command {
     Manual { dir: PathBuf },
     /// Start one rank and watch it; sweeps launch this
     #[command(hide = true)]
-    Guard(campaign::guard::Orders),
+    Guard(guard::Orders),
     /// Show that this host answers, and end what is left here of the run that TOKEN names
     #[command(hide = true)]
     Probe { token: Option<String> },
@@ -71,9 +71,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Solve(_) | Command::Comm(_) => solver::exec(),
         Command::Sweep(args) => sweep::run(&args),
-        Command::Guard(orders) => campaign::guard::run(&orders).map(ExitCode::from),
+        Command::Guard(orders) => guard::run(&orders).map(ExitCode::from),
         Command::Probe { token } => {
-            campaign::guard::reap(token.as_deref());
+            guard::reap(token.as_deref());
             Ok(ExitCode::SUCCESS)
         }
         Command::Isolate(args) => isolate::run(&args),

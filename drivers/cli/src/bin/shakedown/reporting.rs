@@ -55,7 +55,7 @@ pub fn run(args: ReportArgs) -> Result<ExitCode> {
         println!(
             "Bundle: {}, with {}",
             archive.display(),
-            report::text::plural(files.len(), "file")
+            protocol::text::plural(files.len(), "file")
         );
     }
     Ok(ExitCode::SUCCESS)

@@ -4,9 +4,9 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
-use campaign::runner::CannotLaunch;
 use clap::{Arg, Args};
-use records::case::CaseArgs;
+use protocol::case::CaseArgs;
+use protocol::runner::CannotLaunch;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -31,7 +31,7 @@ Examples:
 )]
 pub struct CommHelp {
     #[command(flatten)]
-    args: records::traffic::CommArgs,
+    args: protocol::traffic::CommArgs,
 }
 
 /// For `comm`, where most of a case's flags change nothing.
@@ -51,7 +51,7 @@ pub fn is_called_for() -> bool {
 
 /// Becomes the solver, with the same arguments.
 pub fn exec() -> anyhow::Result<ExitCode> {
-    let solver = campaign::programs::solver()?;
+    let solver = launch::programs::solver()?;
     // Otherwise a lone Open MPI rank starts a daemon, which wants ssh and a port, and OpenBLAS
     // starts a thread for every core on every rank.
     let quiet = ["OMPI_MCA_ess_singleton_isolated", "OPENBLAS_NUM_THREADS"].into_iter();

@@ -5,15 +5,16 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use campaign::cluster::{Cluster, survey};
-use campaign::folder::RunFolder;
-use campaign::launcher::allocated_hosts;
-use campaign::sweep::{self, PlanArgs};
-use campaign::{console, runner::Interrupted};
 use clap::Args;
-use records::experiment::{Experiment, Limits};
-use records::journal::{FILE_NAME, SweepPlan};
-use records::outcome::Verdict;
+use launch::cluster::Cluster;
+use launch::console;
+use launch::folder::RunFolder;
+use launch::launcher::allocated_hosts;
+use planners::sweep::{self, PlanArgs};
+use protocol::experiment::{Experiment, Limits};
+use protocol::journal::{FILE_NAME, SweepPlan};
+use protocol::outcome::Verdict;
+use protocol::runner::Interrupted;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -44,7 +45,7 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
     if let Some(out) = out.filter(|out| launch.resume && !is_new(out)) {
         return resume(&args.plan, out);
     }
-    let site = survey(launch)?;
+    let site = launch.survey()?;
     let plan = args.plan.plan(site.hosts.len())?;
     sweep::check_room(&plan, &site)?;
     sweep::inspect(&plan)?;

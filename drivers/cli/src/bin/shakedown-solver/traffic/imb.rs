@@ -1,6 +1,6 @@
 //! Tables in the layout of the Intel MPI Benchmarks, for scripts that already read those.
 
-use records::traffic::{Curve, Form, Measured, Pattern, Point};
+use protocol::traffic::{Curve, Form, Measured, Pattern, Point};
 
 pub fn tables(part: &Measured) -> String {
     let plain = part.curves.iter().filter(|curve| curve.form == Form::Plain);

@@ -5,11 +5,11 @@ mod report;
 mod table;
 
 use comm::World;
-use comm::traffic::Setting;
 use fem::Error;
 use mpi::Threading;
-use records::case::CaseArgs;
-use records::traffic::{CommArgs, Pattern};
+use player::Setting;
+use protocol::case::CaseArgs;
+use protocol::traffic::{CommArgs, Pattern};
 
 use self::report::Report;
 use crate::write;
@@ -26,7 +26,7 @@ pub fn threading(args: &CommArgs) -> Threading {
 pub fn run(world: &World, args: &CommArgs) -> Result<bool, Error> {
     let report = Report::new(args, world.rank());
     let (setting, tell) = (prepare(world, args), |news| report.hear(news));
-    comm::traffic::run(world, &args.traffic, setting, &tell).map_err(Error::BadInput)?;
+    player::run(world, &args.traffic, setting, &tell).map_err(Error::BadInput)?;
     report.finish().map_err(Error::Failed)
 }
 

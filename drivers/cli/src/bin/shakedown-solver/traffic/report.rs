@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
-use comm::traffic::News;
-use records::event::{Event, Stalled, Wrong, emit, is_guarded};
-use records::outcome::Verdict;
-use records::traffic::{CommArgs, FindingKind, Measured};
+use player::News;
+use protocol::event::{Event, Stalled, Wrong};
+use protocol::outcome::Verdict;
+use protocol::traffic::{CommArgs, FindingKind, Measured};
 use serde_json::json;
+use telemetry::{emit, is_guarded};
 
 use super::{imb, table};
 use crate::write;

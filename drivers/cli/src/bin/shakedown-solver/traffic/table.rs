@@ -1,7 +1,7 @@
 //! What `comm` prints.
 
 use itertools::Itertools;
-use records::traffic::{Curve, Form, Measured, Point, Traffic};
+use protocol::traffic::{Curve, Form, Measured, Point, Traffic};
 
 /// More patterns than this get a line each instead of a table.
 const MOST_TABLES: usize = 8;

@@ -1,0 +1,135 @@
+//! The real runner: launches experiments on the site's hosts and keeps them in a run folder.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use protocol::experiment::Experiment;
+use protocol::journal::{Entry, Site};
+use protocol::lists::Hosts;
+use protocol::outcome::Outcome;
+
+use crate::folder::RunFolder;
+use crate::launcher::{Launcher, allocated_hosts};
+use crate::run::{self, Job, interrupt};
+use protocol::runner::{Interrupted, Runner};
+
+/// Each job in flight takes a launcher, two threads and eight file descriptors on the driver's host.
+const MOST_AT_ONCE: usize = 100;
+
+/// Finds the launcher and the hosts that the flags and the scheduler's allocation give.
+pub fn survey(launcher: Option<&str>, hosts: Option<Hosts>) -> Result<Site> {
+    let launcher = Launcher::named(launcher.unwrap_or("auto"))?;
+    Ok(Site {
+        launcher: launcher.name,
+        launcher_version: launcher.version,
+        hosts: hosts.map_or_else(allocated_hosts, |hosts| Ok(hosts.0))?,
+        driver_host: guard::seat().host,
+        directory: std::env::current_dir()?.display().to_string(),
+    })
+}
+
+/// Identifies each launcher once.
+#[derive(Default)]
+pub struct Launchers(HashMap<String, Launcher>);
+
+impl Launchers {
+    pub fn find(&mut self, site: &Site, experiment: &Experiment) -> Result<Launcher> {
+        let name = experiment.launcher.as_ref().unwrap_or(&site.launcher);
+        if !self.0.contains_key(name) {
+            self.0.insert(name.clone(), Launcher::named(name)?);
+        }
+        Ok(self.0[name].clone())
+    }
+}
+
+pub struct Cluster {
+    folder: RunFolder,
+    launchers: Launchers,
+    began: Instant,
+}
+
+impl Cluster {
+    /// Launches as the folder's site does. From now on Ctrl-C makes runs return [`Interrupted`].
+    pub fn new(folder: RunFolder) -> Result<Self> {
+        interrupt::listen()?;
+        Ok(Self {
+            folder,
+            launchers: Launchers::default(),
+            began: Instant::now(),
+        })
+    }
+
+    pub fn folder(&self) -> &RunFolder {
+        &self.folder
+    }
+
+    pub fn folder_mut(&mut self) -> &mut RunFolder {
+        &mut self.folder
+    }
+
+    /// Puts the experiment on record, unless it cannot even be turned into a job.
+    fn enrol<'a>(&mut self, experiment: &'a Experiment) -> Result<Job<'a>> {
+        let journal = self.folder.journal();
+        let launcher = self.launchers.find(&journal.header.site, experiment)?;
+        let job = Job::new(
+            journal.last_run + 1,
+            experiment,
+            launcher,
+            self.folder.path(),
+        )?;
+        self.folder.launch(experiment)?;
+        Ok(job)
+    }
+
+    fn run_at_once(&mut self, experiments: &[Experiment]) -> Result<Vec<Outcome>> {
+        ensure!(!interrupt::is_requested(), Interrupted);
+        let jobs = experiments.iter().map(|experiment| self.enrol(experiment));
+        let mut jobs = jobs.collect::<Result<Vec<_>>>()?;
+        let ranks_in_flight = jobs.iter().map(|job| job.ranks_in_flight).sum();
+        jobs.iter_mut()
+            .for_each(|job| job.ranks_in_flight = ranks_in_flight);
+        self.folder.secure()?;
+        let mut results = Vec::new();
+        std::thread::scope(|scope| {
+            let running: Vec<_> = jobs
+                .iter()
+                .map(|job| scope.spawn(|| run::execute(job)))
+                .collect();
+            for (job, thread) in jobs.iter().zip(running) {
+                let result = thread.join().expect("a run does not panic");
+                let entry = match &result {
+                    Ok(outcome) => Entry::Finished(Box::new(outcome.clone())),
+                    Err(_) => Entry::Interrupted { run: job.run },
+                };
+                let recorded = self.folder.record(entry);
+                results.push(result.and_then(|outcome| recorded.map(|()| outcome)));
+            }
+        });
+        results.into_iter().collect()
+    }
+}
+
+impl Runner for Cluster {
+    fn run(&mut self, experiment: &Experiment) -> Result<Outcome> {
+        Ok(self
+            .run_at_once(std::slice::from_ref(experiment))?
+            .remove(0))
+    }
+
+    fn run_together(&mut self, experiments: &[Experiment]) -> Result<Vec<Outcome>> {
+        let mut outcomes = Vec::new();
+        for batch in experiments.chunks(MOST_AT_ONCE) {
+            outcomes.extend(self.run_at_once(batch)?);
+        }
+        Ok(outcomes)
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.began.elapsed()
+    }
+
+    fn record(&mut self, entry: Entry) -> Result<()> {
+        self.folder.record(entry)
+    }
+}

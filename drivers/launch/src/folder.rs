@@ -1,0 +1,168 @@
+//! A run folder, open for appending to its journal.
+
+use std::fs::{File, TryLockError};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail, ensure};
+use protocol::experiment::{Experiment, RunId};
+use protocol::journal::{Entry, FILE_NAME, FORMAT, Header, Journal, Site, SweepPlan};
+use serde::Serialize;
+
+pub struct RunFolder {
+    path: PathBuf,
+    file: File,
+    journal: Journal,
+}
+
+impl RunFolder {
+    /// Makes the folder `out`, or one named by the campaign and the time. Nothing is overwritten.
+    pub fn create(
+        out: Option<&Path>,
+        campaign: &str,
+        site: Site,
+        sweep: Option<SweepPlan>,
+    ) -> Result<Self> {
+        let started = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+        let path = match out {
+            Some(path) => claim(path)?,
+            None => claim_by_time(campaign, &started)?,
+        };
+        let file = File::options()
+            .append(true)
+            .create_new(true)
+            .open(path.join(FILE_NAME));
+        let file = file.with_context(|| format!("cannot start a journal in {}", path.display()))?;
+        let header = Header {
+            format: FORMAT,
+            version: env!("CARGO_PKG_VERSION").into(),
+            started,
+            campaign: campaign.into(),
+            site,
+            sweep: sweep.map(|plan| SweepPlan {
+                variants: plan
+                    .variants
+                    .iter()
+                    .map(Experiment::without_secrets)
+                    .collect(),
+                ..plan
+            }),
+        };
+        lock(&file, &path)?;
+        let mut folder = Self {
+            path,
+            file,
+            journal: Journal::default(),
+        };
+        if let Err(error) = folder.append(&header) {
+            // Half a header could neither be resumed nor started over.
+            let _ = std::fs::remove_file(folder.path.join(FILE_NAME));
+            return Err(error);
+        }
+        folder.journal.header = header;
+        Ok(folder)
+    }
+
+    /// Opens a folder to continue it.
+    pub fn open(path: &Path) -> Result<Self> {
+        let name = path.join(FILE_NAME);
+        let file = File::options().append(true).open(&name);
+        let file = file
+            .with_context(|| format!("{} is no run folder: {}", path.display(), name.display()))?;
+        lock(&file, path)?;
+        let journal = Journal::read(path)?;
+        let last_break = std::fs::read(&name)?
+            .iter()
+            .rposition(|&byte| byte == b'\n');
+        file.set_len(last_break.map_or(0, |at| at as u64 + 1))?;
+        Ok(Self {
+            path: path.into(),
+            file,
+            journal,
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
+    /// Puts `experiment` on record as the next run.
+    pub fn launch(&mut self, experiment: &Experiment) -> Result<RunId> {
+        let run = self.journal.last_run + 1;
+        let experiment = Box::new(experiment.without_secrets());
+        self.record(Entry::Launched { run, experiment })?;
+        Ok(run)
+    }
+
+    pub fn record(&mut self, entry: Entry) -> Result<()> {
+        self.append(&entry)?;
+        self.journal.apply(entry);
+        Ok(())
+    }
+
+    /// Waits until the journal would outlive this host.
+    pub fn secure(&self) -> Result<()> {
+        self.file.sync_data().with_context(|| self.cannot_write())
+    }
+
+    fn append(&mut self, line: &impl Serialize) -> Result<()> {
+        let line = serde_json::to_string(line)? + "\n";
+        let whole = self.file.metadata()?.len();
+        let written = self.file.write_all(line.as_bytes());
+        if written.is_err() {
+            // Half a line would spoil the next, should there be room again.
+            let _ = self.file.set_len(whole);
+        }
+        written.with_context(|| self.cannot_write())
+    }
+
+    fn cannot_write(&self) -> String {
+        let path = self.path.display();
+        format!(
+            "cannot write the journal in {path}; finished runs are kept, and --resume does the rest"
+        )
+    }
+}
+
+/// Some parallel file systems have no locks, and go without.
+fn lock(journal: &File, folder: &Path) -> Result<()> {
+    if let Err(TryLockError::WouldBlock) = journal.try_lock() {
+        bail!("another shakedown is using {}", folder.display());
+    }
+    Ok(())
+}
+
+fn claim(path: &Path) -> Result<PathBuf> {
+    let shown = path.display();
+    std::fs::create_dir_all(path).with_context(|| format!("cannot make the run folder {shown}"))?;
+    ensure!(
+        path.read_dir()?.next().is_none(),
+        "{shown} already exists and is not empty; add --resume to continue it, or give another --out"
+    );
+    Ok(path.into())
+}
+
+fn claim_by_time(campaign: &str, time: &str) -> Result<PathBuf> {
+    let stem = format!(
+        "{campaign}-{}",
+        time.replace(['-', ':', 'Z'], "").replace('T', "-")
+    );
+    let mut path = PathBuf::from(&stem);
+    for number in 2.. {
+        match std::fs::create_dir(&path) {
+            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {
+                path = format!("{stem}-{number}").into();
+            }
+            made => {
+                made.context("cannot make a run folder here; give --out")?;
+                break;
+            }
+        }
+    }
+    Ok(path)
+}

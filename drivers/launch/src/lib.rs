@@ -1,0 +1,9 @@
+//! Launchers, one run from launch to verdict, and the run folder.
+
+pub mod cluster;
+pub mod console;
+pub mod folder;
+pub mod launcher;
+pub mod programs;
+pub mod run;
+mod verdict;

@@ -1,0 +1,58 @@
+//! What the stages launch, and how its outcome is told.
+
+use std::time::Duration;
+
+use protocol::experiment::Workload;
+use protocol::outcome::Outcome;
+
+use super::session::HostId;
+use protocol::text::plural;
+
+/// Something to launch on any hosts.
+#[derive(Clone)]
+pub struct Job {
+    pub name: String,
+    pub workload: Workload,
+    pub per_host: u32,
+    /// How long its ranks may work without a sign of progress, beyond the usual limit.
+    pub quiet: Duration,
+}
+
+impl Job {
+    pub fn new(name: impl Into<String>, workload: Workload, per_host: u32) -> Self {
+        Self {
+            name: name.into(),
+            workload,
+            per_host,
+            quiet: Duration::ZERO,
+        }
+    }
+}
+
+pub fn evidence(outcome: &Outcome) -> Option<String> {
+    outcome.evidence.folder.clone()
+}
+
+/// "transpose on 8 hosts with 4 ranks each gave hang. Rank 3 on n2 ..."
+pub fn describe(job: &Job, hosts: &[HostId], outcome: &Outcome) -> String {
+    let (hosts, ranks) = (
+        plural(hosts.len(), "host"),
+        plural(job.per_host as usize, "rank"),
+    );
+    let mut text = format!(
+        "{} on {hosts} with {ranks} each gave {}",
+        job.name, outcome.verdict
+    );
+    if !outcome.explanation.is_empty() {
+        text = format!("{text}. {}", outcome.explanation.trim_end_matches('.'));
+    }
+    let mut phases = outcome
+        .evidence
+        .groups
+        .iter()
+        .filter_map(|group| group.position.phase.as_deref());
+    match phases.next() {
+        Some(phase) if !text.contains(phase) => format!("{text}. The ranks were in {phase}"),
+        _ => text,
+    }
+}

@@ -1,0 +1,230 @@
+//! From the flags of `sweep` to its plan.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::{Args, Parser};
+use protocol::case::{Case, CaseArgs};
+use protocol::experiment::{Experiment, MOST_RANKS, Placement, Program, Workload};
+use protocol::journal::{MOST_RUNS, Site, SweepPlan};
+use protocol::traffic::Traffic;
+
+use crate::options::{LaunchArgs, MOST_PER_HOST};
+use crate::vary::VaryArgs;
+use launch::programs;
+use protocol::lists::{Counts, awkward};
+
+/// Without a list, every count is tried up to here, and beyond it only the awkward ones.
+const EVERY_COUNT_UP_TO: u32 = 32;
+
+#[derive(Args, Clone, Debug, Default)]
+#[command(about = None, long_about = None)]
+pub struct PlanArgs {
+    /// Rank counts: 1..16, 16..1, 1,2,10..12, or awkward:4096 for primes and powers of two with their
+    /// neighbours [default: up to the cores, or every node count]
+    #[arg(long, value_name = "LIST", conflicts_with = "nodes")]
+    pub ranks: Option<Counts>,
+    /// Node counts, each with --ppn ranks a node
+    #[arg(long, value_name = "LIST")]
+    pub nodes: Option<Counts>,
+    /// Runs for each count [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub repeat: Option<u32>,
+    /// solve, or traffic such as comm:gather or comm:all. Flags of `comm` may follow within the quotes
+    #[arg(long, value_name = "NAME", conflicts_with = "program")]
+    pub workload: Option<String>,
+    /// Message sizes for a comm workload
+    #[arg(long, value_name = "MIN..MAX", requires = "workload")]
+    pub bytes: Option<protocol::traffic::Sizes>,
+    /// Solve every count inside one job; after a failure, launch the rest separately
+    #[arg(long)]
+    pub one_launch: bool,
+    /// A shell command that reads your program's output and fails if the answer is wrong
+    #[arg(long, value_name = "COMMAND", requires = "program")]
+    pub check: Option<String>,
+    /// Your program's working folder, made if missing; {dir} is a new one for each run
+    #[arg(long, value_name = "DIR", requires = "program")]
+    pub workdir: Option<String>,
+    #[command(flatten)]
+    pub vary: VaryArgs,
+    #[command(flatten)]
+    pub launch: LaunchArgs,
+    #[command(flatten)]
+    pub case: CaseArgs,
+    /// Your own MPI program; {ranks}, {nodes}, {ppn}, {repeat}, {run} and {dir} are filled in
+    #[arg(last = true, value_name = "PROGRAM", help_heading = "Arguments")]
+    pub program: Vec<String>,
+}
+
+#[derive(Parser)]
+#[command(no_binary_name = true, disable_help_flag = true)]
+pub(crate) struct TrafficLine {
+    #[command(flatten)]
+    pub traffic: Traffic,
+}
+
+impl PlanArgs {
+    /// The plan for a site with this many named hosts.
+    pub fn plan(&self, hosts: usize) -> Result<SweepPlan> {
+        let shared = self.launch.experiment()?;
+        let placements = self.counts(hosts)?.into_iter().map(|ranks| Placement {
+            ranks,
+            per_host: shared
+                .placement
+                .per_host
+                .or(self.nodes.is_some().then_some(1)),
+            ..shared.placement.clone()
+        });
+        let placements = placements.collect();
+        let base = Experiment {
+            workload: self.workload(hosts > 0)?,
+            ..shared
+        };
+        ensure!(
+            !self.one_launch || matches!(base.workload, Workload::Solve(_)),
+            "--one-launch goes only with the built-in solve"
+        );
+        let plan = SweepPlan {
+            variants: self.vary.variants(&base)?,
+            placements,
+            repeat: self.repeat.unwrap_or(1),
+            one_launch: self.one_launch,
+        };
+        let runs = plan.runs();
+        ensure!(
+            runs <= MOST_RUNS,
+            "that makes {runs} runs, and a sweep holds at most {MOST_RUNS}"
+        );
+        Ok(plan)
+    }
+
+    /// Whether the flags say anything of what to run, beyond where and within what limits.
+    pub fn describes_runs(&self) -> bool {
+        let launch = &self.launch;
+        let lists = [&self.program, &self.vary.vary, &launch.launcher_args];
+        self.ranks.is_some()
+            || self.nodes.is_some()
+            || self.repeat.or(launch.ppn).is_some()
+            || self.workload.is_some()
+            || self.one_launch
+            || self.has_case()
+            || lists.iter().any(|list| !list.is_empty())
+            || !launch.env.is_empty()
+            || launch.placement.is_some()
+            || launch.bind.is_some()
+    }
+
+    fn has_case(&self) -> bool {
+        self.case.file.is_some() || self.case.flags != Case::default()
+    }
+
+    fn counts(&self, hosts: usize) -> Result<Vec<u32>> {
+        let up_to = |most: u32| {
+            let mut counts: Vec<_> = (1..=most.min(EVERY_COUNT_UP_TO)).collect();
+            counts.extend(
+                awkward(most)
+                    .into_iter()
+                    .filter(|&count| count > EVERY_COUNT_UP_TO),
+            );
+            counts
+        };
+        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+        let nodes = match (&self.ranks, &self.nodes) {
+            (Some(ranks), _) => return Ok(ranks.0.clone()),
+            (None, Some(nodes)) => nodes.0.clone(),
+            (None, None) if hosts > 1 => up_to(hosts as u32),
+            (None, None) => return Ok(up_to(self.launch.ppn.unwrap_or(cores.max(4)))),
+        };
+        let ranks = |nodes: u32| {
+            nodes
+                .checked_mul(self.launch.ppn.unwrap_or(1))
+                .filter(|&ranks| ranks <= MOST_RANKS)
+        };
+        let counts: Option<_> = nodes.into_iter().map(ranks).collect();
+        counts.with_context(|| format!("--nodes times --ppn is more than {MOST_RANKS} ranks"))
+    }
+
+    fn workload(&self, is_remote: bool) -> Result<Workload> {
+        if let Some((name, args)) = self.program.split_first() {
+            ensure!(
+                !self.has_case(),
+                "a case describes the built-in solve, so it does not go with a program after --"
+            );
+            // Absolute, so that it means the same in each run's folder and on each host.
+            let path = match programs::find(name) {
+                Some(path) => path,
+                None if name.contains('{') || (is_remote && name.starts_with('/')) => {
+                    std::path::absolute(name)?
+                }
+                None => bail!("{name} is not an executable file, here or on the PATH"),
+            };
+            return Ok(Workload::Program(Program {
+                command: [&[path.display().to_string()], args].concat(),
+                check: self.check.clone(),
+                workdir: self.workdir.clone(),
+            }));
+        }
+        let case = self.case.resolve()?;
+        let name = self.workload.as_deref().unwrap_or("solve").trim();
+        if name == "solve" {
+            ensure!(
+                self.bytes.is_none(),
+                "--bytes goes only with --workload comm:PATTERN"
+            );
+            return Ok(Workload::Solve(Box::new(case)));
+        }
+        let line = name
+            .strip_prefix("comm:")
+            .or((name == "comm").then_some("all"));
+        let words = line
+            .and_then(shlex::split)
+            .filter(|words| !words.is_empty());
+        let words = words
+            .with_context(|| format!("--workload {name}: give solve, comm:PATTERN or comm:all"))?;
+        let TrafficLine { traffic } = TrafficLine::try_parse_from(words).map_err(|error| {
+            let message = error.to_string();
+            let cause = message.split("\n\n").next().unwrap_or_default();
+            anyhow!("--workload {name}: {}", cause.trim_start_matches("error: "))
+        })?;
+        let traffic = Traffic {
+            bytes: self.bytes.or(traffic.bytes),
+            stall_after: traffic.stall_after.or(self.launch.stall_after),
+            case: traffic.case.clone().over(case),
+            ..traffic
+        };
+        Ok(Workload::Comm(traffic.to_args()))
+    }
+}
+
+pub fn hosts_needed(placement: &Placement) -> usize {
+    placement
+        .per_host
+        .map_or(1, |each| placement.ranks.div_ceil(each)) as usize
+}
+
+/// Refuses a plan that needs more hosts than there are.
+pub fn check_room(plan: &SweepPlan, site: &Site) -> Result<()> {
+    let hosts = site.hosts.len();
+    let crowd = |placement: &Placement| {
+        placement
+            .per_host
+            .unwrap_or(placement.ranks.div_ceil(hosts.max(1) as u32))
+    };
+    // A template may find hosts of its own.
+    ensure!(
+        site.launcher.contains('{')
+            || plan
+                .placements
+                .iter()
+                .all(|placement| crowd(placement) <= MOST_PER_HOST),
+        "that puts more than {MOST_PER_HOST} ranks on a host; give more --hosts"
+    );
+    let needed = plan.placements.iter().map(hosts_needed).max().unwrap_or(1);
+    match hosts {
+        0 if needed > 1 => bail!(
+            "the largest count needs {needed} hosts; give --hosts, or run inside an allocation"
+        ),
+        1.. if needed > hosts => {
+            bail!("the largest count needs {needed} hosts, and there are {hosts}")
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,20 @@
+//! The types that cross process lines.
+
+pub mod acceptance;
+pub mod case;
+pub mod event;
+pub mod experiment;
+pub mod isolation;
+pub mod journal;
+pub mod lists;
+pub mod outcome;
+pub mod parse;
+pub mod position;
+pub mod probe;
+pub mod runner;
+pub mod secret;
+pub mod sighting;
+pub mod solved;
+pub mod text;
+pub mod traffic;
+pub mod wire;

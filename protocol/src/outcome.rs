@@ -1,0 +1,155 @@
+//! What came of an experiment.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::Event;
+use crate::experiment::RunId;
+use crate::position::Position;
+use crate::solved::Solved;
+use crate::traffic::Measured;
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Pass,
+    Slow,
+    Stall,
+    Wrong,
+    Crash,
+    Hang,
+    NodeLost,
+    /// The default, so that nothing passes by omission.
+    #[default]
+    LaunchFailed,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Pass => "pass",
+            Self::Slow => "slow",
+            Self::Stall => "stall",
+            Self::Wrong => "wrong",
+            Self::Crash => "crash",
+            Self::Hang => "hang",
+            Self::NodeLost => "node-lost",
+            Self::LaunchFailed => "launch-failed",
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outcome {
+    /// The run in the journal.
+    pub run: RunId,
+    pub verdict: Verdict,
+    pub culprit: Option<Culprit>,
+    /// One sentence: "Rank 7 on n4, SIGSEGV in MPI_Waitall, solve, iteration 41; 9 ranks were
+    /// waiting". Empty for a pass.
+    pub explanation: String,
+    /// Wall time from launch to end.
+    pub seconds: f64,
+    /// Some host had more ranks than cores, so no time here says anything about scaling.
+    pub oversubscribed: bool,
+    pub solved: Option<Solved>,
+    /// The ranks' other events, with the rank of each: traffic, probes, failed checks.
+    pub events: Vec<(u32, Event)>,
+    /// The workload refused its input, with this message. The verdict is then `launch-failed`.
+    pub refused: Option<String>,
+    /// Hosts that did not answer a launch of their own afterwards.
+    pub lost_hosts: Vec<String>,
+    pub evidence: Evidence,
+}
+
+/// Whom the failure points to. Each part is given only where it is known.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Culprit {
+    pub rank: Option<u32>,
+    pub host: Option<String>,
+    /// Such as "SIGSEGV".
+    pub signal: Option<String>,
+    /// Of a rank that ended with an error and no signal.
+    pub exit_status: Option<i32>,
+    pub call: Option<String>,
+    /// The rank at the other end, and its host.
+    pub peer: Option<u32>,
+    pub peer_host: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Evidence {
+    /// The launch, word by word.
+    pub command: Vec<String>,
+    /// Within the run folder; holds `stdout.txt`, `stderr.txt` and, after a failure, `stacks.txt`.
+    pub folder: Option<String>,
+    /// The launcher's exit status, where it ended by itself.
+    pub exit_status: Option<i32>,
+    /// Ranks by where they stood, the culprit's group first.
+    pub groups: Vec<Group>,
+    /// The last lines that a failed run printed.
+    pub output_tail: String,
+    /// How long the longest stall lasted.
+    pub stall_seconds: Option<f64>,
+    /// The longest that any rank waited for a core that other processes held.
+    pub starved_seconds: f64,
+    /// What limits this evidence, such as that tracing was forbidden.
+    pub notes: Vec<String>,
+}
+
+/// Ranks that stood in one place.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Group {
+    pub ranks: Vec<u32>,
+    pub position: Position,
+    /// The first rank's stack, innermost frame first.
+    pub stack: Vec<String>,
+}
+
+impl Outcome {
+    pub fn new(verdict: Verdict, explanation: impl Into<String>) -> Self {
+        Self {
+            verdict,
+            explanation: explanation.into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn passed(&self) -> bool {
+        self.verdict == Verdict::Pass
+    }
+
+    pub fn fingerprint(&self) -> Option<&str> {
+        self.solved.as_ref()?.fingerprint.as_deref()
+    }
+
+    /// What a run of traffic measured, with its parts joined.
+    pub fn measured(&self) -> Option<Measured> {
+        let parts = self.events.iter().filter_map(|(_, event)| match event {
+            Event::Measured(part) => Some(Measured::clone(part)),
+            _ => None,
+        });
+        parts.reduce(|mut whole, part| {
+            whole.extend(part);
+            whole
+        })
+    }
+
+    /// The time of set-up and solve, or else of the whole run.
+    pub fn work_seconds(&self) -> f64 {
+        let solve = |solved: &Solved| solved.seconds.setup + solved.seconds.solve;
+        self.solved.as_ref().map_or(self.seconds, solve)
+    }
+
+    /// The time to compare between counts; `None` where the run was oversubscribed or did not end well.
+    pub fn scaling_seconds(&self) -> Option<f64> {
+        (self.verdict <= Verdict::Slow && !self.oversubscribed).then(|| self.work_seconds())
+    }
+}
