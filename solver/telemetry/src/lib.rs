@@ -1,5 +1,6 @@
 //! How a rank tells its guard and the driver what it is doing.
 
+pub mod clock;
 pub mod status;
 
 use std::io::Write;
