@@ -1,5 +1,7 @@
 //! What one finished solve measured.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 /// The result of a solve, the same on every rank.
@@ -7,6 +9,12 @@ use serde::{Deserialize, Serialize};
 pub struct Solved {
     /// Why the answer is wrong; `None` when every check held.
     pub failure: Option<String>,
+    /// The checks that were made and held. Empty in version 1 of the journal, which did not list them.
+    #[serde(default)]
+    pub checks: Vec<Check>,
+    /// What the user should know of a solve that passed, such as that there was nothing to solve.
+    #[serde(default)]
+    pub notes: Vec<String>,
     pub ranks: u32,
     pub nodes: u32,
     pub threads: u32,
@@ -42,6 +50,41 @@ pub struct Solved {
     pub oversubscribed: bool,
     /// Peak resident memory, summed over the ranks.
     pub peak_bytes: u64,
+}
+
+/// Something that a solve compared, and that would have made it `wrong` had it differed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Check {
+    Arithmetic,
+    Checksums,
+    Reductions,
+    Tolerance,
+    Recurrence,
+    Descent,
+    ExactSolution,
+    Repeat,
+    /// The fingerprint is the one that `inputs/fingerprints.tsv` lists for this `case_id`.
+    KnownFingerprint,
+    ReadBack,
+}
+
+/// What was compared with what.
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Arithmetic => "each rank's arithmetic against a known answer",
+            Self::Checksums => "Shakedown's halos and sums against their checksums",
+            Self::Reductions => "PETSc's dot products against exact sums",
+            Self::Tolerance => "the true residual against the tolerance",
+            Self::Recurrence => "the true residual against the Krylov method's own",
+            Self::Descent => "the unconverged solution against the initial guess",
+            Self::ExactSolution => "the discretisation against the exact solution",
+            Self::Repeat => "the solution against a repeat of the solve",
+            Self::KnownFingerprint => "the fingerprint against the known one",
+            Self::ReadBack => "each file, read back, against what was written",
+        })
+    }
 }
 
 /// Wall time. The first three are the slowest rank's.

@@ -2,14 +2,7 @@
 
 const KNOWN: &str = include_str!("../../../inputs/fingerprints.tsv");
 
-/// Why `fingerprint` is wrong, if the case is a known one.
-pub fn contradiction(case_id: &str, fingerprint: &str) -> Option<String> {
-    let mut columns = KNOWN
-        .lines()
-        .map(|line| line.split('\t'))
-        .find_map(|mut columns| (columns.next() == Some(case_id)).then_some(columns))?;
-    let known = columns.next().filter(|&known| known != fingerprint)?;
-    Some(format!(
-        "the fingerprint is {fingerprint}, but this case is known to give {known}"
-    ))
+pub fn known(case_id: &str) -> Option<&'static str> {
+    let row = KNOWN.lines().find_map(|line| line.strip_prefix(case_id))?;
+    row.split('\t').nth(1)
 }

@@ -7,7 +7,7 @@ use comm::World;
 use mesh::Share;
 use petsc::Session;
 use protocol::case::{Case, HaloMethod, Operator as OperatorName};
-use protocol::solved::Solved;
+use protocol::solved::{Check, Solved};
 use telemetry::status;
 
 use crate::discretisation::Discretisation;
@@ -91,10 +91,17 @@ pub fn solve(
         )
     });
     // A restart may follow steps that were solved another way.
-    let known_failure = fingerprint
-        .as_ref()
-        .filter(|_| case.restart.is_none())
-        .and_then(|found| fingerprints::contradiction(&case_id, found));
+    let known = fingerprints::known(&case_id).filter(|_| case.restart.is_none());
+    let (mut checks, mut known_failure) = (Vec::new(), None);
+    match fingerprint.as_deref().zip(known) {
+        Some((found, known)) if found == known => checks.push(Check::KnownFingerprint),
+        Some((found, known)) => {
+            known_failure = Some(format!(
+                "the fingerprint is {found}, but this case is known to give {known}"
+            ))
+        }
+        None => {}
+    }
 
     if let Some(path) = &case.output {
         status::phase("writing the output");
@@ -108,6 +115,7 @@ pub fn solve(
     let halo_bytes = system.operator.borrow().halo_bytes();
     Ok(Solved {
         failure: run.ending.failure.or(error_failure).or(known_failure),
+        checks,
         threads: case.threads() as u32,
         unknowns: plan.unknowns,
         method,
