@@ -28,10 +28,10 @@ impl Stopwatch {
     /// The time since the start, less suspensions.
     pub fn elapsed(&mut self) -> Duration {
         let gap = self.lap();
-        match gap > self.period + SLACK {
-            true => self.suspended += gap,
-            false => self.elapsed += gap,
-        }
+        let is_suspension = gap > self.period + SLACK;
+        let counted = if is_suspension { self.period } else { gap };
+        self.elapsed += counted;
+        self.suspended += gap - counted;
         self.elapsed
     }
 
@@ -52,6 +52,33 @@ impl Stopwatch {
     }
 }
 
+/// Times how long a rank has gone without progress.
+pub struct ProgressTimer {
+    clock: Stopwatch,
+    moves: u64,
+    moved_at: Duration,
+}
+
+impl ProgressTimer {
+    /// The caller promises to observe at least once every `period`.
+    pub fn start(period: Duration) -> Self {
+        Self {
+            clock: Stopwatch::start(period),
+            moves: 0,
+            moved_at: Duration::ZERO,
+        }
+    }
+
+    /// The time since `moves` last changed, less suspensions. Zero if it has just changed.
+    pub fn observe(&mut self, moves: u64) -> Duration {
+        let now = self.clock.elapsed();
+        if std::mem::replace(&mut self.moves, moves) != moves {
+            self.moved_at = now;
+        }
+        now - self.moved_at
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -64,7 +91,7 @@ mod tests {
         clock.period = Duration::from_secs(1);
         clock.last_reading -= Duration::from_secs(2);
         assert!(before >= Duration::from_secs(2));
-        assert_eq!(clock.elapsed(), before);
-        assert!(clock.suspended() >= Duration::from_secs(2));
+        assert_eq!(clock.elapsed(), before + clock.period);
+        assert!(clock.suspended() >= Duration::from_secs(1));
     }
 }
