@@ -8,6 +8,8 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use crate::case::Case;
+use crate::probe::Probe;
+use crate::traffic::Traffic;
 
 /// Numbers the launches of a run folder, from 1.
 pub type RunId = u32;
@@ -69,10 +71,10 @@ pub enum Workload {
     Solve(Box<Case>),
     /// The solve at each count in turn, on the first ranks of one job.
     Solves { case: Box<Case>, counts: Vec<u32> },
-    /// `shakedown-solver comm` with these arguments: patterns, then flags.
-    Comm(Vec<String>),
-    /// `shakedown-solver` with these arguments, the subcommand first.
-    Solver(Vec<String>),
+    /// `shakedown-solver comm`.
+    Comm(Box<Traffic>),
+    /// A question of `accept` or `doctor`.
+    Probe(Probe),
     /// Any program, unmodified.
     Program(Program),
 }
@@ -188,6 +190,8 @@ pub struct Limits {
     pub hang_after: Option<Duration>,
     /// For the whole run.
     pub timeout: Option<Duration>,
+    /// The timeout is the end of the campaign's budget, so reaching it says nothing about the machine.
+    pub timeout_is_budget: bool,
     /// The longest that this workload has taken to pass, from which a hang limit can be drawn.
     pub longest_pass: Option<Duration>,
 }

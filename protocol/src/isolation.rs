@@ -5,7 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::experiment::RunId;
+use crate::experiment::{Experiment, RunId};
+use crate::outcome::Signature;
 
 /// The name of the record in a run folder.
 pub const FILE: &str = "isolation.json";
@@ -13,6 +14,25 @@ pub const FILE: &str = "isolation.json";
 pub const SCRIPT: &str = "repro.sh";
 /// The version of its format.
 pub const VERSION: u32 = 1;
+
+/// An isolation as the journal keeps it: the finding, and the cases that its commands are written from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Isolated {
+    pub isolation: Isolation,
+    pub smallest: Option<Reproducer>,
+    pub nearest_passing: Option<Experiment>,
+}
+
+/// The smallest case that was seen to fail.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reproducer {
+    pub experiment: Experiment,
+    /// How often to run it, so that a failure that comes and goes shows.
+    pub repeats: u32,
+    /// A passing count to run beside it, if it fails only in comparison with one.
+    pub reference_ranks: Option<u32>,
+    pub signature: Signature,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Isolation {

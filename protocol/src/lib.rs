@@ -17,4 +17,5 @@ pub mod sighting;
 pub mod solved;
 pub mod text;
 pub mod traffic;
+mod verdict;
 pub mod wire;

@@ -1,7 +1,5 @@
 //! What came of an experiment.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 use crate::event::Event;
@@ -9,38 +7,7 @@ use crate::experiment::RunId;
 use crate::position::Position;
 use crate::solved::Solved;
 use crate::traffic::Measured;
-
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
-)]
-#[serde(rename_all = "kebab-case")]
-pub enum Verdict {
-    Pass,
-    Slow,
-    Stall,
-    Wrong,
-    Crash,
-    Hang,
-    NodeLost,
-    /// The default, so that nothing passes by omission.
-    #[default]
-    LaunchFailed,
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Pass => "pass",
-            Self::Slow => "slow",
-            Self::Stall => "stall",
-            Self::Wrong => "wrong",
-            Self::Crash => "crash",
-            Self::Hang => "hang",
-            Self::NodeLost => "node-lost",
-            Self::LaunchFailed => "launch-failed",
-        })
-    }
-}
+pub use crate::verdict::Verdict;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -63,7 +30,28 @@ pub struct Outcome {
     pub refused: Option<String>,
     /// Hosts that did not answer a launch of their own afterwards.
     pub lost_hosts: Vec<String>,
+    /// Too few hosts were left to launch it, so `--resume` tries again.
+    pub skipped: bool,
     pub evidence: Evidence,
+    /// Never stored: the sweep's judge works it out from all the runs.
+    #[serde(skip)]
+    pub compared: Option<Compared>,
+}
+
+/// The other runs of the same case that a run's fingerprint was compared with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Compared {
+    pub agreeing: u32,
+    pub differing: u32,
+}
+
+/// What two runs that fail in the same way have in common. The rank and the call may differ.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Signature {
+    pub verdict: Verdict,
+    pub signal: Option<String>,
+    pub exit_status: Option<i32>,
+    pub in_mpi_init: bool,
 }
 
 /// Whom the failure points to. Each part is given only where it is known.
@@ -124,6 +112,18 @@ impl Outcome {
 
     pub fn passed(&self) -> bool {
         self.verdict == Verdict::Pass
+    }
+
+    pub fn signature(&self) -> Signature {
+        let culprit = self.culprit.clone().unwrap_or_default();
+        Signature {
+            verdict: self.verdict,
+            signal: culprit.signal,
+            exit_status: culprit.exit_status,
+            in_mpi_init: culprit
+                .call
+                .is_some_and(|call| call.starts_with("MPI_Init")),
+        }
     }
 
     pub fn fingerprint(&self) -> Option<&str> {

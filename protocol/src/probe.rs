@@ -6,8 +6,6 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::experiment::Workload;
-
 /// No probe makes a collective call, so a host that cannot be reached spoils only its own answers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -23,10 +21,6 @@ pub enum Probe {
 }
 
 impl Probe {
-    pub fn workload(&self) -> Workload {
-        Workload::Solver(self.args())
-    }
-
     /// The arguments that ask `shakedown-solver` for this probe.
     pub fn args(&self) -> Vec<String> {
         let json = serde_json::to_string(self).expect("a probe has only string keys");

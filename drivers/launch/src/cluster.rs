@@ -100,7 +100,10 @@ impl Cluster {
                 let result = thread.join().expect("a run does not panic");
                 let entry = match &result {
                     Ok(outcome) => Entry::Finished(Box::new(outcome.clone())),
-                    Err(_) => Entry::Interrupted { run: job.run },
+                    Err(_) => Entry::Interrupted {
+                        run: job.run,
+                        seen: None,
+                    },
                 };
                 let recorded = self.folder.record(entry);
                 results.push(result.and_then(|outcome| recorded.map(|()| outcome)));

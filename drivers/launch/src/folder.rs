@@ -1,14 +1,19 @@
 //! A run folder, open for appending to its journal.
 
 use std::fs::{File, TryLockError};
-use std::io::Write;
+use std::io::{BufReader, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
 use protocol::experiment::{Experiment, RunId};
-use protocol::journal::{Entry, FILE_NAME, FORMAT, Header, Journal, Site, SweepPlan};
+use protocol::isolation::{self, Isolated};
+use protocol::journal::{
+    self, Campaign, Entry, FILE_NAME, FORMAT, Header, Journal, Site, SweepPlan,
+};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 pub struct RunFolder {
     path: PathBuf,
@@ -20,7 +25,7 @@ impl RunFolder {
     /// Makes the folder `out`, or one named by the campaign and the time. Nothing is overwritten.
     pub fn create(
         out: Option<&Path>,
-        campaign: &str,
+        campaign: Campaign,
         site: Site,
         sweep: Option<SweepPlan>,
     ) -> Result<Self> {
@@ -38,7 +43,8 @@ impl RunFolder {
             format: FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
             started,
-            campaign: campaign.into(),
+            campaign,
+            inputs: Default::default(),
             site,
             sweep: sweep.map(|plan| SweepPlan {
                 variants: plan
@@ -67,20 +73,34 @@ impl RunFolder {
     /// Opens a folder to continue it.
     pub fn open(path: &Path) -> Result<Self> {
         let name = path.join(FILE_NAME);
-        let file = File::options().append(true).open(&name);
+        let file = File::options().read(true).append(true).open(&name);
         let file = file
             .with_context(|| format!("{} is no run folder: {}", path.display(), name.display()))?;
         lock(&file, path)?;
-        let journal = Journal::read(path)?;
-        let last_break = std::fs::read(&name)?
-            .iter()
-            .rposition(|&byte| byte == b'\n');
-        file.set_len(last_break.map_or(0, |at| at as u64 + 1))?;
-        Ok(Self {
+        let (journal, length) = read_lines(path)?;
+        let mut folder = Self {
             path: path.into(),
             file,
             journal,
-        })
+        };
+        folder.end_with_whole_line(length)?;
+        if folder.journal.header.format < FORMAT {
+            for entry in findings_of_format_1(path, &folder.journal)? {
+                folder.record(entry)?;
+            }
+            folder.record(Entry::Format(FORMAT))?;
+        }
+        Ok(folder)
+    }
+
+    fn end_with_whole_line(&mut self, length: u64) -> std::io::Result<()> {
+        let mut last = [0];
+        self.file.set_len(length)?;
+        self.file.read_exact_at(&mut last, length - 1)?;
+        if last != *b"\n" {
+            self.file.write_all(b"\n")?;
+        }
+        Ok(())
     }
 
     pub fn path(&self) -> &Path {
@@ -129,6 +149,45 @@ impl RunFolder {
     }
 }
 
+/// The journal of the run folder at `path`, which is left as it is.
+pub fn read(path: &Path) -> Result<Journal> {
+    let (mut journal, _) = read_lines(path)?;
+    if journal.header.format < FORMAT {
+        for entry in findings_of_format_1(path, &journal)? {
+            journal.apply(entry);
+        }
+    }
+    Ok(journal)
+}
+
+fn read_lines(folder: &Path) -> Result<(Journal, u64)> {
+    let path = folder.join(FILE_NAME);
+    let file = File::open(&path)
+        .with_context(|| format!("{} is no run folder: {}", folder.display(), path.display()))?;
+    journal::read(BufReader::new(file)).with_context(|| path.display().to_string())
+}
+
+/// Format 1 kept what `accept` and `isolate` found in their own files only.
+fn findings_of_format_1(folder: &Path, journal: &Journal) -> Result<Vec<Entry>> {
+    fn stored<T: DeserializeOwned>(path: PathBuf) -> Result<Option<T>> {
+        let read = || anyhow::Ok(serde_json::from_slice(&std::fs::read(&path)?)?);
+        let stored = path.exists().then(read).transpose();
+        stored.with_context(|| path.display().to_string())
+    }
+    let entry = match journal.header.campaign {
+        Campaign::Accept => stored(folder.join("summary.json"))?.map(Entry::Accepted),
+        Campaign::Sweep | Campaign::Doctor => {
+            stored(folder.join(isolation::FILE))?.map(|isolation| {
+                Entry::Isolated(Box::new(Isolated {
+                    isolation,
+                    ..Isolated::default()
+                }))
+            })
+        }
+    };
+    Ok(Vec::from_iter(entry))
+}
+
 /// Some parallel file systems have no locks, and go without.
 fn lock(journal: &File, folder: &Path) -> Result<()> {
     if let Err(TryLockError::WouldBlock) = journal.try_lock() {
@@ -147,7 +206,7 @@ fn claim(path: &Path) -> Result<PathBuf> {
     Ok(path.into())
 }
 
-fn claim_by_time(campaign: &str, time: &str) -> Result<PathBuf> {
+fn claim_by_time(campaign: Campaign, time: &str) -> Result<PathBuf> {
     let stem = format!(
         "{campaign}-{}",
         time.replace(['-', ':', 'Z'], "").replace('T', "-")

@@ -79,7 +79,7 @@ impl LaunchArgs {
                 stall_after: self.stall_after,
                 hang_after: self.hang_after,
                 timeout: self.timeout,
-                longest_pass: None,
+                ..Limits::default()
             },
             ..Experiment::default()
         })

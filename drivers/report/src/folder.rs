@@ -27,9 +27,9 @@ pub struct Folder {
 
 impl Folder {
     pub fn read(path: &Path) -> Result<Self> {
-        let journal = Journal::read(path)?;
-        let acceptance = match journal.header.campaign.as_str() {
-            "accept" => Some(
+        let journal = launch::folder::read(path)?;
+        let acceptance = match journal.header.campaign {
+            protocol::journal::Campaign::Accept => Some(
                 record(&path.join(SUMMARY), acceptance::VERSION)?.with_context(|| {
                     format!(
                         "{}: the acceptance run has not finished, so there is nothing to report",

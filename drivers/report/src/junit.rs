@@ -43,7 +43,7 @@ pub fn render(folder: &Folder) -> String {
         None => runs(&folder.sweep()),
     };
     let header = &folder.journal.header;
-    let suite = format!("shakedown.{}", one_line(&header.campaign));
+    let suite = format!("shakedown.{}", one_line(&header.campaign.to_string()));
     let failures = cases.iter().filter(|case| case.failure.is_some()).count();
     let skipped = cases.iter().filter(|case| case.skipped).count();
     let seconds = cases.iter().fold(0.0, |sum, case| sum + case.seconds);

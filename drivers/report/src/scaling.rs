@@ -108,7 +108,7 @@ impl Split {
 impl Scaling {
     /// `None` where no run has a time that counts. Traffic has none: it runs for as long as it is told to.
     pub fn of(series: &Series) -> Option<Self> {
-        if matches!(series.workload, Workload::Comm(_) | Workload::Solver(_)) {
+        if matches!(series.workload, Workload::Comm(_) | Workload::Probe(_)) {
             return None;
         }
         let mut points = series.counts.iter().filter_map(Point::of).collect_vec();

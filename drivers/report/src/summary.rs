@@ -43,7 +43,7 @@ pub fn render(folder: &Folder) -> serde_json::Result<String> {
         "runs_left": journal.rows_left(),
         "runs": runs.collect_vec(),
         "scaling": sweep.series.iter().filter_map(Scaling::of).collect_vec(),
-        "notes": journal.notes().collect_vec(),
+        "notes": journal.notes.iter().collect_vec(),
     });
     Ok(serde_json::to_string_pretty(&summary)? + "\n")
 }

@@ -198,8 +198,8 @@ impl<'a> Series<'a> {
     pub fn command(&self) -> String {
         let (name, words) = match self.workload {
             Workload::Solve(case) | Workload::Solves { case, .. } => ("solve", &case.to_args()),
-            Workload::Comm(words) => ("comm", words),
-            Workload::Solver(words) => ("", words),
+            Workload::Comm(traffic) => ("comm", &traffic.to_args()),
+            Workload::Probe(probe) => ("", &probe.args()),
             Workload::Program(program) => ("", &program.command),
         };
         format!("{name} {}", words.join(" ")).trim().into()

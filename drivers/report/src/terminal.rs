@@ -62,7 +62,8 @@ pub fn sweep(folder: &Folder) -> String {
     paragraphs.push(
         folder
             .journal
-            .notes()
+            .notes
+            .iter()
             .map(|note| format!("Note: {}\n", one_line(note)))
             .collect(),
     );

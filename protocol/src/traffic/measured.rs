@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Form, Pattern};
-use crate::outcome::Verdict;
+use crate::verdict::Verdict;
 
 /// The results of some patterns. A guarded run reports in parts, which `extend` joins, so that
 /// a hang costs only the results of the pattern that hung.

@@ -142,8 +142,8 @@ impl<'a> Job<'a> {
                 let counts = itertools::join(counts, ",");
                 [words(&["solve", "--counts", &counts]), case.to_args()].concat()
             }
-            Workload::Comm(args) => [words(&["comm"]), args.clone()].concat(),
-            Workload::Solver(args) => args.clone(),
+            Workload::Comm(traffic) => [words(&["comm"]), traffic.to_args()].concat(),
+            Workload::Probe(probe) => probe.args(),
         };
         let solver = self
             .experiment

@@ -108,7 +108,7 @@ impl Trial<'_> {
 
     /// A probe's readings go to the hosts by rank number, so another order would blame other hosts.
     fn misordered_probe(&self) -> Option<String> {
-        let is_probe = matches!(self.experiment.workload, Workload::Solver(_));
+        let is_probe = matches!(self.experiment.workload, Workload::Probe(_));
         let planned = is_probe.then(|| self.experiment.placement.host_of_each_rank())?;
         let mut places = planned.into_iter().zip(self.ranks()).enumerate();
         places.find_map(|(number, (planned, rank))| {

@@ -240,10 +240,10 @@ impl Trial<'_> {
         let owed = match &self.experiment.workload {
             Workload::Program(_) => return None,
             // It never starts MPI.
-            Workload::Solver(args) if *args == Probe::Inventory.args() => return None,
+            Workload::Probe(Probe::Inventory) => return None,
             Workload::Solve(_) => 1,
             Workload::Solves { counts, .. } => counts.len(),
-            Workload::Comm(_) | Workload::Solver(_) => 0,
+            Workload::Comm(_) | Workload::Probe(_) => 0,
         };
         let text = "Every rank exited with status 0, but no result was reported";
         (self.solves().count() < owed || self.testimony.is_starting_mpi())

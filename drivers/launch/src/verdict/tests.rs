@@ -186,7 +186,7 @@ fn a_probe_whose_hosts_were_reordered_is_refused() {
         (["n1", "n0.site"], true),
     ] {
         let experiment = Experiment {
-            workload: Workload::Solver(Vec::new()),
+            workload: Workload::Probe(protocol::probe::Probe::Inventory),
             placement: Placement::on(vec!["n0".into(), "n1".into()], 1),
             ..Experiment::default()
         };

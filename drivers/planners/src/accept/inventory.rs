@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use itertools::Itertools;
+use protocol::experiment::Workload;
 use protocol::probe::{Fact, Inventory, Probe, Reading};
 
 use super::cover::cover;
@@ -20,7 +21,7 @@ const MEMORY_TOLERANCE: f64 = 0.02;
 const USUAL_PORT_ERRORS: u64 = 10;
 
 fn ask(session: &mut Session, name: &str) -> Result<BTreeMap<HostId, Inventory>> {
-    let job = Job::new(name, Probe::Inventory.workload(), 1);
+    let job = Job::new(name, Workload::Probe(Probe::Inventory), 1);
     let answers = cover(session, &job, &session.usable())?.into_iter();
     let inventories = answers.filter_map(|(host, mut answer)| match answer.readings.pop()? {
         Reading::Inventory(inventory) => Some((host, *inventory)),

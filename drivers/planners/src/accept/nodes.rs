@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use itertools::Itertools;
 use protocol::acceptance::Metric;
+use protocol::experiment::Workload;
 use protocol::probe::{Core, Probe, Reading};
 
 use super::contract::shortfall;
@@ -190,7 +191,7 @@ fn speed(session: &mut Session) -> Result<()> {
     }
     let job = Job::new(
         "known solve",
-        Probe::Cores { stream_bytes }.workload(),
+        Workload::Probe(Probe::Cores { stream_bytes }),
         session.per_host,
     );
     let start = session.elapsed();
@@ -333,7 +334,11 @@ fn fill(session: &mut Session) -> Result<Option<String>> {
         let quiet = Duration::from_secs_f64(unknowns as f64 / rate);
         let job = Job {
             quiet,
-            ..Job::new(FILL, Probe::Fill { unknowns }.workload(), session.per_host)
+            ..Job::new(
+                FILL,
+                Workload::Probe(Probe::Fill { unknowns }),
+                session.per_host,
+            )
         };
         let answers = solve_on(session, &job, &hosts)?;
         peaks.extend(

@@ -8,6 +8,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use protocol::acceptance::Coverage;
 use protocol::event::Event;
+use protocol::experiment::Workload;
 use protocol::outcome::Outcome;
 use protocol::probe::{Exchange, Probe, Reading, Rounds};
 
@@ -301,7 +302,7 @@ impl Meetings {
             rounds,
             slot_seconds: slot.as_secs_f64(),
         };
-        let job = Job::new(name, probe.workload(), 1);
+        let job = Job::new(name, Workload::Probe(probe), 1);
         let mut outcome = session.launch(&job, hosts)?;
         let launch = self.evidence.len() as u32;
         self.evidence.push(evidence(&outcome));

@@ -244,7 +244,7 @@ impl Scale {
                 no_cliffs: true,
                 ..Traffic::of(patterns)
             };
-            Workload::Comm(traffic.to_args())
+            Workload::Comm(Box::new(traffic))
         };
         let (name, workload) = match step {
             Step::Solve => {

@@ -258,16 +258,12 @@ impl Cluster {
 
     /// A solve or a traffic pattern, which any fault among its hosts spoils.
     fn parallel(&mut self, outcome: &mut Outcome, hosts: &[u32], experiment: &Experiment) {
-        let args = match &experiment.workload {
-            Workload::Comm(args) => args.as_slice(),
-            _ => &[],
+        let (patterns, soak) = match &experiment.workload {
+            Workload::Comm(traffic) => (traffic.patterns(), traffic.duration),
+            _ => (Vec::new(), None),
         };
-        let soak = args
-            .iter()
-            .find_map(|arg| humantime::parse_duration(arg.strip_prefix("--duration=")?).ok());
-        let patterns = args.iter().filter(|arg| !arg.starts_with('-')).count();
         outcome.seconds += soak.map_or(
-            2.0 + patterns as f64 * (0.1 + 0.002 * hosts.len() as f64).min(2.0),
+            2.0 + patterns.len() as f64 * (0.1 + 0.002 * hosts.len() as f64).min(2.0),
             |time| time.as_secs_f64(),
         );
         outcome.solved = Some(Solved {
@@ -278,7 +274,7 @@ impl Cluster {
         for fault in self.faults.clone() {
             let (verdict, culprit) = match fault {
                 Fault::PanicsInTranspose(host)
-                    if here(host) && args.contains(&"transpose".into()) =>
+                    if here(host) && patterns.contains(&protocol::traffic::Pattern::Transpose) =>
                 {
                     self.down.push(host);
                     outcome.lost_hosts.push(format!("n{host}"));
@@ -329,7 +325,7 @@ impl Cluster {
         let cannot_start = |&host: &u32| {
             self.has(Fault::NeverStarts(host)) || self.has(Fault::HangsLaunches(host))
         };
-        let starts_mpi = experiment.workload != Probe::Inventory.workload();
+        let starts_mpi = experiment.workload != Workload::Probe(Probe::Inventory);
         let cut = self.faults.iter().find_map(|fault| match *fault {
             Fault::CutInStart(a, b) if starts_mpi && hosts.contains(&a) && hosts.contains(&b) => {
                 Some([a, b])
@@ -347,11 +343,11 @@ impl Cluster {
                     ..Culprit::default()
                 });
             }
-            Workload::Solver(args) => self.probe(
+            Workload::Probe(probe) => self.probe(
                 &mut outcome,
                 &hosts,
                 experiment.placement.most_per_host(),
-                &Probe::from_args(args).unwrap(),
+                probe,
             ),
             _ => self.parallel(&mut outcome, &hosts, experiment),
         }

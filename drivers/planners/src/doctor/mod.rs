@@ -122,7 +122,7 @@ pub fn examine_launches(
         })
     };
     let mut checks = vec![checks::launcher(site, here)];
-    let looked = launch("inventory", Probe::Inventory.workload())?;
+    let looked = launch("inventory", Workload::Probe(Probe::Inventory))?;
     let ranks = inventories(looked.events.iter().cloned());
     if ranks.len() != 2 {
         checks.push(checks::failed("launch", &looked, "try the launcher by itself, as in `mpirun -n 2 hostname`; give what it needs with --launcher-args, or name another with --launcher"));

@@ -263,8 +263,10 @@ impl<'a> Lab<'a> {
         // A run that the budget cut short looks like a hang, but says nothing about the machine.
         let cut_short = matches!(outcome.verdict, Verdict::Hang | Verdict::LaunchFailed);
         if cut_short && self.runner.elapsed() >= self.budget {
-            self.runner
-                .record(Entry::Interrupted { run: outcome.run })?;
+            self.runner.record(Entry::Interrupted {
+                run: outcome.run,
+                seen: None,
+            })?;
             bail!(spent);
         }
         Ok(outcome)

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::Parser;
 use itertools::Itertools;
 use protocol::case::{Case, Cells, Count, Operator};
 use protocol::experiment::Workload;
@@ -15,7 +14,6 @@ use super::evidence::{Bar, bisect};
 use super::failure::Failure;
 use super::finding::Found;
 use super::lab::{Lab, ORIGINAL, TrialId};
-use crate::sweep::TrafficLine;
 
 /// A search of twenty steps is spoilt by one lucky pass, so a failure that comes and goes gets more care.
 fn steer(lab: &Lab) -> Bar {
@@ -61,7 +59,7 @@ pub fn peel(lab: &mut Lab, base: TrialId, found: &mut Found) -> Result<Layers> {
     }
     let mut stand_ins = vec![(
         "plain traffic, with no FEM and no PETSc",
-        Workload::Comm(traffic_like(lab.failure, &case).to_args()),
+        Workload::Comm(Box::new(traffic_like(lab.failure, &case))),
     )];
     if is_program {
         // A fixed number of iterations gives a fault that comes late the time to come.
@@ -144,10 +142,10 @@ fn traffic_like(failure: &Failure, case: &Case) -> Traffic {
 
 /// Narrows failing traffic to one pattern, and to the smallest message with which it fails.
 pub fn shrink_messages(lab: &mut Lab, failing: TrialId, found: &mut Found) -> Result<()> {
-    let Workload::Comm(args) = &lab[failing].experiment.workload else {
+    let Workload::Comm(traffic) = lab[failing].experiment.workload.clone() else {
         return Ok(());
     };
-    let mut traffic = TrafficLine::try_parse_from(args)?.traffic;
+    let mut traffic = *traffic;
     let measured = lab.failure.outcome.measured().unwrap_or_default();
     // No single size shows a cliff, and the traffic has already narrowed and confirmed it.
     if let Some(cliff) = measured
@@ -169,10 +167,9 @@ pub fn shrink_messages(lab: &mut Lab, failing: TrialId, found: &mut Found) -> Re
         let args = Traffic {
             bytes: Some(bytes),
             ..traffic.clone()
-        }
-        .to_args();
+        };
         lab.vary(failing, "message size", change, |experiment| {
-            experiment.workload = Workload::Comm(args)
+            experiment.workload = Workload::Comm(Box::new(args))
         })
     };
     let own = lab.failure.operation().and_then(|name| name.parse().ok());

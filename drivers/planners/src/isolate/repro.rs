@@ -120,9 +120,8 @@ pub fn arguments(experiment: &Experiment, site: &Site, reference: Option<u32>) -
         });
     let workload = match &experiment.workload {
         Workload::Solve(case) | Workload::Solves { case, .. } => case.to_args(),
-        Workload::Comm(args) | Workload::Solver(args) => {
-            vec![format!("--workload=comm:{}", join(args))]
-        }
+        Workload::Comm(traffic) => vec![format!("--workload=comm:{}", join(&traffic.to_args()))],
+        Workload::Probe(_) => unreachable!("no sweep runs a probe"),
         Workload::Program(program) => {
             let check = program.check.iter().map(|check| format!("--check={check}"));
             let workdir = program

@@ -70,10 +70,8 @@ impl IsolateArgs {
         let path = std::path::absolute(&self.folder)?;
         let mut folder = RunFolder::open(&path)?;
         let journal = folder.journal();
-        let begun = journal.entries.iter().rev().find_map(|entry| match *entry {
-            Entry::Isolating { of, after } if self.resume => Some((of, after)),
-            _ => None,
-        });
+        let latest = journal.isolations.last().filter(|_| self.resume);
+        let begun = latest.map(|latest| (latest.of, latest.after));
         let (of, after) =
             begun.map_or_else(|| anyhow::Ok((self.choose(journal)?, journal.last_run)), Ok)?;
         let failure = self.adapt(Failure::of(journal, of)?)?;

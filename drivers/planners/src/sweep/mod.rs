@@ -23,7 +23,6 @@ pub use inspect::inspect;
 use launch::cluster::{Cluster, Launchers};
 use launch::console;
 use launch::run::Job;
-pub(crate) use plan::TrafficLine;
 pub use plan::{PlanArgs, check_room};
 use progress::Progress;
 pub(crate) use progress::title;

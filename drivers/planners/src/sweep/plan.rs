@@ -190,7 +190,7 @@ impl PlanArgs {
             case: traffic.case.clone().over(case),
             ..traffic
         };
-        Ok(Workload::Comm(traffic.to_args()))
+        Ok(Workload::Comm(Box::new(traffic)))
     }
 }
 

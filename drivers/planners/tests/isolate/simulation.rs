@@ -145,11 +145,8 @@ pub fn sets(experiment: &Experiment, key: &str, value: &str) -> bool {
 
 /// The largest message of a run; the solve's halos shrink as the count grows.
 pub fn largest_message(experiment: &Experiment) -> u64 {
-    let Workload::Comm(args) = &experiment.workload else {
+    let Workload::Comm(traffic) = &experiment.workload else {
         return 80_000 / u64::from(experiment.placement.ranks);
     };
-    let range = args
-        .iter()
-        .find_map(|arg| arg.strip_prefix("--bytes=")?.split_once(".."));
-    range.map_or(4 << 20, |(_, most)| most.parse().unwrap())
+    traffic.sizes().max
 }

@@ -96,7 +96,7 @@ fn verdict(shown: Shown) -> Markup {
                 Some(acceptance) => (acceptance::overview(acceptance, shown)),
                 None => (counts::overview(&folder.sweep(), shown)),
             }
-            @for note in folder.journal.notes() { p.note { (note) } }
+            @for note in folder.journal.notes.iter() { p.note { (note) } }
         }
     }
 }

@@ -66,7 +66,7 @@ fn every_kind_of_page_opens_with_no_console_message_and_no_request() {
     invented::sweep(
         &scratch,
         "comm",
-        Workload::Comm(vec![]),
+        Workload::Comm(Box::default()),
         [
             (2, Some(gather(2, None))),
             (64, Some(gather(64, Some(6001)))),

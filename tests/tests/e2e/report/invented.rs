@@ -52,7 +52,11 @@ pub fn sweep(
 }
 
 fn write_journal(scratch: &Scratch, name: &str, sweep: Option<SweepPlan>, entries: &[Entry]) {
-    let campaign = if sweep.is_some() { "sweep" } else { "accept" }.into();
+    let campaign = if sweep.is_some() {
+        protocol::journal::Campaign::Sweep
+    } else {
+        protocol::journal::Campaign::Accept
+    };
     let header = Header {
         format: journal::FORMAT,
         campaign,

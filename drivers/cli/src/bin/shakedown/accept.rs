@@ -68,11 +68,11 @@ pub fn run(args: &AcceptArgs) -> Result<ExitCode> {
     let out = args.launch.out.as_deref();
     let folder = match out.filter(|out| args.launch.resume && out.join(FILE_NAME).exists()) {
         Some(out) => RunFolder::open(out)?,
-        None => RunFolder::create(out, "accept", site, None)?,
+        None => RunFolder::create(out, protocol::journal::Campaign::Accept, site, None)?,
     };
     let (path, journal) = (folder.path().to_path_buf(), folder.journal().clone());
     ensure!(
-        journal.header.campaign == "accept",
+        journal.header.campaign == protocol::journal::Campaign::Accept,
         "{} holds no acceptance run",
         path.display()
     );

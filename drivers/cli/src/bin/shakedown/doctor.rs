@@ -46,7 +46,7 @@ fn examine(args: &LaunchArgs, checks: &mut Vec<Check>) -> Result<bool> {
     let scratch = tempfile::tempdir()?;
     let folder = RunFolder::create(
         args.out.as_deref().or(Some(scratch.path())),
-        "doctor",
+        protocol::journal::Campaign::Doctor,
         site.clone(),
         None,
     )?;

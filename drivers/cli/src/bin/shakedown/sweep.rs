@@ -55,7 +55,12 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let hosts = site.hosts.clone();
-    let folder = RunFolder::create(out, "sweep", site, Some(plan.clone()))?;
+    let folder = RunFolder::create(
+        out,
+        protocol::journal::Campaign::Sweep,
+        site,
+        Some(plan.clone()),
+    )?;
     conduct(folder, &plan, hosts)
 }
 

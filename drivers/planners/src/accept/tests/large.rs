@@ -77,8 +77,13 @@ fn ten_thousand_hosts_are_planned_and_reported_in_two_gigabytes() {
     names_exactly(&found, &[77, 5000, 9999], &[], "");
 
     let scratch = tempfile::tempdir().unwrap();
-    let mut folder =
-        RunFolder::create(Some(scratch.path()), "accept", Site::default(), None).unwrap();
+    let mut folder = RunFolder::create(
+        Some(scratch.path()),
+        protocol::journal::Campaign::Accept,
+        Site::default(),
+        None,
+    )
+    .unwrap();
     for (experiment, mut outcome) in cluster.journal {
         outcome.run = folder.launch(&experiment).unwrap();
         folder.record(Entry::Finished(Box::new(outcome))).unwrap();
