@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use crate::case::Case;
+use crate::choices;
 use crate::probe::Probe;
 use crate::traffic::Traffic;
 
@@ -109,22 +109,25 @@ pub struct Placement {
     pub binding: Option<Binding>,
 }
 
-#[derive(ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Mapping {
-    /// Consecutive ranks share a host
-    #[default]
-    Block,
-    /// Ranks are dealt to the hosts in turn
-    Cyclic,
+choices! {
+    pub enum Mapping {
+        /// Consecutive ranks share a host
+        Block,
+        /// Ranks are dealt to the hosts in turn
+        Cyclic,
+    }
+
+    pub enum Binding { None, Core, Socket }
 }
 
-#[derive(ValueEnum, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Binding {
-    None,
-    Core,
-    Socket,
+#[expect(
+    clippy::derivable_impls,
+    reason = "choices! takes no attribute on a variant"
+)]
+impl Default for Mapping {
+    fn default() -> Self {
+        Self::Block
+    }
 }
 
 impl Placement {
@@ -157,6 +160,11 @@ impl Placement {
         };
         let shares = self.hosts.iter().map(String::as_str).zip((0..).map(share));
         shares.take_while(|&(_, ranks)| ranks > 0).collect()
+    }
+
+    /// How many hosts it takes to give each at most `per_host` ranks.
+    pub fn hosts_needed(&self) -> usize {
+        self.per_host.map_or(1, |each| self.ranks.div_ceil(each)) as usize
     }
 
     pub fn nodes(&self) -> u32 {

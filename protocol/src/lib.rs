@@ -2,6 +2,7 @@
 
 pub mod acceptance;
 pub mod case;
+pub mod choice;
 pub mod event;
 pub mod experiment;
 pub mod isolation;

@@ -31,7 +31,17 @@ pub trait Runner {
 #[error("interrupted")]
 pub struct Interrupted;
 
-/// Nothing can be launched here, for this reason.
+/// Nothing can be launched here.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct CannotLaunch(pub String);
+#[error("{cause}; {fix}")]
+pub struct CannotLaunch {
+    pub cause: String,
+    pub fix: String,
+}
+
+impl CannotLaunch {
+    pub fn new(cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        let (cause, fix) = (cause.into(), fix.into());
+        Self { cause, fix }
+    }
+}

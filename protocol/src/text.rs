@@ -1,5 +1,6 @@
 //! Numbers, lists and other people's text, as every report shows them.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -32,25 +33,30 @@ pub fn shortened(text: &str, most: usize) -> String {
 }
 
 /// "1 rank", "2 ranks".
-pub fn plural(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+pub fn plural(count: impl Display, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
+
+/// The middle value, or the mean of the middle two; `None` of no values.
+pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let sorted = values.into_iter().sorted_by(f64::total_cmp).collect_vec();
+    let upper = sorted.get(sorted.len() / 2)?;
+    Some(upper.midpoint(sorted[(sorted.len() - 1) / 2]))
+}
+
+/// The first and last of each run of consecutive numbers, rising.
+pub fn spans(numbers: impl IntoIterator<Item = u32>) -> impl Iterator<Item = (u32, u32)> {
+    let singles = numbers.into_iter().sorted().dedup().map(|n| (n, n));
+    singles.coalesce(|a, b| match a.1 + 1 == b.0 {
+        true => Ok((a.0, b.1)),
+        false => Err((a, b)),
+    })
 }
 
 /// "1..3, 7, 10, 11", as `--ranks` takes it. The middle of a long list is left out.
 pub fn ranges(numbers: impl IntoIterator<Item = u32>) -> String {
-    let singles = numbers
-        .into_iter()
-        .sorted()
-        .dedup()
-        .map(|number| (number, number));
-    let spans = singles.coalesce(|a, b| {
-        if a.1 + 1 == b.0 {
-            Ok((a.0, b.1))
-        } else {
-            Err((a, b))
-        }
-    });
-    let spans = spans.map(|(first, last)| match last - first {
+    let spans = spans(numbers).map(|(first, last)| match last - first {
         0 => first.to_string(),
         1 => format!("{first}, {last}"),
         _ => format!("{first}..{last}"),
@@ -149,6 +155,12 @@ mod tests {
         );
         assert_eq!([35_937.0, 2.146e6].map(amount), ["35.9k", "2.15M"]);
         assert_eq!([0, 4096].map(bytes), ["0 B", "4.00 KiB"]);
+    }
+
+    #[test]
+    fn the_median_of_an_even_number_lies_between_two() {
+        assert_eq!(median([9.0, 1.0, 2.0, 4.0]), Some(3.0));
+        assert_eq!((median([9.0, 1.0, 2.0]), median([])), (Some(2.0), None));
     }
 
     #[test]

@@ -7,8 +7,12 @@ use protocol::runner::CannotLaunch;
 
 /// This program, which is also the guard.
 pub fn driver() -> Result<PathBuf, CannotLaunch> {
-    std::env::current_exe()
-        .map_err(|error| CannotLaunch(format!("cannot find this program's own path: {error}")))
+    std::env::current_exe().map_err(|error| {
+        CannotLaunch::new(
+            format!("cannot find this program's own path: {error}"),
+            "mount /proc",
+        )
+    })
 }
 
 /// `shakedown-solver`, which is installed beside this program.
@@ -16,10 +20,10 @@ pub fn solver() -> Result<PathBuf, CannotLaunch> {
     let solver = driver()?.with_file_name("shakedown-solver");
     match is_executable(&solver) {
         true => Ok(solver),
-        false => Err(CannotLaunch(format!(
-            "{} is missing; it must be installed beside shakedown",
-            solver.display()
-        ))),
+        false => Err(CannotLaunch::new(
+            format!("{} is missing", solver.display()),
+            "it must be installed beside shakedown",
+        )),
     }
 }
 

@@ -3,6 +3,4 @@
 pub mod accept;
 pub mod doctor;
 pub mod isolate;
-pub mod options;
 pub mod sweep;
-pub mod vary;

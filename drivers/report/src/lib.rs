@@ -12,11 +12,14 @@ pub mod finding;
 mod folder;
 mod html;
 mod junit;
+pub mod repro;
 mod scaling;
+pub mod shell;
 pub mod solve;
 mod summary;
 pub mod sweep;
 pub mod terminal;
+pub mod traffic;
 mod variants;
 
 pub use folder::{Folder, SUMMARY, replace};

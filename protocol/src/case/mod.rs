@@ -1,104 +1,90 @@
-//! A case: what to solve and how. One struct serves as flags, as a TOML file and in the journal.
+//! A case: what to solve and how. One list of keys gives its flags, its TOML file and its journal entry.
 
+mod key;
 mod sizes;
 
-use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::choice::Choice as _;
+use crate::choices;
+pub use key::{Key, Takes};
 pub use sizes::{Cells, Count};
 
-/// Every setting is optional, so that flags can be laid over a file. The methods give the defaults.
-#[derive(Args, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-#[command(next_help_heading = "The case (each flag is also a key of the case file)", about = None, long_about = None)]
-pub struct Case {
-    /// Unit cube with this many cells a side [default: 32]
-    #[arg(long, value_name = "N|NX,NY,NZ")]
-    pub cells: Option<Cells>,
-    /// Deform the cube with the Kershaw map; 1 is undeformed
-    #[arg(long, value_name = "EPS")]
-    pub kershaw: Option<f64>,
-    /// A Gmsh mesh instead of the cube
-    #[arg(long, value_name = "FILE.msh")]
-    pub mesh: Option<PathBuf>,
-    /// Refine the mesh uniformly K times
-    #[arg(long, value_name = "K")]
-    pub refine: Option<u32>,
-    /// Choose the cells or refinement that come nearest to this many unknowns, such as 2M
-    #[arg(long, value_name = "N")]
-    pub unknowns: Option<Count>,
-    /// Like --unknowns, but for each rank: weak scaling
-    #[arg(long, value_name = "N")]
-    pub unknowns_per_rank: Option<Count>,
-    /// [default: poisson]
-    #[arg(long)]
-    pub problem: Option<Problem>,
-    /// Polynomial order [default: 1]
-    #[arg(long, value_name = "P")]
-    pub order: Option<usize>,
-    /// Gauss points a direction [default: P + 1]
-    #[arg(long, value_name = "Q")]
-    pub quadrature: Option<usize>,
-    /// [default: matrix-free on hexahedra, else assembled]
-    #[arg(long)]
-    pub operator: Option<Operator>,
-    /// multigrid, jacobi, none, gamg, hypre or any other PETSc type [default: multigrid where it applies]
-    #[arg(long, value_name = "NAME")]
-    pub pc: Option<String>,
-    /// True residual to reach, relative to the right-hand side [default: 1e-8]
-    #[arg(long, value_name = "X")]
-    pub rtol: Option<f64>,
-    /// Make exactly N iterations, starting over on convergence
-    #[arg(long, value_name = "N")]
-    pub iterations: Option<u64>,
-    /// [default: geometric]
-    #[arg(long)]
-    pub partitioner: Option<Partitioner>,
-    /// A rank for each cell, as METIS writes it; {ranks} in the name stands for the count
-    #[arg(long, value_name = "FILE")]
-    pub partition: Option<PathBuf>,
-    /// Give rank 0 this many times the mean load
-    #[arg(long, value_name = "FACTOR")]
-    pub imbalance: Option<f64>,
-    /// How halos travel [default: nonblocking]
-    #[arg(long)]
-    pub halo: Option<HaloMethod>,
-    /// Threads a rank [default: 1]
-    #[arg(long, value_name = "N")]
-    pub threads: Option<usize>,
-    /// Instruction set of the kernels [default: the widest that the processor has]
-    #[arg(long)]
-    pub simd: Option<Simd>,
-    /// Options for PETSc, such as "-ksp_type gmres -ksp_monitor"
-    #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true)]
-    pub petsc: Option<String>,
-    /// Write the solution, with an XDMF file beside it
-    #[arg(long, value_name = "FILE.h5")]
-    pub output: Option<PathBuf>,
-    /// Take implicit time steps up to step N
-    #[arg(long, value_name = "N")]
-    pub steps: Option<u64>,
-    /// Save the state after each step
-    #[arg(long, value_name = "FILE.h5")]
-    pub checkpoint: Option<PathBuf>,
-    /// Continue from a checkpoint, on any rank count
-    #[arg(long, value_name = "FILE.h5")]
-    pub restart: Option<PathBuf>,
+/// Declares [`Case`] and [`Case::KEYS`]. A key's doc comment is the help of its flag.
+macro_rules! keys {
+    ($($(#[doc = $help:literal])+ $key:ident: $value:ty = $takes:expr,)*) => {
+        /// Every setting is optional, so that flags can be laid over a file. The methods give the defaults.
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+        pub struct Case { $($(#[doc = $help])+ pub $key: Option<$value>),* }
+
+        impl Case {
+            pub const KEYS: &[Key<Self>] = &[$(Key {
+                field: stringify!($key),
+                help: concat!($($help),+),
+                takes: { use Takes::*; $takes },
+                set: |case, text| key::parse(text).map(|value| case.$key = Some(value)),
+            }),*];
+
+            fn or(self, base: Self) -> Self {
+                Self { $($key: self.$key.or(base.$key)),* }
+            }
+        }
+    };
 }
 
-/// A case as the command line gives it: a file, with flags laid over it.
-#[derive(Args, Clone, Debug, Default)]
-#[command(about = None, long_about = None)]
-pub struct CaseArgs {
-    /// A case file; flags win over its keys
-    #[arg(value_name = "CASE.toml", help_heading = "Arguments")]
-    pub file: Option<PathBuf>,
-    #[command(flatten)]
-    pub flags: Case,
+keys! {
+    /// Unit cube with this many cells a side [default: 32]
+    cells: Cells = Word("N|NX,NY,NZ"),
+    /// Deform the cube with the Kershaw map; 1 is undeformed
+    kershaw: f64 = Word("EPS"),
+    /// A Gmsh mesh instead of the cube
+    mesh: PathBuf = File("FILE.msh"),
+    /// Refine the mesh uniformly K times
+    refine: u32 = Word("K"),
+    /// Choose the cells or refinement that come nearest to this many unknowns, such as 2M
+    unknowns: Count = Word("N"),
+    /// Like --unknowns, but for each rank: weak scaling
+    unknowns_per_rank: Count = Word("N"),
+    /// [default: poisson]
+    problem: Problem = Choice(Problem::listing),
+    /// Polynomial order [default: 1]
+    order: usize = Word("P"),
+    /// Gauss points a direction [default: P + 1]
+    quadrature: usize = Word("Q"),
+    /// [default: matrix-free on hexahedra, else assembled]
+    operator: Operator = Choice(Operator::listing),
+    /// multigrid, jacobi, none, gamg, hypre or any other PETSc type [default: multigrid where it applies]
+    pc: String = Word("NAME"),
+    /// True residual to reach, relative to the right-hand side [default: 1e-8]
+    rtol: f64 = Word("X"),
+    /// Make exactly N iterations, starting over on convergence
+    iterations: u64 = Word("N"),
+    /// [default: geometric]
+    partitioner: Partitioner = Choice(Partitioner::listing),
+    /// A rank for each cell, as METIS writes it; {ranks} in the name stands for the count
+    partition: PathBuf = File("FILE"),
+    /// Give rank 0 this many times the mean load
+    imbalance: f64 = Word("FACTOR"),
+    /// How halos travel [default: nonblocking]
+    halo: HaloMethod = Choice(HaloMethod::listing),
+    /// Threads a rank [default: 1]
+    threads: usize = Word("N"),
+    /// Instruction set of the kernels [default: the widest that the processor has]
+    simd: Simd = Choice(Simd::listing),
+    /// Options for PETSc, such as "-ksp_type gmres -ksp_monitor"
+    petsc: String = Options("OPTIONS"),
+    /// Write the solution, with an XDMF file beside it
+    output: PathBuf = File("FILE.h5"),
+    /// Take implicit time steps up to step N
+    steps: u64 = Word("N"),
+    /// Save the state after each step
+    checkpoint: PathBuf = File("FILE.h5"),
+    /// Continue from a checkpoint, on any rank count
+    restart: PathBuf = File("FILE.h5"),
 }
 
 /// Bad input, in words for the user.
@@ -106,29 +92,9 @@ pub struct CaseArgs {
 #[error("{0}")]
 pub struct BadCase(pub String);
 
-impl CaseArgs {
-    /// The checked case, with absolute paths so that it means the same in any folder.
-    pub fn resolve(&self) -> Result<Case, BadCase> {
-        let base = self.file.as_deref().map(Case::read).transpose()?;
-        let flags = self.flags.clone().anchored(Path::new("."));
-        let case = flags.over(base.unwrap_or_default());
-        case.check()?;
-        Ok(case)
-    }
-}
-
 impl Case {
-    fn read(path: &Path) -> Result<Self, BadCase> {
-        let bad = |cause: &dyn fmt::Display| BadCase(format!("{}: {cause}", path.display()));
-        let text = std::fs::read_to_string(path).map_err(|error| bad(&error))?;
-        let case: Self = toml::from_str(&text).map_err(|error| bad(&error))?;
-        if case == Self::default() {
-            return Err(bad(&"the case file holds no settings"));
-        }
-        Ok(case.anchored(path.parent().unwrap_or(Path::new("."))))
-    }
-
-    fn anchored(mut self, folder: &Path) -> Self {
+    /// The files that the case names.
+    pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let paths = [
             &mut self.mesh,
             &mut self.partition,
@@ -136,11 +102,7 @@ impl Case {
             &mut self.checkpoint,
             &mut self.restart,
         ];
-        for path in paths.into_iter().flatten() {
-            let joined = folder.join(&path);
-            *path = std::path::absolute(&joined).unwrap_or(joined);
-        }
-        self
+        paths.into_iter().flatten()
     }
 
     fn settings(&self) -> Map<String, Value> {
@@ -172,10 +134,7 @@ impl Case {
         if self.partitioner.is_some() || self.partition.is_some() {
             (base.partitioner, base.partition) = (None, None);
         }
-        macro_rules! lay_over {
-            ($($key:ident)*) => { Self { $($key: self.$key.or(base.$key)),* } };
-        }
-        lay_over!(cells kershaw mesh refine unknowns unknowns_per_rank problem order quadrature operator pc rtol iterations partitioner partition imbalance halo threads simd petsc output steps checkpoint restart)
+        self.or(base)
     }
 
     /// The flags that give this case to `shakedown solve`.
@@ -213,7 +172,7 @@ impl Case {
     }
 
     /// Refuses what is wrong whatever the mesh holds.
-    fn check(&self) -> Result<(), BadCase> {
+    pub fn check(&self) -> Result<(), BadCase> {
         let within =
             |value: Option<f64>, low, high| value.is_none_or(|x| (low..=high).contains(&x));
         let sizes = [
@@ -222,13 +181,6 @@ impl Case {
             self.unknowns_per_rank.is_some(),
         ];
         let order = self.order();
-        let paths = [
-            &self.mesh,
-            &self.partition,
-            &self.output,
-            &self.checkpoint,
-            &self.restart,
-        ];
         let rules = [
             ((1..=8).contains(&order), "--order must be 1 to 8"),
             (
@@ -288,10 +240,7 @@ impl Case {
                 "--problem minife is posed on the cube, so it does not go with --mesh",
             ),
             (
-                paths
-                    .into_iter()
-                    .flatten()
-                    .all(|path| path.to_str().is_some()),
+                self.clone().paths_mut().all(|path| path.to_str().is_some()),
                 "file names must be UTF-8",
             ),
         ];
@@ -302,24 +251,10 @@ impl Case {
     }
 }
 
-macro_rules! choices {
-    ($($name:ident { $($(#[$doc:meta])* $choice:ident),* $(,)? })*) => {$(
-        #[derive(ValueEnum, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-        #[serde(rename_all = "kebab-case")]
-        pub enum $name { $($(#[$doc])* $choice),* }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.serialize(f)
-            }
-        }
-    )*};
-}
-
 choices! {
-    Problem { Poisson, Elasticity, UnitLoad, Minife, Patch }
-    Operator { MatrixFree, Assembled, Petsc }
-    Partitioner { Geometric, Graph, Random }
-    HaloMethod { Nonblocking, Persistent, Sendrecv, Neighbor, Datatype, Rma }
-    Simd { Avx512, Avx2, Neon, Portable }
+    pub enum Problem { Poisson, Elasticity, UnitLoad, Minife, Patch }
+    pub enum Operator { MatrixFree, Assembled, Petsc }
+    pub enum Partitioner { Geometric, Graph, Random }
+    pub enum HaloMethod { Nonblocking, Persistent, Sendrecv, Neighbor, Datatype, Rma }
+    pub enum Simd { Avx512, Avx2, Neon, Portable }
 }

@@ -1,132 +1,83 @@
 //! The names of the patterns and of the forms that their calls can take.
 
-use std::fmt;
-use std::str::FromStr;
+use crate::choice::Choice;
+use crate::choices;
 
-use clap::ValueEnum;
-use serde::{Deserialize, Serialize};
+choices! {
+    /// In the order that `all` runs them: the simplest first, so that a fault shows in its plainest form.
+    pub enum Pattern {
+        /// Every pattern
+        All,
+        /// A message there and back, between rank r and rank r + ranks/2
+        Pingpong,
+        /// The same pairs, sending at the same moment
+        Pingping,
+        /// A shift round the ring of ranks
+        Sendrecv,
+        /// To and from both neighbours in the ring
+        Exchange,
+        /// The solve's own halo graph, with no FEM and no PETSc
+        Halo,
+        Barrier,
+        Bcast,
+        Gather,
+        Gatherv,
+        Scatter,
+        Scatterv,
+        Allgather,
+        Allgatherv,
+        Reduce,
+        ReduceScatter,
+        Allreduce,
+        Alltoall,
+        Alltoallv,
+        /// The row and column all-to-alls of a plane-wave code
+        Transpose,
+        /// Many ranks to one, with wildcard receives
+        Flood,
+        /// Buffers unmapped and mapped again at the same address between messages
+        Remap,
+        /// Communicators made, used and freed
+        Churn,
+        /// Messages while other threads allocate and compute
+        Threads,
+        /// A collective write to one file, read back by other ranks
+        File,
+    }
 
-/// In the order that `all` runs them: the simplest first, so that a fault shows in its plainest form.
-#[derive(
-    ValueEnum, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
-#[serde(rename_all = "kebab-case")]
-pub enum Pattern {
-    /// Every pattern
-    All,
-    /// A message there and back, between rank r and rank r + ranks/2
-    #[value(alias = "ping-pong")]
-    Pingpong,
-    /// The same pairs, sending at the same moment
-    Pingping,
-    /// A shift round the ring of ranks
-    Sendrecv,
-    /// To and from both neighbours in the ring
-    Exchange,
-    /// The solve's own halo graph, with no FEM and no PETSc
-    Halo,
-    Barrier,
-    Bcast,
-    Gather,
-    Gatherv,
-    Scatter,
-    Scatterv,
-    Allgather,
-    Allgatherv,
-    Reduce,
-    #[value(alias = "reduce_scatter")]
-    ReduceScatter,
-    Allreduce,
-    Alltoall,
-    Alltoallv,
-    /// The row and column all-to-alls of a plane-wave code
-    Transpose,
-    /// Many ranks to one, with wildcard receives
-    Flood,
-    /// Buffers unmapped and mapped again at the same address between messages
-    Remap,
-    /// Communicators made, used and freed
-    Churn,
-    /// Messages while other threads allocate and compute
-    Threads,
-    /// A collective write to one file, read back by other ranks
-    File,
-}
-
-/// A legal way to make a call. Most codes use only the first, so bugs survive in the others.
-#[derive(
-    ValueEnum,
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-)]
-#[serde(rename_all = "kebab-case")]
-pub enum Form {
-    /// The usual call; the only form that is searched for cliffs
-    #[default]
-    Plain,
-    /// Blocks of different lengths, some empty, out of order and with gaps
-    Uneven,
-    /// MPI_IN_PLACE
-    InPlace,
-    /// The MPI_I... call and a wait
-    Nonblocking,
-    /// In place and non-blocking at once
-    InPlaceNonblocking,
-    /// Another root for each call
-    MovingRoot,
-    /// Different datatypes with one signature at the two ends
-    MixedTypes,
-    /// Buffers that start off a word, cache line and page boundary
-    Unaligned,
-    /// Null and zero for the arguments that MPI ignores off the root
-    NullIgnored,
-    /// Thousands of calls with no barrier between them
-    Burst,
-    /// One buffer of more than 2^31 bytes
-    Huge,
+    /// A legal way to make a call. Most codes use only the first, so bugs survive in the others.
+    pub enum Form {
+        /// The usual call; the only form that is searched for cliffs
+        Plain,
+        /// Blocks of different lengths, some empty, out of order and with gaps
+        Uneven,
+        /// MPI_IN_PLACE
+        InPlace,
+        /// The MPI_I... call and a wait
+        Nonblocking,
+        /// In place and non-blocking at once
+        InPlaceNonblocking,
+        /// Another root for each call
+        MovingRoot,
+        /// Different datatypes with one signature at the two ends
+        MixedTypes,
+        /// Buffers that start off a word, cache line and page boundary
+        Unaligned,
+        /// Null and zero for the arguments that MPI ignores off the root
+        NullIgnored,
+        /// Thousands of calls with no barrier between them
+        Burst,
+        /// One buffer of more than 2^31 bytes
+        Huge,
+    }
 }
 
 impl Pattern {
     /// The pattern itself, or all the others for `all`.
     pub fn members(self) -> Vec<Self> {
         match self {
-            Self::All => Self::value_variants()[1..].to_vec(),
+            Self::All => Self::ALL[1..].to_vec(),
             one => vec![one],
         }
-    }
-}
-
-impl FromStr for Pattern {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        <Self as ValueEnum>::from_str(name.trim(), true).map_err(|_| {
-            let known: Vec<_> = Self::value_variants().iter().map(Self::to_string).collect();
-            format!(
-                "no pattern is called {name:?}; there are {}",
-                known.join(", ")
-            )
-        })
-    }
-}
-
-impl fmt::Display for Pattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl fmt::Display for Form {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }

@@ -118,7 +118,7 @@ impl Launcher {
     pub fn named(name: &str) -> Result<Self> {
         let missing = |what: &str| {
             let advice = "load your MPI module, or give --launcher a path or a template";
-            CannotLaunch(format!("{what} is not on the PATH; {advice}")).into()
+            CannotLaunch::new(format!("{what} is not on the PATH"), advice).into()
         };
         let mut on_path = MPI_LAUNCHERS.into_iter().filter_map(Self::identify);
         let in_allocation = std::env::var_os("SLURM_JOB_ID").is_some();

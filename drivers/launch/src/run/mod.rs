@@ -56,7 +56,7 @@ fn attempt(job: &Job) -> Result<Outcome> {
                 && let Some(line) = log.last_lines().find(|line| is_allocation_spent(line))
             {
                 let advice = "--resume in a new allocation does the rest";
-                return Err(CannotLaunch(format!("{line}; {advice}")).into());
+                return Err(CannotLaunch::new(line, advice).into());
             }
             let mut doubtful = testimony.hosts_unaccounted_for();
             doubtful.retain(|host| !lost.contains(host));

@@ -35,7 +35,10 @@ impl Session<'_> {
             .map(|hosts| self.experiment(job, hosts, limits))
             .collect();
         self.launches += groups.len() as u32;
-        let hosts = plural(groups.iter().map(|hosts| hosts.len()).sum(), "host");
+        let hosts = plural(
+            groups.iter().map(|hosts| hosts.len()).sum::<usize>(),
+            "host",
+        );
         ::launch::console::show(&format!("{}: {} on {hosts}", self.stage, job.name));
         let outcomes = match experiments.as_slice() {
             [only] => self.runner.run(only).map(|outcome| vec![outcome]),
@@ -44,7 +47,7 @@ impl Session<'_> {
         // What has been found so far is worth a report, also when no more can be launched.
         let outcomes = outcomes.map_err(|error| match error.downcast::<CannotLaunch>() {
             Ok(cause) if self.found.stages.is_empty() => anyhow::Error::new(cause),
-            Ok(CannotLaunch(reason)) => Stopped::Refused(reason).into(),
+            Ok(cause @ CannotLaunch { .. }) => Stopped::Refused(cause.to_string()).into(),
             Err(error) => error,
         })?;
         for (outcome, hosts) in outcomes.iter().zip(groups) {

@@ -1,9 +1,9 @@
 //! Changes one setting at a time, and measures what the ones that pass cost.
 
 use anyhow::Result;
-use clap::ValueEnum;
 use itertools::Itertools;
 use protocol::case::{Case, HaloMethod, Partitioner};
+use protocol::choice::Choice;
 use protocol::experiment::{Binding, Experiment, Mapping, Workload};
 use protocol::isolation::{Factor, Workaround};
 use protocol::outcome::Outcome;
@@ -66,12 +66,8 @@ impl Change {
             Edit::Switch(switch) => workaround.env = switch.env.clone(),
             Edit::Threads => workaround.env = [("OMP_NUM_THREADS".into(), "1".into())].into(),
             Edit::Case(flags) => workaround.flags = flags.to_args(),
-            Edit::Mapping(mapping) => {
-                workaround.flags = vec![super::repro::choice("placement", mapping)]
-            }
-            Edit::Binding(binding) => {
-                workaround.flags = vec![super::repro::choice("bind", binding)]
-            }
+            Edit::Mapping(mapping) => workaround.flags = vec![format!("--placement={mapping}")],
+            Edit::Binding(binding) => workaround.flags = vec![format!("--bind={binding}")],
         }
         workaround
     }
@@ -148,7 +144,7 @@ pub fn all(failure: &Failure, switches: &[Switch]) -> Vec<Change> {
         let current = case
             .partitioner
             .or(case.partition.is_none().then_some(Partitioner::Geometric));
-        for &other in Partitioner::value_variants()
+        for &other in Partitioner::ALL
             .iter()
             .filter(|&&other| Some(other) != current)
         {
@@ -164,10 +160,7 @@ pub fn all(failure: &Failure, switches: &[Switch]) -> Vec<Change> {
             );
         }
         let current = case.halo.unwrap_or(HaloMethod::Nonblocking);
-        for &other in HaloMethod::value_variants()
-            .iter()
-            .filter(|&&other| other != current)
-        {
+        for &other in HaloMethod::ALL.iter().filter(|&&other| other != current) {
             set(
                 "halo method",
                 None,

@@ -7,15 +7,13 @@ mod finding;
 mod hosts;
 mod lab;
 mod layers;
-mod repro;
-mod sitting;
 pub mod switches;
 
 use std::time::Duration;
 
 use anyhow::Result;
 use protocol::experiment::Experiment;
-use protocol::isolation::{self, Factor, Isolation, Tally};
+use protocol::isolation::{self, Factor, Isolation};
 use protocol::journal::Run;
 use protocol::outcome::Verdict;
 
@@ -25,7 +23,6 @@ use finding::Found;
 use hosts::Hosts;
 use lab::{Lab, ORIGINAL, Stop};
 use protocol::runner::{Interrupted, Runner};
-pub use sitting::{IsolateArgs, Sitting};
 use switches::Switch;
 
 /// One isolation to make.
@@ -42,8 +39,8 @@ pub struct Inquiry<'a> {
 pub struct Answer {
     /// Without its commands, which are written from the two experiments below.
     pub isolation: Isolation,
-    /// The smallest case that failed, and the rate to expect of it.
-    pub smallest: Option<(Experiment, Tally)>,
+    /// The smallest case that failed, and how many runs it takes to see it fail.
+    pub smallest: Option<(Experiment, u32)>,
     pub nearest_passing: Option<Experiment>,
 }
 
@@ -101,9 +98,13 @@ impl Inquiry<'_> {
         } else {
             lab.tally(ORIGINAL)
         };
+        let runs = (1..).find(|&runs| Bar::Steer(1).is_cleared(rarest, runs));
+        let repeats = runs
+            .filter(|_| rarest.passed > 0)
+            .map_or(1, |runs| 2 * runs);
         Ok(Answer {
             isolation,
-            smallest: (tally.failed > 0).then(|| (smallest.experiment.clone(), rarest)),
+            smallest: (tally.failed > 0).then(|| (smallest.experiment.clone(), repeats)),
             nearest_passing: cured.or(found.neighbour.map(|id| lab[id].experiment.clone())),
         })
     }

@@ -1,11 +1,8 @@
 //! The sweep: each variant at each count, then the comparisons that no single run can make.
 
 mod fingerprints;
-mod inspect;
 mod one_launch;
-mod plan;
 mod progress;
-pub mod sbatch;
 mod slow;
 
 use std::collections::HashMap;
@@ -19,11 +16,9 @@ use protocol::journal::{Entry, Run, Site, SweepPlan};
 use protocol::outcome::{Outcome, Verdict};
 
 pub(crate) use fingerprints::without_layout;
-pub use inspect::inspect;
 use launch::cluster::{Cluster, Launchers};
 use launch::console;
 use launch::run::Job;
-pub use plan::{PlanArgs, check_room};
 use progress::Progress;
 pub(crate) use progress::title;
 use protocol::lists::compress;
@@ -64,7 +59,7 @@ impl Row<'_> {
     /// On the first of `hosts`, if there are enough. An empty list is this machine.
     fn on(&self, hosts: &[String]) -> Option<Experiment> {
         let wanted = match self.placement.per_host {
-            Some(_) => plan::hosts_needed(self.placement),
+            Some(_) => self.placement.hosts_needed(),
             None => hosts.len().min(self.placement.ranks as usize),
         };
         let hosts = if hosts.is_empty() {
@@ -202,7 +197,7 @@ impl Sweep<'_> {
             .on(&self.hosts)
             .filter(|_| self.is_local || !self.hosts.is_empty());
         let Some(mut experiment) = experiment else {
-            let (needed, left) = (plan::hosts_needed(row.placement), self.hosts.len());
+            let (needed, left) = (row.placement.hosts_needed(), self.hosts.len());
             let text = format!(
                 "Not launched: it needs {needed} hosts and {left} are left; --resume tries again"
             );

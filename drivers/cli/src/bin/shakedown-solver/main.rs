@@ -12,6 +12,8 @@ use std::time::{Duration, Instant};
 use clap::Parser;
 use comm::World;
 use fem::Error;
+use flags::comm::CommArgs;
+use flags::solve::SolveArgs;
 use protocol::event::Event;
 use protocol::probe::Probe;
 use telemetry::emit;
@@ -20,10 +22,10 @@ use telemetry::status;
 #[derive(Parser)]
 #[command(name = "shakedown", bin_name = "shakedown")]
 enum Command {
-    Solve(solve::Args),
-    Comm(protocol::traffic::CommArgs),
+    Solve(SolveArgs),
+    Comm(CommArgs),
     /// Checks a case without starting MPI
-    Inspect(solve::Args),
+    Inspect(SolveArgs),
 }
 
 const BAD_INPUT: u8 = 2;

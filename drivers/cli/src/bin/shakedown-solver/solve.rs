@@ -1,32 +1,21 @@
 //! `shakedown solve`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Instant;
 
 use comm::World;
 use fem::Error;
+use flags::solve::SolveArgs;
 use petsc::Session;
-use protocol::case::{Case, CaseArgs};
+use protocol::case::Case;
 use protocol::event::Event;
 use protocol::solved::Solved;
 use telemetry::emit;
 
 use crate::write;
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// Write the result as JSON
-    #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
-    /// Solve on each of these numbers of the first ranks in turn
-    #[arg(long, hide = true, value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..))]
-    counts: Vec<u32>,
-    #[command(flatten)]
-    case: CaseArgs,
-}
-
-pub fn inspect(args: &Args) -> Result<(), String> {
-    let case = args.case.resolve().map_err(|error| error.to_string())?;
+pub fn inspect(args: &SolveArgs) -> Result<(), String> {
+    let case = args.case.resolve().map_err(|error| format!("{error:#}"))?;
     fem::inspect(
         &case,
         if args.counts.is_empty() {
@@ -38,8 +27,10 @@ pub fn inspect(args: &Args) -> Result<(), String> {
 }
 
 /// Whether every solve passed.
-pub fn run(world: &World, args: &Args, started: Instant) -> Result<bool, Error> {
-    let case = world.agree(args.case.resolve()).map_err(Error::BadInput)?;
+pub fn run(world: &World, args: &SolveArgs, started: Instant) -> Result<bool, Error> {
+    let case = world
+        .agree(args.case.resolve().map_err(|error| format!("{error:#}")))
+        .map_err(Error::BadInput)?;
     let json = args.json.as_deref().filter(|_| world.rank() == 0);
     // A run that dies must not leave an earlier verdict behind, and one that is refused loses nothing.
     let file = json.filter(|path| !path.exists() || path.is_file());
@@ -65,7 +56,7 @@ pub fn run(world: &World, args: &Args, started: Instant) -> Result<bool, Error> 
 
 fn solve_each_count(
     world: &World,
-    args: &Args,
+    args: &SolveArgs,
     case: &Case,
     json: Option<&Path>,
     started: Instant,

@@ -12,11 +12,13 @@ use launch::console;
 use launch::folder::RunFolder;
 use launch::launcher::ignores_hosts;
 use planners::accept::{Contract, Plan, Replay, accept};
-use planners::options::{LaunchArgs, MOST_PER_HOST, duration};
 use protocol::acceptance::{Acceptance, ClusterVerdict};
 use protocol::experiment::{MOST_RANKS, Mapping};
 use protocol::journal::{FILE_NAME, Site};
+use protocol::parse::{duration, share};
 use protocol::runner::Interrupted;
+
+use crate::launch_args::{LaunchArgs, MOST_PER_HOST};
 
 /// Without `--budget` the other stages have this long, and the soak is only a taste.
 const BUDGET: Duration = Duration::from_secs(3600);
@@ -44,21 +46,6 @@ pub struct AcceptArgs {
     baseline: Option<PathBuf>,
     #[command(flatten)]
     launch: LaunchArgs,
-}
-
-fn share(text: &str) -> Result<f64, String> {
-    let (number, whole) = text
-        .trim()
-        .strip_suffix('%')
-        .map_or((text, 1.0), |number| (number, 100.0));
-    let share = number
-        .trim()
-        .parse::<f64>()
-        .ok()
-        .map(|number| number / whole);
-    share
-        .filter(|&share| share > 0.0 && share <= 0.9)
-        .ok_or_else(|| "a share looks like 0.5 or 50%, and is at most 90%".into())
 }
 
 pub fn run(args: &AcceptArgs) -> Result<ExitCode> {

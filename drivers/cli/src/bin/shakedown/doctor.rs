@@ -7,25 +7,20 @@ use anyhow::{Result, ensure};
 use launch::cluster::Cluster;
 use launch::folder::RunFolder;
 use planners::doctor::{self, Check, Health};
-use planners::options::LaunchArgs;
 use protocol::runner::CannotLaunch;
 use protocol::text::one_line;
 use report::terminal::{BAD, DOUBTFUL, GOOD, paint};
 
+use crate::launch_args::LaunchArgs;
+
 pub fn run(args: &LaunchArgs) -> Result<ExitCode> {
     ensure!(!args.resume, "doctor has nothing to --resume");
     let mut checks = Vec::new();
-    let launched = match examine(args, &mut checks) {
-        Err(error) if error.is::<CannotLaunch>() => {
-            let text = error.to_string();
-            let (found, fix) = text
-                .split_once("; ")
-                .unwrap_or((&text, "install Shakedown again"));
-            checks.push(Check::problem("launch", found, fix));
-            false
-        }
-        other => other?,
-    };
+    let launched = examine(args, &mut checks).or_else(|error| {
+        let CannotLaunch { cause, fix } = error.downcast()?;
+        checks.push(Check::problem("launch", cause, fix));
+        anyhow::Ok(false)
+    })?;
     let _ = anstream::stdout().write_all(checks.iter().map(line).collect::<String>().as_bytes());
     let is_sick = checks.iter().any(|check| check.health == Health::Problem);
     Ok(ExitCode::from(if launched { u8::from(is_sick) } else { 3 }))

@@ -6,8 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use planners::isolate::{IsolateArgs, Sitting};
 use protocol::isolation;
+
+use crate::sitting::{IsolateArgs, Sitting};
 
 pub fn run(args: &IsolateArgs) -> Result<ExitCode> {
     let folder = std::path::absolute(&args.folder)?;

@@ -3,10 +3,16 @@
 mod about;
 mod accept;
 mod doctor;
+mod inspect;
 mod isolate;
+mod launch_args;
+mod plan;
 mod reporting;
+mod sbatch;
+mod sitting;
 mod solver;
 mod sweep;
+mod vary;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -25,18 +31,18 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// One solve: alone, or under mpirun or srun
-    Solve(Box<solver::SolveArgs>),
+    Solve(Box<flags::solve::SolveArgs>),
     /// The solve, or your own MPI program, at every rank or node count
     Sweep(Box<sweep::SweepArgs>),
     /// Checked traffic patterns over message sizes, under mpirun or srun
     #[command(mut_args = solver::hide_case_flags)]
-    Comm(Box<solver::CommHelp>),
+    Comm(Box<flags::comm::CommArgs>),
     /// Find what a failure in a run folder follows
-    Isolate(planners::isolate::IsolateArgs),
+    Isolate(sitting::IsolateArgs),
     /// Pass or fail a cluster, host by host and link by link
     Accept(Box<accept::AcceptArgs>),
     /// Check the set-up: launcher, libraries, binding, limits and a small solve
-    Doctor(Box<planners::options::LaunchArgs>),
+    Doctor(Box<launch_args::LaunchArgs>),
     /// Render or compare run folders, or pack one for a vendor
     Report(reporting::ReportArgs),
     /// Print a completion script: source <(shakedown completions bash)

@@ -1,42 +1,16 @@
 //! `solve` and `comm` belong to `shakedown-solver`. Only their help is answered here.
 
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
-use clap::{Arg, Args};
-use protocol::case::CaseArgs;
+use clap::Arg;
 use protocol::runner::CannotLaunch;
-
-#[derive(Args)]
-#[command(after_help = "Examples:
-  shakedown solve --cells 64 --order 2
-  mpirun -n 8 shakedown solve case.toml --json result.json")]
-pub struct SolveArgs {
-    /// Write the result as JSON
-    #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
-    #[command(flatten)]
-    case: CaseArgs,
-}
-
-#[derive(Args)]
-#[command(
-    after_help = "The flags of `solve` that shape its mesh and partition also shape the halo pattern, and
---halo chooses its MPI calls. --threads sets the busy threads of the threads pattern.
-
-Examples:
-  mpirun -n 8 shakedown comm
-  mpirun -n 64 shakedown comm gather bcast --bytes 1k..64k --json result.json"
-)]
-pub struct CommHelp {
-    #[command(flatten)]
-    args: protocol::traffic::CommArgs,
-}
 
 /// For `comm`, where most of a case's flags change nothing.
 pub fn hide_case_flags(flag: Arg) -> Arg {
-    let is_of_the_case = flag.get_help_heading().is_some();
+    let is_of_the_case = flag
+        .get_help_heading()
+        .is_some_and(|heading| heading == flags::case::HEADING);
     flag.hide(is_of_the_case)
 }
 
@@ -63,5 +37,9 @@ pub fn exec() -> anyhow::Result<ExitCode> {
         )
         .args(std::env::args_os().skip(1))
         .exec();
-    Err(CannotLaunch(format!("{}: {error}", solver.display())).into())
+    Err(CannotLaunch::new(
+        format!("{}: {error}", solver.display()),
+        "install Shakedown again",
+    )
+    .into())
 }

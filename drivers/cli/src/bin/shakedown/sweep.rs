@@ -10,11 +10,15 @@ use launch::cluster::Cluster;
 use launch::console;
 use launch::folder::RunFolder;
 use launch::launcher::allocated_hosts;
-use planners::sweep::{self, PlanArgs};
+use planners::sweep;
 use protocol::experiment::{Experiment, Limits};
 use protocol::journal::{FILE_NAME, SweepPlan};
 use protocol::outcome::Verdict;
 use protocol::runner::Interrupted;
+
+use crate::inspect::inspect;
+use crate::plan::{PlanArgs, check_room};
+use crate::sbatch;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -47,8 +51,8 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
     }
     let site = launch.survey()?;
     let plan = args.plan.plan(site.hosts.len())?;
-    sweep::check_room(&plan, &site)?;
-    sweep::inspect(&plan)?;
+    check_room(&plan, &site)?;
+    inspect(&plan)?;
     if args.dry_run {
         let commands = sweep::commands(&plan, &site, out.unwrap_or("DIR".as_ref()))?;
         let _ = writeln!(std::io::stdout(), "{}", commands.join("\n"));
@@ -72,9 +76,9 @@ fn write_script(args: &PlanArgs, file: &Path) -> Result<ExitCode> {
         .map(|hosts| hosts.0)
         .unwrap_or_default();
     let plan = args.plan(hosts.len())?;
-    sweep::inspect(&plan)?;
+    inspect(&plan)?;
     let words: Vec<_> = std::env::args().skip(1).collect();
-    let script = sweep::sbatch::script(&plan, &hosts, &words)?;
+    let script = sbatch::script(&plan, &hosts, &words)?;
     let written =
         std::fs::File::create_new(file).and_then(|mut file| file.write_all(script.as_bytes()));
     written.with_context(|| format!("--sbatch {}", file.display()))?;

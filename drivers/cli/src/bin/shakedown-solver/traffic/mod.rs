@@ -1,22 +1,20 @@
 //! `shakedown comm`.
 
-mod imb;
 mod report;
-mod table;
 
 use comm::World;
 use fem::Error;
+use flags::comm::CommArgs;
 use mpi::Threading;
 use player::Setting;
-use protocol::case::CaseArgs;
-use protocol::traffic::{CommArgs, Pattern};
+use protocol::traffic::Pattern;
 
 use self::report::Report;
 use crate::write;
 
 /// Open MPI takes locks at any level above single, which adds half to the latency of small messages.
 pub fn threading(args: &CommArgs) -> Threading {
-    match args.traffic.patterns().contains(&Pattern::Threads) {
+    match args.traffic().patterns().contains(&Pattern::Threads) {
         true => Threading::Funneled,
         false => Threading::Single,
     }
@@ -26,17 +24,13 @@ pub fn threading(args: &CommArgs) -> Threading {
 pub fn run(world: &World, args: &CommArgs) -> Result<bool, Error> {
     let report = Report::new(args, world.rank());
     let (setting, tell) = (prepare(world, args), |news| report.hear(news));
-    player::run(world, &args.traffic, setting, &tell).map_err(Error::BadInput)?;
+    player::run(world, &args.traffic(), setting, &tell).map_err(Error::BadInput)?;
     report.finish().map_err(Error::Failed)
 }
 
 fn prepare(world: &World, args: &CommArgs) -> Result<Setting, String> {
-    let traffic = &args.traffic;
-    let case = CaseArgs {
-        file: None,
-        flags: traffic.case.clone(),
-    };
-    let case = case.resolve().map_err(|error| error.to_string())?;
+    let traffic = args.traffic();
+    let case = flags::case::resolve(traffic.case.clone()).map_err(|error| error.to_string())?;
     if let Some(folder) = &traffic.scratch {
         let rank = world.rank();
         let usable = match rank {

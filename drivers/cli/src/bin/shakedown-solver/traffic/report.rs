@@ -4,14 +4,15 @@ use std::cmp::Reverse;
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
+use flags::comm::CommArgs;
 use player::News;
 use protocol::event::{Event, Stalled, Wrong};
 use protocol::outcome::Verdict;
-use protocol::traffic::{CommArgs, FindingKind, Measured};
+use protocol::traffic::{FindingKind, Measured};
+use report::traffic::{imb, table};
 use serde_json::json;
 use telemetry::{emit, is_guarded};
 
-use super::{imb, table};
 use crate::write;
 
 /// The version of the JSON file.
@@ -75,7 +76,7 @@ impl<'a> Report<'a> {
             let is_first = results.ranks == 0;
             match self.args.imb {
                 true => print!("{}", imb::tables(&part)),
-                false => print!("{}", table::part(&part, &self.args.traffic, is_first)),
+                false => print!("{}", table::part(&part, &self.args.traffic(), is_first)),
             }
             let stalls = part
                 .findings

@@ -1,6 +1,7 @@
-//! What `comm` prints.
+//! The tables and the verdict of `comm`.
 
 use itertools::Itertools;
+use protocol::text::plural;
 use protocol::traffic::{Curve, Form, Measured, Point, Traffic};
 
 /// More patterns than this get a line each instead of a table.
@@ -18,8 +19,8 @@ pub fn part(part: &Measured, traffic: &Traffic, is_first: bool) -> String {
         };
         lines.push(format!(
             "{} on {}{crowded}",
-            several(part.ranks, "rank"),
-            several(part.nodes, "node")
+            plural(part.ranks, "rank"),
+            plural(part.nodes, "node")
         ));
     }
     if is_first && brief {
@@ -49,7 +50,7 @@ pub fn part(part: &Measured, traffic: &Traffic, is_first: bool) -> String {
             form => lines.push(format!(
                 "{}: {} of {} bytes",
                 form.of(curve.pattern),
-                several(calls(curve), "call"),
+                plural(calls(curve), "call"),
                 [first.bytes, last.bytes].iter().dedup().join(" to "),
             )),
         }
@@ -97,11 +98,11 @@ pub fn summary(results: &Measured) -> Vec<String> {
         .chunk_by(|step| step.bytes.div_ceil(4));
     let steps = steps.into_iter().filter_map(|(_, mut alike)| {
         let first = alike.next()?;
-        Some(match alike.count() as u64 {
+        Some(match alike.count() {
             0 => format!("step: {first}"),
             more => format!(
                 "step: {first}; likewise in {}",
-                several(more, "other pattern")
+                plural(more, "other pattern")
             ),
         })
     });
@@ -119,10 +120,10 @@ pub fn summary(results: &Measured) -> Vec<String> {
         0 if patterns == 0 => "nothing could be run".into(),
         0 => format!(
             "{} of {} checked",
-            several(checked, "call"),
-            several(patterns as u64, "pattern")
+            plural(checked, "call"),
+            plural(patterns, "pattern")
         ),
-        failures => several(failures as u64, "failure"),
+        failures => plural(failures, "failure"),
     };
     let verdict = format!("verdict: {} ({verdict})", results.verdict());
     skipped
@@ -145,11 +146,4 @@ fn row(name: &str, cells: [impl AsRef<str>; 5]) -> String {
 
 fn micros(seconds: f64) -> String {
     format!("{:.2}", seconds * 1e6)
-}
-
-fn several(count: impl Into<u64>, noun: &str) -> String {
-    match count.into() {
-        1 => format!("1 {noun}"),
-        count => format!("{count} {noun}s"),
-    }
 }

@@ -6,21 +6,21 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use itertools::{Itertools, chain};
-use protocol::experiment::{Experiment, Purpose, RunId};
-use protocol::isolation::Isolation;
-use protocol::journal::{Entry, Journal};
-use protocol::outcome::{Outcome, Verdict};
-
-use super::failure::{Failure, candidates};
-use super::switches::{self, Table};
-use super::{Answer, Inquiry, repro};
-use crate::options::duration;
 use launch::cluster::Cluster;
 use launch::folder::RunFolder;
 use launch::launcher::allocated_hosts;
 use launch::{console, programs};
+use planners::isolate::failure::{Failure, candidates};
+use planners::isolate::switches::{self, Table};
+use planners::isolate::{Answer, Inquiry};
+use protocol::experiment::{Experiment, Purpose, RunId};
+use protocol::isolation::Isolation;
+use protocol::journal::{Entry, Journal};
 use protocol::lists::{Hosts, compress, ranges};
+use protocol::outcome::{Outcome, Verdict};
+use protocol::parse::duration;
 use protocol::runner::Runner;
+use report::repro;
 
 #[derive(Args, Clone, Debug)]
 #[command(about = None, long_about = None, after_help = "Examples:
@@ -47,7 +47,7 @@ pub struct IsolateArgs {
     #[arg(long, value_name = "FILE.toml")]
     switches: Vec<PathBuf>,
     /// The hosts that may be used, spares included [default: the scheduler's allocation, else the sweep's]
-    #[arg(long, value_name = "LIST")]
+    #[arg(long, value_name = "LIST", value_parser = crate::launch_args::hosts)]
     hosts: Option<Hosts>,
     /// Time without progress that ends a run [default: the sweep's]
     #[arg(long, value_name = "T", value_parser = duration)]
@@ -119,8 +119,9 @@ impl IsolateArgs {
             .first()
             .copied()
             .filter(|_| failure.is_by_comparison());
-        let smallest = smallest
-            .map(|(experiment, tally)| (repro::arguments(&experiment, &site, reference), tally));
+        let smallest = smallest.map(|(experiment, repeats)| {
+            (repro::arguments(&experiment, &site, reference), repeats)
+        });
         isolation.reproducer = smallest.as_ref().map(|(arguments, _)| command(arguments));
         isolation.nearest_passing =
             nearest_passing.map(|passing| command(&repro::arguments(&passing, &site, None)));
@@ -131,8 +132,9 @@ impl IsolateArgs {
         let (driver, shell) = (programs::driver()?, repro::allowed(variables));
         Ok(Sitting {
             isolation,
-            script: smallest
-                .map(|(arguments, tally)| repro::script(&arguments, tally, &driver, &site, &shell)),
+            script: smallest.map(|(arguments, repeats)| {
+                repro::script(&arguments, repeats, &driver, &site, &shell)
+            }),
             nothing_launched: runner.verdicts.iter().all_equal_value()
                 == Ok(&Verdict::LaunchFailed),
         })

@@ -1,16 +1,18 @@
 //! From the flags of `sweep` to its plan.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use clap::{Args, Parser};
-use protocol::case::{Case, CaseArgs};
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use flags::case::CaseArgs;
+use flags::comm::TrafficArgs;
+use launch::programs;
+use protocol::case::Case;
 use protocol::experiment::{Experiment, MOST_RANKS, Placement, Program, Workload};
 use protocol::journal::{MOST_RUNS, Site, SweepPlan};
+use protocol::lists::{Counts, awkward};
 use protocol::traffic::Traffic;
 
-use crate::options::{LaunchArgs, MOST_PER_HOST};
+use crate::launch_args::{LaunchArgs, MOST_PER_HOST};
 use crate::vary::VaryArgs;
-use launch::programs;
-use protocol::lists::{Counts, awkward};
 
 /// Without a list, every count is tried up to here, and beyond it only the awkward ones.
 const EVERY_COUNT_UP_TO: u32 = 32;
@@ -52,13 +54,6 @@ pub struct PlanArgs {
     /// Your own MPI program; {ranks}, {nodes}, {ppn}, {repeat}, {run} and {dir} are filled in
     #[arg(last = true, value_name = "PROGRAM", help_heading = "Arguments")]
     pub program: Vec<String>,
-}
-
-#[derive(Parser)]
-#[command(no_binary_name = true, disable_help_flag = true)]
-pub(crate) struct TrafficLine {
-    #[command(flatten)]
-    pub traffic: Traffic,
 }
 
 impl PlanArgs {
@@ -113,7 +108,7 @@ impl PlanArgs {
     }
 
     fn has_case(&self) -> bool {
-        self.case.file.is_some() || self.case.flags != Case::default()
+        self.case.file.is_some() || self.case.flags.0 != Case::default()
     }
 
     fn counts(&self, hosts: usize) -> Result<Vec<u32>> {
@@ -179,25 +174,16 @@ impl PlanArgs {
             .filter(|words| !words.is_empty());
         let words = words
             .with_context(|| format!("--workload {name}: give solve, comm:PATTERN or comm:all"))?;
-        let TrafficLine { traffic } = TrafficLine::try_parse_from(words).map_err(|error| {
-            let message = error.to_string();
-            let cause = message.split("\n\n").next().unwrap_or_default();
-            anyhow!("--workload {name}: {}", cause.trim_start_matches("error: "))
-        })?;
+        let flags = flags::nested::parse::<TrafficArgs>(words);
+        let traffic = Traffic::from(flags.with_context(|| format!("--workload {name}"))?);
         let traffic = Traffic {
             bytes: self.bytes.or(traffic.bytes),
             stall_after: traffic.stall_after.or(self.launch.stall_after),
-            case: traffic.case.clone().over(case),
+            case: flags::case::resolve(traffic.case.clone().over(case))?,
             ..traffic
         };
         Ok(Workload::Comm(Box::new(traffic)))
     }
-}
-
-pub fn hosts_needed(placement: &Placement) -> usize {
-    placement
-        .per_host
-        .map_or(1, |each| placement.ranks.div_ceil(each)) as usize
 }
 
 /// Refuses a plan that needs more hosts than there are.
@@ -217,7 +203,12 @@ pub fn check_room(plan: &SweepPlan, site: &Site) -> Result<()> {
                 .all(|placement| crowd(placement) <= MOST_PER_HOST),
         "that puts more than {MOST_PER_HOST} ranks on a host; give more --hosts"
     );
-    let needed = plan.placements.iter().map(hosts_needed).max().unwrap_or(1);
+    let needed = plan
+        .placements
+        .iter()
+        .map(Placement::hosts_needed)
+        .max()
+        .unwrap_or(1);
     match hosts {
         0 if needed > 1 => bail!(
             "the largest count needs {needed} hosts; give --hosts, or run inside an allocation"

@@ -3,14 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use clap::ValueEnum;
 use itertools::Itertools;
 use protocol::experiment::{Experiment, Mapping, Workload};
-use protocol::isolation::Tally;
 use protocol::journal::Site;
 use protocol::secret::looks_secret;
 
-use super::evidence::Bar;
+use crate::shell::{join, quote};
 
 /// The only variables of the user's shell that are ever stored: where programs and libraries are
 /// found, and the settings of MPI and what lies under it. A name that ends in `_` is a prefix.
@@ -55,20 +53,6 @@ pub fn allowed(variables: impl IntoIterator<Item = (String, String)>) -> BTreeMa
         .collect()
 }
 
-/// `--flag=value` for one of a flag's choices.
-pub fn choice(flag: &str, value: &impl ValueEnum) -> String {
-    let value = value.to_possible_value().expect("no choice is hidden");
-    format!("--{flag}={}", value.get_name())
-}
-
-fn quote(word: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_=.,/:+@".contains(c);
-    match !word.is_empty() && word.chars().all(is_plain) {
-        true => word.into(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    }
-}
-
 /// The quoted arguments of `shakedown sweep` that run `experiment`. A `reference` count goes first,
 /// for a failure that shows only by comparison.
 pub fn arguments(experiment: &Experiment, site: &Site, reference: Option<u32>) -> Vec<String> {
@@ -78,7 +62,6 @@ pub fn arguments(experiment: &Experiment, site: &Site, reference: Option<u32>) -
     let time = |flag: &str, time: Option<_>| {
         time.map(|time| format!("--{flag}={}", humantime::format_duration(time)))
     };
-    let join = |words: &[String]| words.iter().map(|word| quote(word)).join(" ");
     let hosts = match reference {
         Some(count) if count > placement.ranks => {
             site.hosts.iter().map(String::as_str).collect_vec()
@@ -93,8 +76,8 @@ pub fn arguments(experiment: &Experiment, site: &Site, reference: Option<u32>) -
         )),
         (!hosts.is_empty()).then(|| format!("--hosts={hosts}")),
         placement.per_host.map(|each| format!("--ppn={each}")),
-        (placement.mapping != Mapping::Block).then(|| choice("placement", &placement.mapping)),
-        placement.binding.map(|binding| choice("bind", &binding)),
+        (placement.mapping != Mapping::Block).then(|| format!("--placement={}", placement.mapping)),
+        placement.binding.map(|binding| format!("--bind={binding}")),
         Some(format!(
             "--launcher={}",
             experiment.launcher.as_ref().unwrap_or(&site.launcher)
@@ -142,19 +125,14 @@ pub fn arguments(experiment: &Experiment, site: &Site, reference: Option<u32>) -
         .collect()
 }
 
-/// `repro.sh`, for a case that fails at the rate of `tally`.
+/// `repro.sh`, which runs the case `repeats` times.
 pub fn script(
     arguments: &[String],
-    tally: Tally,
+    repeats: u32,
     driver: &Path,
     site: &Site,
     shell: &BTreeMap<String, String>,
 ) -> String {
-    // Enough repeats for a failure that comes and goes.
-    let repeats = (1..)
-        .find(|&runs| Bar::Steer(1).is_cleared(tally, runs))
-        .unwrap_or(1);
-    let repeats = if tally.passed == 0 { 1 } else { 2 * repeats };
     let exports = shell
         .iter()
         .map(|(name, value)| format!("export {name}={}\n", quote(value)))
@@ -227,14 +205,9 @@ mod tests {
             directory: "/".into(),
             ..Site::default()
         };
-        let tally = Tally {
-            failed: 3,
-            passed: 7,
-            differed: 0,
-        };
         let script = script(
             &arguments(&experiment, &site, None),
-            tally,
+            22,
             Path::new("/bin/echo"),
             &site,
             &BTreeMap::new(),

@@ -2,16 +2,18 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use clap::{Args, Parser};
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use flags::case::CaseFlags;
 use itertools::Itertools;
-use protocol::case::{Case, CaseArgs};
+use launch::programs;
+use planners::isolate::switches;
+use protocol::case::Case;
 use protocol::experiment::{Experiment, Workload};
 use protocol::isolation::Factor;
+use protocol::parse::setting;
 
-use crate::isolate::switches;
-use crate::options::{launcher, launcher_words, setting};
-use launch::programs;
+use crate::launch_args::{launcher, launcher_words};
 
 /// The parts of the switch table that `--vary` takes by name.
 const FAMILIES: [Factor; 3] = [
@@ -31,8 +33,7 @@ pub struct VaryArgs {
 }
 
 /// What may follow a variant's name.
-#[derive(Parser)]
-#[command(no_binary_name = true, disable_help_flag = true)]
+#[derive(Args)]
 struct Changes {
     #[arg(value_parser = setting)]
     settings: Vec<(String, String)>,
@@ -47,7 +48,7 @@ struct Changes {
     #[arg(long)]
     solver: Option<String>,
     #[command(flatten)]
-    case: Case,
+    case: CaseFlags,
 }
 
 impl VaryArgs {
@@ -110,17 +111,7 @@ impl VaryArgs {
 
 fn changed(mut variant: Experiment, text: &str) -> Result<Experiment> {
     let words = shlex::split(text).context("a quote is not closed")?;
-    let changes = Changes::try_parse_from(words).map_err(|error| {
-        let message = error.to_string();
-        anyhow!(
-            "{}",
-            message
-                .lines()
-                .next()
-                .unwrap_or_default()
-                .trim_start_matches("error: ")
-        )
-    })?;
+    let changes: Changes = flags::nested::parse(words)?;
     let find = |name: &String| -> Result<PathBuf> {
         programs::find(name).with_context(|| format!("{name} is not a program"))
     };
@@ -145,15 +136,11 @@ fn changed(mut variant: Experiment, text: &str) -> Result<Experiment> {
         };
         program.command[0] = find(build)?.display().to_string();
     }
-    if changes.case != Case::default() {
+    if changes.case.0 != Case::default() {
         let Workload::Solve(case) = &mut variant.workload else {
             bail!("case flags go only with the built-in solve");
         };
-        let flags = CaseArgs {
-            file: None,
-            flags: changes.case.over((**case).clone()),
-        };
-        **case = flags.resolve()?;
+        **case = flags::case::resolve(changes.case.0.over((**case).clone()))?;
     }
     Ok(variant)
 }

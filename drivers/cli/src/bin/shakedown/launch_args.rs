@@ -1,15 +1,17 @@
 //! The flags that every campaign shares.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use flags::choice::choice;
 use protocol::experiment::{Binding, Experiment, Limits, Mapping, Placement};
-use protocol::secret::looks_secret;
-
 use protocol::lists::Hosts;
-pub use protocol::parse::{duration, setting};
+use protocol::parse::{duration, setting};
+use protocol::secret::looks_secret;
 
 /// The most ranks that a known launcher is asked to put on one host.
 pub const MOST_PER_HOST: u32 = 4096;
@@ -21,17 +23,17 @@ pub struct LaunchArgs {
         long,
         value_name = "LIST",
         value_parser = hosts,
-        help = "n1,n2 or n[1-8] [default: the scheduler's allocation, else this machine]"
+        help = "n1,n2 or n[1-8], or a hostfile [default: the scheduler's allocation, else this machine]"
     )]
     pub hosts: Option<Hosts>,
     /// Ranks on each host
     #[arg(long, value_name = "K", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     pub ppn: Option<u32>,
     /// How ranks are dealt to hosts [default: block]
-    #[arg(long, alias = "map")]
+    #[arg(long, alias = "map", value_parser = choice::<Mapping>())]
     pub placement: Option<Mapping>,
     /// What each rank is bound to [default: the launcher's choice]
-    #[arg(long)]
+    #[arg(long, value_parser = choice::<Binding>())]
     pub bind: Option<Binding>,
     /// auto, openmpi, hydra, slurm, the path of one, or a template such as "aprun -n {ranks}" [default: auto]
     #[arg(long, value_name = "NAME", value_parser = launcher)]
@@ -86,14 +88,39 @@ impl LaunchArgs {
     }
 }
 
-fn hosts(text: &str) -> Result<Hosts, String> {
-    // A file named like n1 is more likely that host's log than a list.
-    match Path::new(text).is_file() && !text.ends_with(|c: char| c.is_ascii_digit()) {
-        true => Err(format!(
-            "that is a file; give its names as --hosts \"$(cat {text})\", or a host of that name as --hosts {text},"
-        )),
-        false => text.parse(),
+/// Parses `--hosts`: a list, or the name of a hostfile.
+pub fn hosts(text: &str) -> Result<Hosts, String> {
+    let path = Path::new(text);
+    let is_path = text.contains('/') && !text.contains(char::is_whitespace);
+    let is_text_file = path
+        .extension()
+        .is_some_and(|end| end == "txt" || end == "csv");
+    if !is_path && path.is_file() && text.ends_with(|c: char| c.is_ascii_digit()) {
+        // A file named like n1 may well be that host's log.
+        return Err(format!(
+            "that is also a file here; write ./{text} for the file, or {text}, with the comma, for the host"
+        ));
     }
+    let list = match is_path || is_text_file || path.is_file() {
+        true => hostfile(path).map_err(|error| format!("cannot read that hostfile: {error}"))?,
+        // On one line, n1:4,n2:2 asks for a layout, which a sweep over counts cannot keep.
+        false if text.contains(':') && !text.contains('\n') => return text.parse(),
+        false => text.into(),
+    };
+    let hosts = Hosts::typed(&list)?;
+    if Hosts::gives_slots(&list) {
+        launch::console::say(
+            "Note: only the names in --hosts are used; --ppn gives the ranks on each host",
+        );
+    }
+    Ok(hosts)
+}
+
+fn hostfile(path: &Path) -> Result<String> {
+    const MOST_BYTES: u64 = 64 << 20;
+    let text = std::io::read_to_string(File::open(path)?.take(MOST_BYTES))?;
+    ensure!(text.len() < MOST_BYTES as usize, "it is larger than 64 MiB");
+    Ok(text)
 }
 
 /// Parses `--launcher`. A path may hold anything; only a template has words.
@@ -130,7 +157,11 @@ mod tests {
 
     #[test]
     fn a_file_of_hosts_is_not_taken_for_a_host() {
-        assert!(hosts("Cargo.toml").unwrap_err().contains("$(cat "));
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "n1 slots=2 # new\nn2 slots=2\n").unwrap();
+        assert_eq!(hosts(file.path().to_str().unwrap()), hosts("n1,n2"));
+        assert!(hosts("missing.txt").unwrap_err().contains("cannot read"));
+        assert!(hosts("Cargo.toml").is_err());
         assert_eq!(hosts("Cargo.toml,"), Ok(Hosts(vec!["Cargo.toml".into()])));
     }
 

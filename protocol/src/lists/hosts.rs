@@ -1,62 +1,16 @@
-//! Lists as people type them: counts such as `1,2,10..12`, and hosts in Slurm's notation.
+//! Lists of hosts: in Slurm's notation, as people type them, and as hostfiles.
 
 use std::collections::HashSet;
 use std::str::FromStr;
 
 use itertools::Itertools;
 
-use crate::experiment::MOST_RANKS;
+use crate::text::spans;
 
-/// The most entries that a list may expand to.
+/// The most hosts that a list may expand to.
 const LONGEST: usize = 1_000_000;
 /// As in DNS.
 const LONGEST_NAME: usize = 253;
-
-/// Counts in the order given, each once.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Counts(pub Vec<u32>);
-
-impl FromStr for Counts {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let count = |word: &str| {
-            let count = word.trim().parse().ok();
-            count.filter(|count| (1..=MOST_RANKS).contains(count)).ok_or_else(|| {
-                format!("'{}' is not a count from 1 to {MOST_RANKS}; lists look like 1..16, 16..1, 1,2,10..12 or awkward:4096", word.trim())
-            })
-        };
-        let mut counts = Vec::new();
-        for part in text.split(',').map(str::trim) {
-            if let Some(most) = part.strip_prefix("awkward:") {
-                counts.extend(awkward(count(most)?));
-            } else {
-                let (first, last) = part.split_once("..").unwrap_or((part, part));
-                match (count(first)?, count(last.trim_start_matches('='))?) {
-                    (first, last) if first <= last => counts.extend(first..=last),
-                    (first, last) => counts.extend((last..=first).rev()),
-                }
-            }
-            if counts.len() > LONGEST {
-                return Err(format!("a list holds at most {LONGEST} counts"));
-            }
-        }
-        Ok(Self(counts.into_iter().unique().collect()))
-    }
-}
-
-/// The counts up to `most` at which algorithms change or partitions are uneven: each power of two
-/// with its neighbours, a prime between each two of them, and the largest prime and count.
-pub fn awkward(most: u32) -> Vec<u32> {
-    let is_prime = |n: &u32| (2..=n.isqrt()).all(|factor| !n.is_multiple_of(factor));
-    let prime_up_to = |limit: u32| (2..=limit).rev().find(is_prime).unwrap_or(1);
-    let powers = (0..31).map(|exponent| 1u32 << exponent);
-    let near =
-        powers.flat_map(|power| [power - 1, power, power + 1, prime_up_to(power + power / 2)]);
-    let counts = near.chain([prime_up_to(most), most]);
-    let counts = counts.filter(|count| (1..=most).contains(count));
-    counts.sorted().dedup().collect()
-}
 
 /// `0-2,5` for ranks 0, 1, 2 and 5.
 pub fn ranges(numbers: impl IntoIterator<Item = u32>) -> String {
@@ -64,16 +18,11 @@ pub fn ranges(numbers: impl IntoIterator<Item = u32>) -> String {
 }
 
 fn padded_ranges(numbers: impl IntoIterator<Item = u32>, width: usize) -> String {
-    let spans = numbers.into_iter().sorted().dedup().map(|n| (n, n));
-    let spans = spans.coalesce(|a, b| match a.1 + 1 == b.0 {
-        true => Ok((a.0, b.1)),
-        false => Err((a, b)),
-    });
     let show = |(first, last)| match first == last {
         true => format!("{first:0width$}"),
         false => format!("{first:0width$}-{last:0width$}"),
     };
-    spans.map(show).join(",")
+    spans(numbers).map(show).join(",")
 }
 
 /// Host names in the order given, each once.
@@ -84,13 +33,8 @@ impl FromStr for Hosts {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut in_brackets = false;
-        let patterns = text.trim_start_matches('\u{feff}').split(|c: char| {
-            in_brackets = c == '[' || (in_brackets && c != ']');
-            !in_brackets && (c == ',' || c.is_whitespace())
-        });
         let mut hosts = Vec::new();
-        for pattern in patterns.filter(|pattern| !pattern.is_empty()) {
+        for pattern in patterns(text) {
             hosts.extend(expand(pattern)?);
             within_limit(hosts.len())?;
         }
@@ -103,9 +47,94 @@ impl FromStr for Hosts {
                 "'{host}' is not a host name; lists look like n1,n2 or n[1-8], and --ppn gives the ranks on each"
             )),
             None if hosts.is_empty() => Err("the host list is empty".into()),
-            None => Ok(Self(hosts.into_iter().unique().collect())),
+            None => Ok(Self(
+                hosts
+                    .into_iter()
+                    .unique_by(|host| host.to_ascii_lowercase())
+                    .collect(),
+            )),
         }
     }
+}
+
+impl Hosts {
+    /// A list that a person wrote, on the command line or as a launcher's hostfile. Comments and
+    /// `slots=` are left out, and what is more likely a count or a range than a name is refused.
+    pub fn typed(text: &str) -> Result<Self, String> {
+        let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']);
+        let words = lines.flat_map(|line| line.split('#').take(1).flat_map(patterns));
+        let names = words.filter(|word| !is_slot_count(word)).map(typed_pattern);
+        names.process_results(|mut names| names.join(","))?.parse()
+    }
+
+    /// Whether `text` says how many ranks a host takes, which [`Self::typed`] leaves out.
+    pub fn gives_slots(text: &str) -> bool {
+        let uncommented = text.lines().flat_map(|line| line.split('#').take(1));
+        uncommented
+            .flat_map(patterns)
+            .any(|word| is_slot_count(word) || word.contains(':'))
+    }
+}
+
+/// Splits at commas and spaces outside brackets.
+fn patterns(text: &str) -> impl Iterator<Item = &str> {
+    let mut in_brackets = false;
+    let words = text.split(move |c: char| {
+        in_brackets = c == '[' || (in_brackets && c != ']');
+        !in_brackets && (c == ',' || c.is_whitespace())
+    });
+    words.filter(|word| !word.is_empty())
+}
+
+fn is_number(word: &str) -> bool {
+    word.parse::<u32>().is_ok()
+}
+
+/// As in Open MPI's hostfiles.
+fn is_slot_count(word: &str) -> bool {
+    word.split_once('=').is_some_and(|(key, count)| {
+        ["slots", "max_slots", "max-slots", "cpu", "count"].contains(&key) && is_number(count)
+    })
+}
+
+/// One word of a typed list, in Slurm's notation.
+fn typed_pattern(word: &str) -> Result<String, String> {
+    // Hydra's hostfiles give the slots as n1:4.
+    let name = word.split_once(':').filter(|(_, slots)| is_number(slots));
+    let name = name.map_or(word, |(name, _)| name);
+    let as_range = |(first, last): (&str, &str)| {
+        let ((stem, from), (again, to)) = (stem_and_number(first), stem_and_number(last));
+        let fits = !stem.is_empty() && again == stem && is_number(from) && is_number(to);
+        fits.then(|| format!("{stem}[{from}-{to}]"))
+    };
+    if is_number(name) {
+        return Err(format!(
+            "'{name}' is a number, not a host; --ppn gives the ranks on each host"
+        ));
+    }
+    if let Some((first, last)) = name.split_once("..") {
+        let whole = format!("{}{last}", stem_and_number(first).0);
+        let range = as_range((first, last)).or_else(|| as_range((first, &whole)));
+        return range
+            .ok_or_else(|| format!("'{name}' is no range of hosts, such as n1..n4 or n[1-4]"));
+    }
+    let mut halves = name
+        .match_indices('-')
+        .map(|(at, _)| (&name[..at], &name[at + 1..]));
+    match halves.find_map(as_range) {
+        Some(range) => {
+            let (stem, number) = stem_and_number(name);
+            Err(format!(
+                "'{name}' could be one host or several; write {range} for the range, or {stem}[{number}] for the host"
+            ))
+        }
+        None => Ok(name.into()),
+    }
+}
+
+/// `gpu-` and `07` of `gpu-07`.
+fn stem_and_number(host: &str) -> (&str, &str) {
+    host.split_at(host.trim_end_matches(|c: char| c.is_ascii_digit()).len())
 }
 
 fn within_limit(hosts: usize) -> Result<(), String> {
@@ -160,8 +189,8 @@ pub fn in_order(hosts: &[&str]) -> String {
 /// Hosts in Slurm's notation, sorted: `n[1-3,7],login`.
 pub fn compress<'a>(hosts: impl IntoIterator<Item = &'a str>) -> String {
     let split = |host: &'a str| {
-        let stem = host.trim_end_matches(|c: char| c.is_ascii_digit());
-        (host, stem, &host[stem.len()..])
+        let (stem, digits) = stem_and_number(host);
+        (host, stem, digits)
     };
     let hosts = hosts.into_iter().unique().map(split).collect_vec();
     // Beside n09, n10 counts as padded too.
@@ -192,18 +221,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn counts_keep_their_order() {
-        assert_eq!("3..1, 2,10..11".parse(), Ok(Counts(vec![3, 2, 1, 10, 11])));
-        assert_eq!(
-            awkward(20),
-            [1, 2, 3, 4, 5, 7, 8, 9, 11, 15, 16, 17, 19, 20]
-        );
-        for bad in ["", "0", "1..", "1-4", "1..9999999", "4,,5"] {
-            assert!(bad.parse::<Counts>().is_err(), "{bad}");
-        }
-    }
-
-    #[test]
     fn hosts_expand_as_in_slurm() {
         let Hosts(hosts) = "r[1-2]n[09-10], login".parse().unwrap();
         assert_eq!(hosts, ["r1n09", "r1n10", "r2n09", "r2n10", "login"]);
@@ -227,11 +244,30 @@ mod tests {
     }
 
     #[test]
-    fn a_saved_list_reads_as_a_typed_one() {
-        assert_eq!(
-            "\u{feff}n1\r\nn2\r\n\r\n".parse::<Hosts>(),
-            "n[1-2]".parse()
-        );
+    fn typed_hosts_are_the_meant_ones_or_a_message() {
+        for text in [
+            "\u{feff}n1\r\nn2\r\n\r\n",
+            "# rack 1\rn1 slots=4 max_slots=8\rn2 slots=4 # n3 is down",
+            "n1:4\nn2:4",
+            "n1..n2",
+            "n1..2",
+            "n1,N1,n2,",
+        ] {
+            assert_eq!(Hosts::typed(text), "n[1-2]".parse(), "{text}");
+        }
+        for (text, advice) in [
+            ("n1 4", "--ppn"),
+            ("n1-n4", "n[1-4]"),
+            ("gpu-01-gpu-04", "gpu-[01-04]"),
+            ("n1..m4", "no range"),
+            ("n1 port=22", "not a host name"),
+            ("# none", "empty"),
+        ] {
+            assert!(Hosts::typed(text).unwrap_err().contains(advice), "{text}");
+        }
+        for name in ["compute-0-1", "r1-n4", "10.0.0.1"] {
+            assert_eq!(Hosts::typed(name), Ok(Hosts(vec![name.into()])));
+        }
     }
 
     #[test]

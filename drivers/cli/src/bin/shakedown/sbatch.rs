@@ -1,16 +1,21 @@
 //! A batch script that runs a sweep inside an allocation of its own.
 
 use anyhow::Result;
+use protocol::experiment::Placement;
 use protocol::journal::SweepPlan;
-use protocol::secret::looks_secret;
-
-use super::plan::hosts_needed;
-use crate::options::setting;
 use protocol::lists::compress;
+use protocol::parse::setting;
+use protocol::secret::looks_secret;
+use report::shell::quote;
 
 /// `args` are those of this very command, from which `--sbatch` is taken out.
 pub fn script(plan: &SweepPlan, hosts: &[String], args: &[String]) -> Result<String> {
-    let needed = plan.placements.iter().map(hosts_needed).max().unwrap_or(1);
+    let needed = plan
+        .placements
+        .iter()
+        .map(Placement::hosts_needed)
+        .max()
+        .unwrap_or(1);
     let named = (!hosts.is_empty()).then(|| compress(hosts.iter().map(String::as_str)));
     let directives = [
         Some("--job-name=shakedown".into()),
@@ -23,7 +28,7 @@ pub fn script(plan: &SweepPlan, hosts: &[String], args: &[String]) -> Result<Str
         .into_iter()
         .flatten()
         .map(|flag| format!("#SBATCH {flag}\n"));
-    let mut command = vec![quote(&launch::programs::driver()?.to_string_lossy())?];
+    let mut command = vec![quote(&launch::programs::driver()?.to_string_lossy())];
     let (ours, program) = args.split_at(
         args.iter()
             .position(|word| word == "--")
@@ -37,18 +42,13 @@ pub fn script(plan: &SweepPlan, hosts: &[String], args: &[String]) -> Result<Str
             command.push(without_secret(word, plan)?);
         }
     }
-    command.extend(
-        program
-            .iter()
-            .map(|word| quote(word))
-            .collect::<Result<Vec<_>>>()?,
-    );
+    command.extend(program.iter().map(|word| quote(word)));
     Ok(format!(
         "#!/bin/bash\n{}\
          # --no-kill lets the sweep go on after a node is lost. Add your site's --time, --partition and --account.\n\
          cd {} || exit 2\nexec {}\n",
         directives.collect::<String>(),
-        quote(&std::env::current_dir()?.to_string_lossy())?,
+        quote(&std::env::current_dir()?.to_string_lossy()),
         command.join(" ")
     ))
 }
@@ -70,11 +70,7 @@ fn without_secret(word: &str, plan: &SweepPlan) -> Result<String> {
             .any(|(name, value)| looks_secret(name, value) && word.contains(&format!("{name}="))),
         "a variant sets what looks like a secret, which cannot go into a script"
     );
-    quote(word)
-}
-
-fn quote(word: &str) -> Result<String> {
-    Ok(shlex::try_quote(word)?.into())
+    Ok(quote(word))
 }
 
 #[cfg(test)]

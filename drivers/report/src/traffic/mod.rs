@@ -1,0 +1,4 @@
+//! What `comm` prints.
+
+pub mod imb;
+pub mod table;
