@@ -1,6 +1,6 @@
 //! The lines of a journal.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -29,6 +29,9 @@ pub struct Header {
     pub sweep: Option<SweepPlan>,
     /// A hash of each file and variable that the sweep's cases read, under its name.
     pub inputs: BTreeMap<String, String>,
+    /// Those of the user's arguments and settings that were found to be no secret when the sweep
+    /// began: the names of files, and words that are compiled into the program.
+    pub public_words: BTreeSet<String>,
 }
 
 /// The command that made a run folder.

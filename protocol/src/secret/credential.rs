@@ -1,6 +1,6 @@
-//! Keeps secrets out of run folders.
+//! Settings that look like credentials. Their values are not stored at all, even for their owner.
 
-/// Stands in the journal for a value that was not stored. A replay takes it from its environment.
+/// Stands for a value that was left out. A replay takes such a setting from its environment.
 pub const WITHHELD: &str = "<withheld>";
 
 /// Whether an environment setting may hold a credential, by its name or by its value.
