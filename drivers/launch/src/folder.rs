@@ -3,15 +3,14 @@
 use std::fs::{File, TryLockError};
 use std::io::{BufReader, Write};
 use std::os::unix::fs::FileExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
 use protocol::experiment::{Experiment, RunId};
 use protocol::isolation::{self, Isolated};
-use protocol::journal::{
-    self, Campaign, Entry, FILE_NAME, FORMAT, Header, Journal, Site, SweepPlan,
-};
+use protocol::journal::{self, Campaign, Entry, FILE_NAME, FORMAT, Header, Journal, SweepPlan};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -23,30 +22,23 @@ pub struct RunFolder {
 
 impl RunFolder {
     /// Makes the folder `out`, or one named by the campaign and the time. Nothing is overwritten.
-    pub fn create(
-        out: Option<&Path>,
-        campaign: Campaign,
-        site: Site,
-        sweep: Option<SweepPlan>,
-    ) -> Result<Self> {
+    pub fn create(out: Option<&Path>, header: Header) -> Result<Self> {
         let started = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
         let path = match out {
             Some(path) => claim(path)?,
-            None => claim_by_time(campaign, &started)?,
+            None => claim_by_time(header.campaign, &started)?,
         };
         let file = File::options()
             .append(true)
             .create_new(true)
+            .mode(0o600)
             .open(path.join(FILE_NAME));
         let file = file.with_context(|| format!("cannot start a journal in {}", path.display()))?;
         let header = Header {
             format: FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
             started,
-            campaign,
-            inputs: Default::default(),
-            site,
-            sweep: sweep.map(|plan| SweepPlan {
+            sweep: header.sweep.map(|plan| SweepPlan {
                 variants: plan
                     .variants
                     .iter()
@@ -54,6 +46,7 @@ impl RunFolder {
                     .collect(),
                 ..plan
             }),
+            ..header
         };
         lock(&file, &path)?;
         let mut folder = Self {

@@ -32,6 +32,20 @@ pub struct Header {
     /// Those of the user's arguments and settings that were found to be no secret when the sweep
     /// began: the names of files, and words that are compiled into the program.
     pub public_words: BTreeSet<String>,
+    /// The driver's processor, if ranks run on its host.
+    pub processor: Option<String>,
+    /// What the first variant links, as seen from the driver's host.
+    pub libraries: Vec<String>,
+}
+
+impl Header {
+    pub fn new(campaign: Campaign, site: Site) -> Self {
+        Self {
+            campaign,
+            site,
+            ..Self::default()
+        }
+    }
 }
 
 /// The command that made a run folder.

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::credential::{WITHHELD, looks_secret};
 use super::safe::{
-    fixed_parts, is_flag, is_launcher_flag, is_name, is_safe, is_safe_for_library, suggests_credential,
+    fixed_parts, is_flag, is_launcher_flag, is_name, is_safe, is_safe_for_library,
+    suggests_credential,
 };
 use super::values::{SecretValues, is_distinctive};
 use crate::experiment::{Experiment, Workload};
@@ -55,10 +56,20 @@ impl Redactor {
     /// Makes `journal` fit to leave its owner's hands.
     pub fn journal(&mut self, journal: &mut Journal) {
         let header = &mut journal.header;
-        self.public_words.extend(header.public_words.iter().chain(&header.site.hosts).cloned());
-        let found = journal.isolations.iter().filter_map(|log| log.found.as_ref());
+        self.public_words.extend(
+            header
+                .public_words
+                .iter()
+                .chain(&header.site.hosts)
+                .cloned(),
+        );
+        let found = journal
+            .isolations
+            .iter()
+            .filter_map(|log| log.found.as_ref());
         let switches = found.flat_map(|found| &found.isolation.passes_with);
-        self.public_words.extend(switches.flat_map(|switch| switch.env.values().cloned()));
+        self.public_words
+            .extend(switches.flat_map(|switch| switch.env.values().cloned()));
 
         self.launcher(&mut header.site.launcher);
         let planned = header.sweep.iter_mut().flat_map(|plan| &mut plan.variants);
@@ -67,15 +78,23 @@ impl Redactor {
             self.experiment(experiment);
         }
         // A file's name is public in one place and may be a password in another.
-        header.public_words.retain(|word| !self.withheld.contains(word));
+        header
+            .public_words
+            .retain(|word| !self.withheld.contains(word));
 
         let runs = journal.runs.iter_mut().chain(&mut journal.interrupted);
-        runs.flat_map(|run| &mut run.outcome).for_each(|outcome| self.outcome(outcome));
+        runs.flat_map(|run| &mut run.outcome)
+            .for_each(|outcome| self.outcome(outcome));
         let found = journal.isolations.iter_mut().flat_map(|log| &mut log.found);
         found.for_each(|found| self.isolated(found));
         if let Some(acceptance) = &mut journal.acceptance {
-            let reasons = acceptance.failures.iter_mut().map(|failure| &mut failure.reason);
-            reasons.chain(&mut acceptance.notes).for_each(|text| self.quotation(text));
+            let reasons = acceptance
+                .failures
+                .iter_mut()
+                .map(|failure| &mut failure.reason);
+            reasons
+                .chain(&mut acceptance.notes)
+                .for_each(|text| self.quotation(text));
             self.every_text(acceptance);
         }
         self.every_text(&mut journal.notes);
@@ -85,19 +104,30 @@ impl Redactor {
         for (name, value) in &mut experiment.env {
             self.value(name, value);
         }
-        experiment.launcher.iter_mut().for_each(|launcher| self.launcher(launcher));
+        experiment
+            .launcher
+            .iter_mut()
+            .for_each(|launcher| self.launcher(launcher));
         self.arguments(&mut experiment.launcher_args, Reader::Launcher);
         let case = match &mut experiment.workload {
             Workload::Solve(case) | Workload::Solves { case, .. } => &mut **case,
             Workload::Comm(traffic) => &mut traffic.case,
             Workload::Probe(_) => return,
             Workload::Program(program) => {
-                self.arguments(program.command.get_mut(1..).unwrap_or_default(), Reader::Program);
-                program.check.iter_mut().for_each(|check| self.command(check, Reader::Program));
+                self.arguments(
+                    program.command.get_mut(1..).unwrap_or_default(),
+                    Reader::Program,
+                );
+                program
+                    .check
+                    .iter_mut()
+                    .for_each(|check| self.command(check, Reader::Program));
                 return;
             }
         };
-        case.petsc.iter_mut().for_each(|options| self.value("PETSC_OPTIONS", options));
+        case.petsc
+            .iter_mut()
+            .for_each(|options| self.value("PETSC_OPTIONS", options));
     }
 
     /// What a program printed, without the withheld values and without any `NAME=VALUE` that is not safe.
@@ -105,18 +135,26 @@ impl Redactor {
         let is_end = |c: char| c.is_whitespace() || "\"'<>\\".contains(c);
         let clean = |piece: &str| {
             let word = piece.trim_end_matches(is_end);
-            let mut starts = [0].into_iter().chain(word.match_indices('=').map(|(at, _)| at + 1));
+            let mut starts = [0]
+                .into_iter()
+                .chain(word.match_indices('=').map(|(at, _)| at + 1));
             match starts.find(|&start| self.is_unsafe_setting(word.split_at(start))) {
                 Some(start) => format!("{}{WITHHELD}{}", &word[..start], &piece[word.len()..]),
                 None => piece.into(),
             }
         };
-        self.echoes.blank(text).split_inclusive(is_end).map(clean).collect()
+        self.echoes
+            .blank(text)
+            .split_inclusive(is_end)
+            .map(clean)
+            .collect()
     }
 
     /// `before` is empty or ends in `=`.
     fn is_unsafe_setting(&self, (before, value): (&str, &str)) -> bool {
-        let mut names = before.trim_end_matches('=').rsplit(|c: char| !c.is_alphanumeric() && c != '_');
+        let mut names = before
+            .trim_end_matches('=')
+            .rsplit(|c: char| !c.is_alphanumeric() && c != '_');
         let name = names.next().unwrap_or_default();
         let is_variable = name.len() > 2 && is_name(name) && !name.contains(char::is_lowercase);
         let bare = value.trim_end_matches([',', ';', '.', ')']);
@@ -145,11 +183,23 @@ impl Redactor {
         let parts = parts.filter(|part| is_distinctive(part) || (is_address && part.len() >= 6));
         let fixed = fixed_parts(&value).filter(|part| part.len() > 2);
         // A script, or a list of settings, has names and values of its own.
-        let words: Vec<_> = value.split([' ', '=', ',', ';', '"', '\'']).filter(|word| !word.is_empty()).collect();
-        let named = words.windows(2).filter(|pair| !pair[0].starts_with('$') && suggests_credential(pair[0]));
-        let named = named.map(|pair| pair[1]).filter(|word| word.contains(char::is_alphanumeric));
-        let parts = parts.chain(fixed).filter(|&part| !self.public_words.contains(part));
-        parts.chain(named).chain([value.as_str()]).for_each(|part| self.echoes.insert(part));
+        let words: Vec<_> = value
+            .split([' ', '=', ',', ';', '"', '\''])
+            .filter(|word| !word.is_empty())
+            .collect();
+        let named = words
+            .windows(2)
+            .filter(|pair| !pair[0].starts_with('$') && suggests_credential(pair[0]));
+        let named = named
+            .map(|pair| pair[1])
+            .filter(|word| word.contains(char::is_alphanumeric));
+        let parts = parts
+            .chain(fixed)
+            .filter(|&part| !self.public_words.contains(part));
+        parts
+            .chain(named)
+            .chain([value.as_str()])
+            .for_each(|part| self.echoes.insert(part));
         self.withheld.insert(value);
     }
 
@@ -160,7 +210,9 @@ impl Redactor {
             let [before_last, last] = &earlier;
             let is_placing = |flag: &str| reader == Reader::Launcher && is_launcher_flag(flag);
             match given.split_once('=') {
-                Some((name, value)) if (is_flag(name) || is_name(name)) && !suggests_credential(last) => {
+                Some((name, value))
+                    if (is_flag(name) || is_name(name)) && !suggests_credential(last) =>
+                {
                     let mut value = value.to_owned();
                     if !(is_placing(name) && is_safe_for_library(name, &value)) {
                         self.value(name, &mut value);
@@ -169,11 +221,17 @@ impl Redactor {
                 }
                 _ if is_flag(word) && (word.starts_with("--") || !suggests_credential(last)) => {}
                 _ if is_placing(last) && is_safe_for_library("", word) => {}
-                _ if is_placing(before_last) && before_last.ends_with("mca") && is_safe_for_library(last, word) => {}
+                _ if is_placing(before_last)
+                    && before_last.ends_with("mca")
+                    && is_safe_for_library(last, word) => {}
                 _ => self.value(last, word),
             }
             // A setting has had its value, and names nothing after it.
-            let name = if given.contains([' ', '=', '/']) { String::new() } else { given };
+            let name = if given.contains([' ', '=', '/']) {
+                String::new()
+            } else {
+                given
+            };
             earlier = [last.clone(), name];
         }
     }
@@ -213,18 +271,38 @@ impl Redactor {
             }
         }
         let texts = [&mut outcome.explanation, &mut evidence.output_tail].into_iter();
-        texts.chain(&mut outcome.refused).chain(&mut evidence.notes).for_each(|text| self.quotation(text));
+        texts
+            .chain(&mut outcome.refused)
+            .chain(&mut evidence.notes)
+            .for_each(|text| self.quotation(text));
         let compared = outcome.compared;
         self.every_text(outcome);
         outcome.compared = compared;
     }
 
     fn isolated(&mut self, found: &mut Isolated) {
-        let smallest = found.smallest.iter_mut().map(|smallest| &mut smallest.experiment);
-        smallest.chain(&mut found.nearest_passing).for_each(|experiment| self.experiment(experiment));
-        let Isolation { failure, experiments, reproducer, nearest_passing, .. } = &mut found.isolation;
-        let others = experiments.iter_mut().flat_map(|row| &mut row.other_failure);
-        others.chain([failure]).chain(reproducer).chain(nearest_passing).for_each(|text| self.quotation(text));
+        let smallest = found
+            .smallest
+            .iter_mut()
+            .map(|smallest| &mut smallest.experiment);
+        smallest
+            .chain(&mut found.nearest_passing)
+            .for_each(|experiment| self.experiment(experiment));
+        let Isolation {
+            failure,
+            experiments,
+            reproducer,
+            nearest_passing,
+            ..
+        } = &mut found.isolation;
+        let others = experiments
+            .iter_mut()
+            .flat_map(|row| &mut row.other_failure);
+        others
+            .chain([failure])
+            .chain(reproducer)
+            .chain(nearest_passing)
+            .for_each(|text| self.quotation(text));
         self.every_text(found);
     }
 
@@ -265,9 +343,18 @@ mod tests {
     #[test]
     fn what_is_known_to_be_safe_stays_as_it_was_typed() {
         for (line, reader) in [
-            ("gmx mdrun -ntomp 2 -in in.melt -log {dir}/out.log --dt=1.5D-3 64x64 -ksp_type gmres", Reader::Program),
-            ("grep -q 1000000000 {stdout} && UCX_TLS=tcp", Reader::Program),
-            ("run --mca btl self,tcp --map-by ppr:2:node:PE=4 -x LICENCE -genv FI_PROVIDER verbs --mpi=pmix -n {ranks}", Reader::Launcher),
+            (
+                "gmx mdrun -ntomp 2 -in in.melt -log {dir}/out.log --dt=1.5D-3 64x64 -ksp_type gmres",
+                Reader::Program,
+            ),
+            (
+                "grep -q 1000000000 {stdout} && UCX_TLS=tcp",
+                Reader::Program,
+            ),
+            (
+                "run --mca btl self,tcp --map-by ppr:2:node:PE=4 -x LICENCE -genv FI_PROVIDER verbs --mpi=pmix -n {ranks}",
+                Reader::Launcher,
+            ),
         ] {
             let (text, redactor) = public(line, reader);
             assert_eq!((text.as_str(), redactor.withheld.len()), (line, 0));

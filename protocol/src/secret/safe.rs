@@ -44,7 +44,9 @@ pub fn is_name(word: &str) -> bool {
 pub fn is_flag(word: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_lowercase() || "-_.".contains(c);
     match word.strip_prefix("--") {
-        Some(name) => name.chars().all(|c| is_plain(c) || c.is_ascii_alphanumeric()),
+        Some(name) => name
+            .chars()
+            .all(|c| is_plain(c) || c.is_ascii_alphanumeric()),
         None => word.starts_with('-') && (word.len() <= 3 || word.chars().all(is_plain)),
     }
 }
@@ -80,7 +82,9 @@ pub fn is_safe(name: &str, value: &str, public_words: &BTreeSet<String>) -> bool
 
 /// A library's setting may still hold an address, or pass on other variables.
 pub fn is_safe_for_library(name: &str, value: &str) -> bool {
-    let mut inner = value.split([';', ',', ' ']).filter_map(|part| part.split_once('='));
+    let mut inner = value
+        .split([';', ',', ' '])
+        .filter_map(|part| part.split_once('='));
     !looks_secret(name, value)
         && !value.contains("://")
         && inner.all(|(name, value)| name == "PE" || is_safe(name, value, &BTreeSet::new()))
@@ -101,7 +105,10 @@ fn are_numbers(text: &str) -> bool {
 
 /// Under such a name even a number or a common word is withheld.
 pub fn suggests_credential(name: &str) -> bool {
-    let capitals = name.trim_start_matches('-').to_uppercase().replace('-', "_");
+    let capitals = name
+        .trim_start_matches('-')
+        .to_uppercase()
+        .replace('-', "_");
     looks_secret(&capitals, "")
         || ["PASS", "KEY", "PW", "PIN", "OTP", "AUTH", "CRED", "CREDS"]
             .iter()

@@ -18,7 +18,8 @@ impl SecretValues {
         let json = serde_json::to_string(value).unwrap_or_default();
         let forms = value.lines().chain(json.get(1..json.len() - 1));
         let forms = forms.map(str::trim).filter(|form| !form.is_empty());
-        self.values.extend(forms.map(|form| (Reverse(form.len()), form.into())));
+        self.values
+            .extend(forms.map(|form| (Reverse(form.len()), form.into())));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -45,19 +46,22 @@ impl SecretValues {
 /// Whether a text is too odd to be a word, a number or a name of ours.
 pub fn is_distinctive(text: &str) -> bool {
     let has = |class: fn(&char) -> bool| text.chars().any(|c| class(&c));
-    text.len() >= 16 || (text.len() >= 6 && has(char::is_ascii_digit) && has(char::is_ascii_alphabetic))
+    text.len() >= 16
+        || (text.len() >= 6 && has(char::is_ascii_digit) && has(char::is_ascii_alphabetic))
 }
 
 fn blank<'t>(text: Cow<'t, str>, value: &str) -> Cow<'t, str> {
     if !text.contains(value) {
         return text;
     }
-    let goes_anywhere = is_distinctive(value) || (value.len() >= 8 && value.parse::<f64>().is_err());
+    let goes_anywhere =
+        is_distinctive(value) || (value.len() >= 8 && value.parse::<f64>().is_err());
     let blank_part = |part: &str| {
         let (mut blanked, mut end) = (String::new(), 0);
         for (at, _) in part.match_indices(value) {
             let (before, after) = (&part[..at], &part[at + value.len()..]);
-            let is_alone = !before.ends_with(char::is_alphanumeric) && !after.starts_with(char::is_alphanumeric);
+            let is_alone = !before.ends_with(char::is_alphanumeric)
+                && !after.starts_with(char::is_alphanumeric);
             if is_alone || goes_anywhere {
                 blanked.extend([&part[end..at], WITHHELD]);
                 end = at + value.len();
@@ -75,7 +79,9 @@ mod tests {
     #[test]
     fn a_short_value_goes_only_where_it_stands_alone() {
         let mut values = SecretValues::default();
-        ["x", "100000", "hunter2", "held"].iter().for_each(|value| values.insert(value));
+        ["x", "100000", "hunter2", "held"]
+            .iter()
+            .for_each(|value| values.insert(value));
         assert_eq!(
             values.blank("x=1 exit, 1000000 of 100000, -phunter2"),
             "<withheld>=1 exit, 1000000 of <withheld>, -p<withheld>"

@@ -14,6 +14,7 @@ use launch::launcher::ignores_hosts;
 use planners::accept::{Contract, Plan, Replay, accept};
 use protocol::acceptance::{Acceptance, ClusterVerdict};
 use protocol::experiment::{MOST_RANKS, Mapping};
+use protocol::journal::{Campaign, Header};
 use protocol::journal::{FILE_NAME, Site};
 use protocol::parse::{duration, share};
 use protocol::runner::Interrupted;
@@ -55,11 +56,11 @@ pub fn run(args: &AcceptArgs) -> Result<ExitCode> {
     let out = args.launch.out.as_deref();
     let folder = match out.filter(|out| args.launch.resume && out.join(FILE_NAME).exists()) {
         Some(out) => RunFolder::open(out)?,
-        None => RunFolder::create(out, protocol::journal::Campaign::Accept, site, None)?,
+        None => RunFolder::create(out, Header::new(Campaign::Accept, site))?,
     };
     let (path, journal) = (folder.path().to_path_buf(), folder.journal().clone());
     ensure!(
-        journal.header.campaign == protocol::journal::Campaign::Accept,
+        journal.header.campaign == Campaign::Accept,
         "{} holds no acceptance run",
         path.display()
     );

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use launch::cluster::Cluster;
 use launch::folder::RunFolder;
 use planners::doctor::{self, Check, Health};
+use protocol::journal::{Campaign, Header};
 use protocol::runner::CannotLaunch;
 use protocol::text::one_line;
 use report::terminal::{BAD, DOUBTFUL, GOOD, paint};
@@ -41,9 +42,7 @@ fn examine(args: &LaunchArgs, checks: &mut Vec<Check>) -> Result<bool> {
     let scratch = tempfile::tempdir()?;
     let folder = RunFolder::create(
         args.out.as_deref().or(Some(scratch.path())),
-        protocol::journal::Campaign::Doctor,
-        site.clone(),
-        None,
+        Header::new(Campaign::Doctor, site.clone()),
     )?;
     checks.extend(doctor::examine_launches(
         &mut Cluster::new(folder)?,

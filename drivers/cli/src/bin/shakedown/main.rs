@@ -3,6 +3,7 @@
 mod about;
 mod accept;
 mod doctor;
+mod header;
 mod inspect;
 mod isolate;
 mod launch_args;

@@ -18,7 +18,7 @@ use protocol::runner::Interrupted;
 
 use crate::inspect::inspect;
 use crate::plan::{PlanArgs, check_room};
-use crate::sbatch;
+use crate::{header, sbatch};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -59,12 +59,7 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let hosts = site.hosts.clone();
-    let folder = RunFolder::create(
-        out,
-        protocol::journal::Campaign::Sweep,
-        site,
-        Some(plan.clone()),
-    )?;
+    let folder = RunFolder::create(out, header::of_sweep(site, &plan))?;
     conduct(folder, &plan, hosts)
 }
 
@@ -90,6 +85,7 @@ fn write_script(args: &PlanArgs, file: &Path) -> Result<ExitCode> {
 fn resume(args: &PlanArgs, out: &Path) -> Result<ExitCode> {
     let folder = RunFolder::open(&std::path::absolute(out)?)?;
     let header = folder.journal().header.clone();
+    header::check_inputs(&header)?;
     let mut plan = header
         .sweep
         .with_context(|| format!("{} holds no sweep", out.display()))?;

@@ -79,9 +79,7 @@ fn ten_thousand_hosts_are_planned_and_reported_in_two_gigabytes() {
     let scratch = tempfile::tempdir().unwrap();
     let mut folder = RunFolder::create(
         Some(scratch.path()),
-        protocol::journal::Campaign::Accept,
-        Site::default(),
-        None,
+        protocol::journal::Header::new(protocol::journal::Campaign::Accept, Site::default()),
     )
     .unwrap();
     for (experiment, mut outcome) in cluster.journal {
