@@ -9,7 +9,7 @@ BIN := $(CARGO_TARGET_DIR)/release
 # One set of flags for the build and the tests, so that nothing is compiled twice.
 EVERYTHING := --release --locked --workspace
 
-.PHONY: build demo test test-long test-mpich test-build bench install dist
+.PHONY: build demo test test-second-tier test-long test-mpich test-mpich-short test-build bench install dist
 
 build:
 	$(WITH_STACK) cargo build --release --locked -p shakedown
@@ -24,8 +24,17 @@ test-build:
 test: test-build
 	$(WITH_STACK) cargo test $(EVERYTHING) --no-fail-fast
 
+# The tests marked #[ignore], in their quick size. `both_installs` would build everything twice more.
+test-second-tier: test-build
+	$(WITH_STACK) cargo test $(EVERYTHING) --no-fail-fast -- --ignored --skip both_installs
+
 test-long: test-build
-	$(WITH_STACK) cargo test $(EVERYTHING) --no-fail-fast -- --ignored --test-threads 1
+	THOROUGH=1 $(WITH_STACK) cargo test $(EVERYTHING) --no-fail-fast -- --ignored --test-threads 1
+
+# In the usual build folder, so that only the crates that link MPI are compiled again.
+test-mpich-short:
+	SHAKEDOWN_STACK=mpich $(WITH_STACK) cargo build $(EVERYTHING) --bins --test e2e
+	SHAKEDOWN_STACK=mpich $(WITH_STACK) cargo test $(EVERYTHING) --test e2e -- comm:: doctor:: sweep::faults::
 
 test-mpich:
 	SHAKEDOWN_STACK=mpich $(MAKE) test CARGO_TARGET_DIR=$(CARGO_TARGET_DIR)/mpich

@@ -1,12 +1,12 @@
 //! What `accept` and `doctor` ask of the ranks, and what the ranks answer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-/// No probe makes a collective call, so a host that cannot be reached spoils only its own answers.
+/// No probe makes a collective call, so a host that cannot be reached affects only its own answers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Probe {
@@ -16,7 +16,7 @@ pub enum Probe {
     Cores { stream_bytes: u64 },
     /// Each rank solves a case of this size alone.
     Fill { unknowns: u64 },
-    /// Ranks meet in pairs. Each round has a slot of time, after which it is given up.
+    /// Ranks are tested in pairs. Each round has a slot of time, after which it is given up.
     Pairs { rounds: Rounds, slot_seconds: f64 },
 }
 
@@ -77,15 +77,15 @@ impl Rounds {
     }
 }
 
-/// The circle method: an odd ring is folded about one seat, which meets the rank outside the ring.
+/// The circle method: an odd ring of ranks is folded about one of them, which meets the rank outside the ring.
 /// In any one round the pairs span all distances, so a few rounds already cross every switch.
 fn opponent(round: u32, rank: u32, ranks: u32) -> Option<u32> {
     let ring = Rounds::in_tournament(ranks);
-    let seat = round % ring;
+    let pivot = round % ring;
     let opponent = match rank {
-        _ if rank == ring => seat,
-        _ if rank == seat => ring,
-        _ => (2 * seat + ring - rank) % ring,
+        _ if rank == ring => pivot,
+        _ if rank == pivot => ring,
+        _ => (2 * pivot + ring - rank) % ring,
     };
     (opponent < ranks).then_some(opponent)
 }
@@ -96,7 +96,7 @@ fn opponent(round: u32, rank: u32, ranks: u32) -> Option<u32> {
 pub enum Reading {
     Inventory(Box<Inventory>),
     Core(Box<Core>),
-    Pair(Meeting),
+    Pair(PairTest),
 }
 
 /// A host as one rank sees it.
@@ -119,6 +119,12 @@ pub struct Inventory {
     pub open_files: u64,
     /// Port error counters, such as `symbol_error of mlx5_0/1`.
     pub errors: BTreeMap<String, u64>,
+    /// The keys of `errors` that stand at their maximum, and so cannot show new errors.
+    #[serde(default)]
+    pub saturated: BTreeSet<String>,
+    /// The ports that are up and in use, such as `eth0` or `mlx5_0/1`.
+    #[serde(default)]
+    pub ports: BTreeSet<String>,
 }
 
 /// Something that should be alike on all hosts.
@@ -158,7 +164,7 @@ pub struct Core {
 
 /// One pair's exchange. The lower rank reports it; the higher only if it went badly.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Meeting {
+pub struct PairTest {
     pub rank: u32,
     pub peer: u32,
     /// The position of the round in this launch.
@@ -187,8 +193,6 @@ pub enum Exchange {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use super::*;
 
     #[test]

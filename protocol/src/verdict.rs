@@ -19,6 +19,8 @@ pub enum Verdict {
     /// The default, so that nothing passes by omission.
     #[default]
     LaunchFailed,
+    /// The workload cannot run at this count. Nothing failed, and nothing was checked.
+    Refused,
 }
 
 impl fmt::Display for Verdict {
@@ -32,6 +34,7 @@ impl fmt::Display for Verdict {
             Self::Hang => "hang",
             Self::NodeLost => "node-lost",
             Self::LaunchFailed => "launch-failed",
+            Self::Refused => "refused",
         })
     }
 }

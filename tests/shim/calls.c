@@ -12,7 +12,7 @@ static size_t size(int count, MPI_Datatype type) {
   int MPI_##name parameters {                                                                      \
     struct call call = {"MPI_" #name, __VA_ARGS__};                                                \
     consult_rules(&call, BEFORE);                                                                  \
-    int status = PMPI_##name arguments;                                                            \
+    int status = call.skipped ? MPI_SUCCESS : PMPI_##name arguments;                               \
     consult_rules(&call, AFTER);                                                                   \
     return status;                                                                                 \
   }

@@ -23,6 +23,9 @@ FAULT(mpi_abort, BEFORE) { PMPI_Abort(MPI_COMM_WORLD, (int)number(rule, "code", 
 /* As the library reports a failure of its own: through the communicator's error handler. */
 FAULT(mpi_error, BEFORE) { PMPI_Comm_call_errhandler(call->comm, MPI_ERR_OTHER); }
 
+/* The call returns at once, having done nothing. */
+FAULT(skip, BEFORE) { call->skipped = 1; }
+
 FAULT(exit, BEFORE) { _exit((int)number(rule, "code", 1)); }
 
 FAULT(kill, BEFORE) { raise((int)number(rule, "signal", SIGKILL)); }

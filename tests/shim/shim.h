@@ -30,6 +30,7 @@ struct call {
   size_t bytes;
   const void *send; /* a fault that runs BEFORE may point this at other data */
   void *receive;
+  int skipped;      /* set by a fault that runs BEFORE: the library is not called */
 };
 
 struct rule;

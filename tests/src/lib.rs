@@ -6,4 +6,4 @@ mod scratch;
 
 pub use cluster::Cluster;
 pub use compiled::{fault, petsc_program, program, shim};
-pub use scratch::{Ran, Scratch, binary, has, mpirun, repository, run};
+pub use scratch::{Ran, Scratch, binary, effort, has, is_open_mpi, mpirun, repository, run};

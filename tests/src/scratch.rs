@@ -32,6 +32,20 @@ pub fn mpirun(ranks: u32) -> Command {
     command
 }
 
+/// Whether the `mpirun` on the path is Open MPI's rather than MPICH's.
+pub fn is_open_mpi() -> bool {
+    let version = run(Command::new("mpirun").arg("--version"));
+    !version.text().contains("HYDRA")
+}
+
+/// The size of a second-tier test: `quick` in CI, and `thorough` under `make test-long`.
+pub fn effort<T>(quick: T, thorough: T) -> T {
+    match std::env::var_os("THOROUGH") {
+        None => quick,
+        Some(_) => thorough,
+    }
+}
+
 /// Whether `program` is on the path. If not, this says that the test is skipped, which CI does not allow.
 pub fn has(program: &str) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();

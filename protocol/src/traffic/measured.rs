@@ -101,8 +101,10 @@ impl Measured {
         failures.rev().max_by_key(|finding| finding.kind)
     }
 
+    /// Of a whole run, with all its parts joined.
     pub fn verdict(&self) -> Verdict {
         match self.failure().map(|finding| finding.kind) {
+            None if self.curves.is_empty() => Verdict::Refused,
             None => Verdict::Pass,
             Some(FindingKind::Cliff) => Verdict::Slow,
             Some(FindingKind::Stall) => Verdict::Stall,

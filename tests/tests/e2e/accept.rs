@@ -1,7 +1,7 @@
 //! `accept` on one machine, and on a virtual cluster with faults planted in its network and its MPI.
 
 use serde_json::{Value, json};
-use shakedown_tests::{Cluster, Ran, Scratch, fault};
+use shakedown_tests::{Cluster, Ran, Scratch, effort, fault};
 
 /// Little memory and no soak, so that the tests are quick and leave the machine alone.
 const BRIEF: &str = "accept --memory 1% --soak 1ms";
@@ -20,7 +20,7 @@ use Planted::*;
 
 /// Plants the faults, runs `accept`, and requires that it names them and nothing else.
 #[track_caller]
-fn accept(cluster: &Cluster, hosts: u32, under_slurm: bool, faults: &[Planted]) -> Ran {
+fn accept(cluster: &Cluster, hosts: u32, launcher: Launcher, faults: &[Planted]) -> Ran {
     let (mut rules, mut flags, mut bad_hosts, mut bad_links) =
         (Vec::new(), String::new(), Vec::new(), Vec::new());
     for &planted in faults {
@@ -56,9 +56,9 @@ fn accept(cluster: &Cluster, hosts: u32, under_slurm: bool, faults: &[Planted]) 
         "{BRIEF} --out run --ppn 1 --hang-after 20s {flags} {}",
         fault(&rules.join(";"))
     );
-    let ran = match under_slurm {
-        true => cluster.shakedown_in_allocation(&line),
-        false => cluster.shakedown(&format!("{line} --hosts n[1-{hosts}]")),
+    let ran = match launcher {
+        Launcher::Slurm => cluster.shakedown_in_allocation(&line),
+        Launcher::Mpirun => cluster.shakedown(&format!("{line} --hosts n[1-{hosts}]")),
     };
     let ran = ran.exits(i32::from(!faults.is_empty()));
     let standing = |host| {
@@ -159,7 +159,7 @@ fn a_node_that_panics_under_the_transpose_is_named_with_evidence_that_outlives_i
     let Some(cluster) = Cluster::up(3) else {
         return;
     };
-    accept(&cluster, 3, false, &[PanicInTranspose(2)])
+    accept(&cluster, 3, Launcher::Mpirun, &[PanicInTranspose(2)])
         .says("n2: went down: comm transpose on 3 hosts")
         .says("--exclude=n2");
     let summary = cluster.scratch.json("run/summary.json");
@@ -177,70 +177,64 @@ fn a_corrupting_host_is_told_from_a_cut_link() {
     let Some(cluster) = Cluster::up(4) else {
         return;
     };
-    accept(&cluster, 4, false, &[Corruption(4), Cut(1, 3)])
+    accept(&cluster, 4, Launcher::Mpirun, &[Corruption(4), Cut(1, 3)])
         .says("wrong data")
         .says("link n1 - n3: no message arrives");
 }
 
-fn eight_hosts(under_slurm: bool) -> Option<Cluster> {
-    Cluster::with_mtu(8, 9000).map(|cluster| {
-        if under_slurm {
-            cluster.with_slurm()
-        } else {
-            cluster
-        }
+#[derive(Clone, Copy, PartialEq)]
+enum Launcher {
+    Mpirun,
+    Slurm,
+}
+
+fn hosts(count: u32, launcher: Launcher) -> Option<Cluster> {
+    let cluster = Cluster::with_mtu(count, 9000)?;
+    Some(match launcher {
+        Launcher::Mpirun => cluster,
+        Launcher::Slurm => cluster.with_slurm(),
     })
 }
 
-fn healthy_ten_times(under_slurm: bool) {
-    let Some(cluster) = eight_hosts(under_slurm) else {
-        return;
-    };
-    for _ in 0..10 {
-        accept(&cluster, 8, under_slurm, &[]);
-    }
-}
-
-fn faults_alone_and_in_threes(under_slurm: bool) {
-    let faults = [
-        RateLimit(2),
-        Loss(7),
-        Cut(3, 5),
-        SmallMtu(4),
-        Corruption(6),
-        PanicInTranspose(8),
-    ];
-    for faults in faults.chunks(1).chain(faults.chunks(3)) {
-        let Some(cluster) = eight_hosts(under_slurm) else {
+#[test]
+#[ignore = "second tier"]
+fn healthy_hosts_pass() {
+    let (count, repeats) = effort((3, 1), (8, 10));
+    for launcher in [Launcher::Mpirun, Launcher::Slurm] {
+        let Some(cluster) = hosts(count, launcher) else {
             return;
         };
-        println!(
-            "{faults:?}\n{}",
-            accept(&cluster, 8, under_slurm, faults).stdout
-        );
+        for _ in 0..repeats {
+            accept(&cluster, count, launcher, &[]);
+        }
+    }
+}
+
+/// Three faults at once. The thorough run also plants each alone, and takes both launchers.
+fn every_fault_is_named(faults: [Planted; 3], launcher: Launcher) {
+    let alone = faults.chunks(1).take(effort(0, 3));
+    for faults in alone.chain([&faults[..]]) {
+        for &launcher in effort(&[launcher][..], &[Launcher::Mpirun, Launcher::Slurm]) {
+            let Some(cluster) = hosts(8, launcher) else {
+                return;
+            };
+            let ran = accept(&cluster, 8, launcher, faults);
+            println!("{faults:?}\n{}", ran.stdout);
+        }
     }
 }
 
 #[test]
-#[ignore = "long"]
-fn eight_healthy_hosts_pass_ten_times_under_mpirun() {
-    healthy_ten_times(false);
+#[ignore = "second tier"]
+fn a_slow_port_a_lossy_one_and_a_cut_link_are_named() {
+    every_fault_is_named([RateLimit(2), Loss(7), Cut(3, 5)], Launcher::Mpirun);
 }
 
 #[test]
-#[ignore = "long"]
-fn eight_healthy_hosts_pass_ten_times_under_slurm() {
-    healthy_ten_times(true);
-}
-
-#[test]
-#[ignore = "long"]
-fn every_fault_is_named_under_mpirun() {
-    faults_alone_and_in_threes(false);
-}
-
-#[test]
-#[ignore = "long"]
-fn every_fault_is_named_under_slurm() {
-    faults_alone_and_in_threes(true);
+#[ignore = "second tier"]
+fn a_small_mtu_corruption_and_a_panic_are_named() {
+    every_fault_is_named(
+        [SmallMtu(4), Corruption(6), PanicInTranspose(8)],
+        Launcher::Slurm,
+    );
 }

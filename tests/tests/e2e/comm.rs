@@ -1,7 +1,9 @@
 //! `shakedown comm`, alone and in sweeps, on a healthy MPI library and on one with planted faults.
 
 use serde_json::{Value, json};
-use shakedown_tests::{Cluster, Ran, Scratch, binary, fault, mpirun, run, shim};
+use shakedown_tests::{
+    Cluster, Ran, Scratch, binary, effort, fault, is_open_mpi, mpirun, run, shim,
+};
 
 /// Long enough that no load on the machine reaches it.
 const PATIENT: &str = "--stall-after 2m";
@@ -87,29 +89,72 @@ fn every_pattern_passes_in_every_form() {
 }
 
 #[test]
-#[ignore = "takes many minutes"]
+#[ignore = "second tier"]
 fn the_default_run_passes_at_every_count() {
-    (1..=16).for_each(|ranks| all_pass(ranks, "all"));
+    effort(2..=3, 1..=16).for_each(|ranks| all_pass(ranks, "all"));
+}
+
+/// The first finding of a run with a planted cliff.
+fn cliff(scratch: &Scratch, faults: &str, line: &str) -> Value {
+    // A cliff must dwarf the barriers beside it. These return at once, so the machine's load has no say.
+    let faults = format!("{faults}; skip call=MPI_Barrier");
+    comm(
+        scratch,
+        2,
+        &faults,
+        &format!("{line} --forms plain {PATIENT}"),
+    )
+    .exits(1);
+    let results = scratch.json("comm.json");
+    assert_eq!(results["verdict"], "slow");
+    results["findings"][0].clone()
 }
 
 #[test]
 fn a_gather_cliff_is_found_to_the_byte() {
-    let scratch = Scratch::default();
-    let cliff = "sleep seconds=0.03 call=MPI_Gather bytes=6001..";
-    // Explaining a cliff reads the library's settings, which must outlast that: `file` needs them.
-    let line = format!("gather file --bytes 5900..6100 --forms plain {PATIENT}");
-    let ran = comm(&scratch, 2, cliff, &line);
-    let results = scratch.json("comm.json");
-    let finding = &results["findings"][0];
+    let faults = "sleep seconds=0.05 call=MPI_Gather bytes=6001..";
     assert_has(
-        finding,
-        json!({"kind": "cliff", "pattern": "gather", "bytes": 6001}),
+        &cliff(&Scratch::default(), faults, "gather --bytes 6000..6003"),
+        json!({"kind": "cliff", "pattern": "gather", "bytes": 6001, "fails": true}),
         "at 6000 bytes",
     );
-    // Whether it fails the run depends on how slow the machine's load makes everything else.
-    let fails = finding["fails"] == true;
-    assert_eq!(results["verdict"], if fails { "slow" } else { "pass" });
-    ran.exits(fails.into());
+}
+
+#[test]
+fn a_cliff_is_put_down_only_to_limits_of_the_transport_in_use() {
+    let at = |bytes: u32| {
+        let faults = format!("sleep seconds=0.05 call=MPI_Gather bytes={}..", bytes + 1);
+        let line = format!("gather --bytes {bytes}..{}", bytes + 1);
+        cliff(&Scratch::default(), &faults, &line)["what"].to_string()
+    };
+    // On one host Open MPI does not use TCP, whose eager limit this is.
+    assert!(!at(65_500).contains("limit"));
+    if is_open_mpi() {
+        assert!(at(4090).contains("_eager_limit (4096 bytes)"));
+    }
+}
+
+#[test]
+fn the_library_works_on_after_its_limits_were_read() {
+    let scratch = Scratch::default();
+    let line = format!("gather file --bytes 6000..6001 --forms plain {PATIENT}");
+    comm(
+        &scratch,
+        2,
+        "sleep seconds=0.03 call=MPI_Gather bytes=6001..",
+        &line,
+    );
+    let results = scratch.json("comm.json");
+    assert_eq!(results["findings"][0]["kind"], "cliff");
+    assert_eq!(results["curves"][1]["pattern"], "file");
+}
+
+#[test]
+fn a_barrier_that_lets_ranks_through_is_wrong() {
+    let line = format!("barrier --forms plain {PATIENT}");
+    let (verdict, finding) = failure(3, "skip call=MPI_Barrier", &line);
+    assert_eq!(verdict, "wrong");
+    assert_has(&finding, json!({"call": "MPI_Barrier"}), "entered it");
 }
 
 #[test]
@@ -320,9 +365,44 @@ fn sizes_that_do_not_fit_are_skipped_and_listed() {
     ] {
         let line = format!("alltoall --bytes {bytes} --memory 0.0001 {PATIENT}");
         comm(&Scratch::default(), 2, "", &line)
-            .exits(0)
-            .says(listed);
+            .exits(2)
+            .says(listed)
+            .says("verdict: refused");
     }
+    let line = format!("alltoall --bytes 8..1G --forms uneven --memory 0.0001 {PATIENT}");
+    let ran = comm(&Scratch::default(), 2, "", &line);
+    ran.exits(0).says("more than --memory allows");
+}
+
+#[test]
+fn output_that_nobody_reads_is_no_failure_but_a_full_disk_is() {
+    let line = format!("comm bcast --bytes 8 --json comm.json {PATIENT}");
+    let scratch = Scratch::default();
+    let (_, closed) = std::io::pipe().unwrap();
+    run(scratch.command(&line).stdout(closed)).exits(0);
+    assert_eq!(scratch.json("comm.json")["verdict"], "pass");
+    let full = std::fs::File::create("/dev/full").unwrap();
+    run(scratch.command(&line).stdout(full))
+        .exits(1)
+        .says("No space left");
+}
+
+/// All processes of the job are stopped, the guards first, as a scheduler that suspends it might do.
+#[test]
+fn suspended_time_is_no_stall() {
+    let scratch = Scratch::default();
+    let script = "ranks=$(pgrep -P \"$(pgrep -d, -P $LAUNCHER)\"); all=\"$LAUNCHER $(pgrep -P $LAUNCHER) $ranks\"\n\
+        sleep 0.2; kill -STOP $all; sleep 5; kill -CONT $all; touch resumed";
+    std::fs::write(scratch.path("suspend"), script).unwrap();
+    // The shell's parent is the rank, whose parent is the guard.
+    let start = "LAUNCHER=$(ps -o ppid= -p $(ps -o ppid= -p $PPID)) setsid -f sh suspend";
+    let faults = fault("run rank=0 call=MPI_Bcast times=1; sleep seconds=0.2 call=MPI_Bcast");
+    let workload = "--workload 'comm:bcast --forms unaligned --rounds 8' --bytes 8";
+    let line = format!(
+        "sweep --ranks 2 {workload} --stall-after 3s {faults} --env 'FAULT_COMMAND={start}'"
+    );
+    scratch.shakedown(&line).exits(0);
+    assert!(scratch.path("resumed").exists());
 }
 
 #[test]

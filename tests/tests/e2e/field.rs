@@ -1,9 +1,9 @@
 //! The failures of docs/field-failures.md, planted. Each must reach its answer within two commands.
 
 use serde_json::json;
-use shakedown_tests::{Cluster, Scratch, program};
+use shakedown_tests::{Cluster, Scratch, effort, is_open_mpi, program};
 
-use crate::isolate::{cache_switch, is_open_mpi, plant};
+use crate::isolate::{cache_switch, plant};
 
 /// Without these, Open MPI uses UCX only on InfiniBand.
 const ANY_DEVICE: &str = "OMPI_MCA_pml_ucx_tls=any OMPI_MCA_pml_ucx_devices=any";
@@ -22,14 +22,15 @@ fn row<'a>(table: &'a str, name: &str) -> Vec<&'a str> {
 }
 
 #[test]
-#[ignore = "long"]
+#[ignore = "second tier"]
 fn two_bad_counts() {
-    let Some(cluster) = Cluster::up(16) else {
+    let hosts = effort(12, 16);
+    let Some(cluster) = Cluster::up(hosts) else {
         return;
     };
     let faults = plant("segv count=10,11 rank=7 call=MPI_Waitall after=3");
     let swept = cluster.shakedown(&format!(
-        "sweep --nodes 16..1 --hosts n[1-16] --out run {faults} -- {}",
+        "sweep --nodes {hosts}..1 --hosts n[1-{hosts}] --out run {faults} -- {}",
         program("ring")
     ));
     let swept = swept
@@ -49,7 +50,7 @@ fn two_bad_counts() {
 }
 
 #[test]
-#[ignore = "long"]
+#[ignore = "second tier"]
 fn the_long_stall() {
     let scratch = Scratch::default();
     let cure = if is_open_mpi() {

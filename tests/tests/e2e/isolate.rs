@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use shakedown_tests::{Cluster, Scratch, fault, program, run};
+use shakedown_tests::{Cluster, Scratch, fault, is_open_mpi, program, run};
 
 /// A workload of one small message, for tests that are about the environment.
 pub const PING: &str = "--workload 'comm:pingpong --bytes 8 --forms plain --no-cliffs'";
@@ -23,12 +23,6 @@ pub fn cache_switch() -> &'static str {
     } else {
         "UCX_RCACHE_ENABLE=n"
     }
-}
-
-pub fn is_open_mpi() -> bool {
-    !run(Command::new("mpirun").arg("--version"))
-        .text()
-        .contains("HYDRA")
 }
 
 /// Sweeps on the virtual cluster, isolates, and runs the reproducer with an empty environment.
@@ -181,7 +175,7 @@ fn there_must_be_a_failure_to_isolate() {
 }
 
 #[test]
-#[ignore = "long"]
+#[ignore = "second tier"]
 fn the_same_failing_counts_are_traced_to_the_count_or_to_a_host() {
     let Some(cluster) = Cluster::up(5) else {
         return;
@@ -211,7 +205,7 @@ fn the_same_failing_counts_are_traced_to_the_count_or_to_a_host() {
 }
 
 #[test]
-#[ignore = "long"]
+#[ignore = "second tier"]
 fn a_cut_link_is_named_by_both_ends() {
     let Some(cluster) = Cluster::up(4) else {
         return;
@@ -229,7 +223,7 @@ fn a_cut_link_is_named_by_both_ends() {
 }
 
 #[test]
-#[ignore = "long"]
+#[ignore = "second tier"]
 fn a_port_with_a_small_mtu_is_named_with_the_size_that_hangs() {
     let Some(cluster) = Cluster::with_mtu(3, 9000) else {
         return;
@@ -248,7 +242,7 @@ fn a_port_with_a_small_mtu_is_named_with_the_size_that_hangs() {
 }
 
 #[test]
-#[ignore = "long"]
+#[ignore = "second tier"]
 fn a_fault_of_one_transport_follows_the_transport() {
     let Some(cluster) = Cluster::up(3).filter(|_| is_open_mpi()) else {
         return;
@@ -263,7 +257,7 @@ fn a_fault_of_one_transport_follows_the_transport() {
 }
 
 #[test]
-#[ignore = "long"]
+#[ignore = "second tier"]
 fn a_fault_above_one_message_size_is_found_to_the_byte() {
     let Some(cluster) = Cluster::up(3) else {
         return;
@@ -281,7 +275,7 @@ fn a_fault_above_one_message_size_is_found_to_the_byte() {
 }
 
 #[test]
-#[ignore = "long"]
+#[ignore = "second tier"]
 fn a_bug_in_the_users_program_follows_the_application() {
     let Some(cluster) = Cluster::up(4) else {
         return;

@@ -6,6 +6,7 @@ mod doctor;
 mod field;
 mod install;
 mod isolate;
+mod released;
 mod report;
 mod solve;
 mod sweep;

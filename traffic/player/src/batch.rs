@@ -86,6 +86,14 @@ impl Batch {
         [0, 1].map(|side| last[side].end + FENCE)
     }
 
+    /// Sent or received by this rank in one call, whichever are more.
+    pub fn most_messages(&self) -> usize {
+        let Plan {
+            sends, receives, ..
+        } = &self.plans[0].1;
+        sends.list.len().max(receives.list.len())
+    }
+
     pub fn is_passive(&self) -> bool {
         self.plans[0].1.passive
     }
@@ -96,7 +104,7 @@ impl Batch {
             .map(|(round, slot, (shape, plan))| (round, shape, plan, slot.clone()))
     }
 
-    /// Spoils what is to be received and, if `fresh`, writes what is to be sent.
+    /// Poisons what is to be received and, if `fresh`, writes what is to be sent.
     pub fn prepare(&self, buffers: &mut Buffers, first: u64, fresh: bool) {
         for (round, shape, plan, [send, receive]) in self.calls(first) {
             fence(round).fill(&mut buffers.receive[receive.end..][..FENCE]);
@@ -107,7 +115,7 @@ impl Batch {
                 } else {
                     payload
                 };
-                payload.spoil(&mut receive[range]);
+                payload.poison(&mut receive[range]);
             }
             let send = if plan.in_place {
                 receive
@@ -125,7 +133,7 @@ impl Batch {
         }
     }
 
-    /// The timed part. It makes every call even after an error, so that no other rank is stranded.
+    /// The timed part. It makes every call even after an error, so that no other rank waits for ever.
     pub fn run(
         &self,
         pattern: &dyn Pattern,

@@ -39,13 +39,13 @@ impl Cliff {
     }
 }
 
-/// Searches between the rising `(bytes, seconds)` of `ladder`, at multiples of `unit`.
+/// Searches between the rising `(bytes, seconds)` of `times`, at multiples of `unit`.
 pub fn find<T: Timer>(
     timer: &mut T,
-    ladder: &[(usize, f64)],
+    times: &[(usize, f64)],
     unit: usize,
 ) -> Result<Vec<Cliff>, T::Error> {
-    let best = ladder.iter().copied().collect();
+    let best = times.iter().copied().collect();
     let mut search = Search {
         timer,
         best,
@@ -53,7 +53,7 @@ pub fn find<T: Timer>(
         cliffs: Vec::new(),
     };
     // An empty call sends nothing at all, so the step up from it means nothing.
-    for pair in ladder.windows(2).filter(|pair| pair[0].0 > 0) {
+    for pair in times.windows(2).filter(|pair| pair[0].0 > 0) {
         search.between(pair[0].0, pair[1].0)?;
     }
     Ok(search.cliffs)
@@ -163,10 +163,10 @@ mod tests {
             noisy_share,
             random,
         };
-        let ladder: Vec<_> = (2..22)
+        let times: Vec<_> = (2..22)
             .map(|power| (1 << power, network.call(1 << power).unwrap()))
             .collect();
-        let cliffs = find(&mut network, &ladder, unit).unwrap();
+        let cliffs = find(&mut network, &times, unit).unwrap();
         let grave = cliffs.iter().filter(|cliff| cliff.is_grave(false));
         grave.map(|cliff| cliff.bytes).collect()
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use twox_hash::XxHash3_64;
+use xxhash_rust::xxh3::xxh3_64;
 
 /// What a message should hold. It is generated as 32-bit words, and never stored for comparison.
 #[derive(Clone, Copy, Debug)]
@@ -40,12 +40,12 @@ pub enum Cause {
     Stale {
         rounds: u64,
     },
-    /// The marks that `spoil` left are still there.
+    /// The marks that `poison` left are still there.
     Unwritten,
     Corrupt,
 }
 
-/// `spoil` marks this many bytes of each page. Fewer could be mistaken for a few flipped bits.
+/// `poison` marks this many bytes of each page. Fewer could be mistaken for a few flipped bits.
 const MARK: usize = 16;
 const PAGE: usize = 4096;
 
@@ -96,7 +96,7 @@ impl Payload {
 
     /// Makes a receive buffer wrong on every page, so that a lost message cannot pass for the one
     /// before it, while leaving nearly all of the buffer in whichever cache holds it.
-    pub fn spoil(&self, message: &mut [u8]) {
+    pub fn poison(&self, message: &mut [u8]) {
         let words = self.words();
         for offset in (0..message.len()).step_by(PAGE) {
             for (index, byte) in message[offset..].iter_mut().take(MARK).enumerate() {
@@ -163,7 +163,7 @@ impl Payload {
             self.round,
             self.part.into(),
         ];
-        XxHash3_64::oneshot(bytemuck::bytes_of(&parts))
+        xxh3_64(bytemuck::bytes_of(&parts))
     }
 
     /// A term is a number that the offset decides plus one that the source decides, so a sum costs
@@ -313,7 +313,7 @@ mod tests {
             (mismatch.offset, mismatch.cause),
             (PAGE, Cause::Stale { rounds: 400 })
         );
-        payload.spoil(&mut message);
+        payload.poison(&mut message);
         payload.fill(&mut message[..2 * PAGE]);
         let mismatch = payload.check(&message).unwrap_err();
         assert_eq!(

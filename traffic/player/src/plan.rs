@@ -9,6 +9,7 @@ use mpi::datatype::UserDatatype;
 use mpi::topology::SimpleCommunicator;
 use protocol::traffic::Form;
 
+use super::control::Control;
 use super::forms::Style;
 
 pub trait Pattern {
@@ -19,6 +20,11 @@ pub trait Pattern {
 
     /// Makes one call. An error is for calls that return one, rather than end the job.
     fn call(&self, call: Call) -> Result<(), String>;
+
+    /// Collective. Checks, once for each form, a promise of the call that no payload can show.
+    fn check_semantics(&self, _: &Control, _: &Shape) -> Result<(), String> {
+        Ok(())
+    }
 }
 
 /// How a pattern is to be run.
@@ -45,7 +51,7 @@ pub struct Traits {
     /// The time of a call is the MPI library's alone, so a cliff means something.
     pub steady: bool,
     /// How much longer than others a healthy call may take.
-    pub patience: Duration,
+    pub extra_time: Duration,
 }
 
 impl Traits {
@@ -61,7 +67,7 @@ impl Traits {
             remaps: false,
             copies: false,
             steady: true,
-            patience: Duration::ZERO,
+            extra_time: Duration::ZERO,
         }
     }
 }

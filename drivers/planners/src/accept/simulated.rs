@@ -10,7 +10,7 @@ use protocol::event::Event;
 use protocol::experiment::{Experiment, Workload};
 use protocol::outcome::{Culprit, Outcome, Verdict};
 use protocol::probe::{
-    CONTACT_SLOTS, Core, Exchange, Fact, Inventory, Meeting, Probe, Reading, Rounds,
+    CONTACT_SLOTS, Core, Exchange, Fact, Inventory, PairTest, Probe, Reading, Rounds,
 };
 use protocol::solved::Solved;
 
@@ -191,7 +191,7 @@ impl Cluster {
                 });
                 events.push((
                     rank,
-                    Event::Probed(Reading::Pair(Meeting {
+                    Event::Probed(Reading::Pair(PairTest {
                         rank,
                         peer,
                         round: round as u32,

@@ -28,7 +28,7 @@ pub fn candidates(journal: &Journal) -> Vec<&Run> {
         let verdict = run.outcome.as_ref()?.verdict;
         // Repeating a lost node costs another node, and a launch that fails tests no workload.
         let gravity = match verdict {
-            Verdict::Pass => return None,
+            Verdict::Pass | Verdict::Refused => return None,
             Verdict::Wrong | Verdict::Crash | Verdict::Hang => 0,
             Verdict::Stall => 1,
             Verdict::NodeLost => 2,

@@ -13,8 +13,8 @@ use protocol::traffic::Form;
 use telemetry::status;
 use tempfile::TempPath;
 
+use crate::control::Control;
 use crate::plan::{Call, Pattern, Plan, Shape, Traits};
-use crate::team::Team;
 
 pub struct SharedFile {
     path: CString,
@@ -23,7 +23,7 @@ pub struct SharedFile {
 }
 
 impl SharedFile {
-    pub fn new(team: &Team, folder: Option<&Path>) -> Result<Self, String> {
+    pub fn new(control: &Control, folder: Option<&Path>) -> Result<Self, String> {
         let folder = folder.unwrap_or(Path::new("."));
         let advice = "give --scratch a folder that all ranks share";
         let make = || {
@@ -38,13 +38,13 @@ impl SharedFile {
                 error.kind()
             )
         };
-        let made = team.agree((team.rank == 0).then(make).transpose().map_err(refusal))?;
+        let made = control.agree((control.rank == 0).then(make).transpose().map_err(refusal))?;
         let made = made.map(|file| file.into_temp_path());
         let name = made
             .as_ref()
             .and_then(|path| Some(path.file_name()?.to_str()?.into()));
-        let path: PathBuf = folder.join(team.share(name));
-        if team.any(!path.exists()) {
+        let path: PathBuf = folder.join(control.share(name));
+        if control.any(!path.exists()) {
             return Err(format!(
                 "not every rank sees {}; {advice}",
                 folder.display()
@@ -101,7 +101,7 @@ impl Pattern for SharedFile {
         Traits {
             steady: false,
             // Other jobs load a shared file system too.
-            patience: Duration::from_secs(10),
+            extra_time: Duration::from_secs(10),
             ..Traits::new("MPI_File_read_at_all", &[Form::Unaligned])
         }
     }

@@ -6,9 +6,9 @@ use protocol::case::HaloMethod;
 use protocol::traffic::Form;
 
 use super::graph;
-use crate::Link;
+use crate::control::Control;
 use crate::plan::{Call, Pattern, Plan, Route, Shape, Traits};
-use crate::team::Team;
+use crate::setup::Link;
 use comm::{World, halo};
 
 pub struct Halo<'w> {
@@ -25,12 +25,12 @@ pub struct Halo<'w> {
 impl<'w> Halo<'w> {
     pub fn new(
         world: &'w World,
-        team: &Team,
+        control: &Control,
         links: &[Link],
         method: Option<HaloMethod>,
     ) -> Result<Self, String> {
         let longest = links.iter().map(|&(_, sent, _)| sent).max();
-        match team.most(longest.unwrap_or(0) as u64) as usize {
+        match control.max_of(longest.unwrap_or(0) as u64) as usize {
             0 => Err("no rank of this solve has a neighbour".into()),
             longest => Ok(Self {
                 world,

@@ -1,4 +1,4 @@
-//! The patterns. To add one, write a small file and give it a row here and a name in `records`.
+//! The patterns. To add one, write a small file and give it a row here and a name in `protocol`.
 
 mod churn;
 mod collectives;
@@ -12,9 +12,9 @@ mod transpose;
 
 use protocol::traffic::{Pattern as Name, Traffic};
 
-use super::Setting;
+use super::control::Control;
 use super::plan::Pattern;
-use super::team::Team;
+use super::setup::Setup;
 use collectives::Collective;
 use comm::World;
 
@@ -22,11 +22,11 @@ use comm::World;
 pub fn make<'w>(
     name: Name,
     world: &'w World,
-    team: &Team,
+    control: &Control,
     traffic: &Traffic,
-    setting: &Setting,
+    setup: &Setup,
 ) -> Result<Box<dyn Pattern + 'w>, String> {
-    let pairs = || pingpong::Pairs::new(team.ranks, setting.like_imb);
+    let pairs = || pingpong::Pairs::new(control.ranks, setup.like_imb);
     Ok(match name {
         Name::Pingpong => Box::new(pingpong::Pingpong(pairs()?)),
         Name::Pingping => Box::new(graph::Pingping(pairs()?)),
@@ -34,8 +34,8 @@ pub fn make<'w>(
         Name::Exchange => Box::new(graph::Exchange),
         Name::Halo => Box::new(halo::Halo::new(
             world,
-            team,
-            &setting.halo,
+            control,
+            &setup.halo,
             traffic.case.halo,
         )?),
         Name::Barrier => Box::new(collectives::Barrier),
@@ -51,12 +51,12 @@ pub fn make<'w>(
         Name::Allreduce => Box::new(Collective::ALLREDUCE),
         Name::Alltoall => Box::new(Collective::ALLTOALL),
         Name::Alltoallv => Box::new(Collective::ALLTOALLV),
-        Name::Transpose => Box::new(transpose::Transpose::new(team)),
+        Name::Transpose => Box::new(transpose::Transpose::new(control)),
         Name::Flood => Box::new(flood::Flood),
         Name::Remap => Box::new(ring::Ring::remapping()),
         Name::Churn => Box::new(churn::Churn),
         Name::Threads => Box::new(ring::Ring::among_threads(traffic.case.threads.unwrap_or(2))),
-        Name::File => Box::new(file::SharedFile::new(team, traffic.scratch.as_deref())?),
+        Name::File => Box::new(file::SharedFile::new(control, traffic.scratch.as_deref())?),
         Name::All => unreachable!("Traffic::patterns spells it out"),
     })
 }

@@ -5,8 +5,8 @@ use mpi::traits::*;
 use protocol::traffic::Form;
 use telemetry::status;
 
+use crate::control::Control;
 use crate::plan::{Call, Pattern, Plan, Route, Shape, Traits};
-use crate::team::Team;
 
 pub struct Transpose {
     /// This rank's row and its column, each with its members as world ranks.
@@ -16,9 +16,9 @@ pub struct Transpose {
 impl Transpose {
     /// The grid is as square as the count allows; a prime count makes one row.
     pub fn new(
-        &Team {
+        &Control {
             world, rank, ranks, ..
-        }: &Team,
+        }: &Control,
     ) -> Self {
         let rows = (1..=ranks.isqrt()).rfind(|&rows| ranks.is_multiple_of(rows));
         let width = ranks / rows.unwrap_or(1);

@@ -8,10 +8,10 @@ use protocol::probe::{Core, Reading};
 use protocol::solved::Solved;
 use telemetry::status;
 
-use super::report;
+use super::report::report;
 
 /// Each measurement repeats for this long, so that the ranks of a host overlap.
-const SPELL: Duration = Duration::from_millis(300);
+const LEAST_TIME: Duration = Duration::from_millis(300);
 const FEWEST_REPEATS: usize = 3;
 const MOST_KEPT: usize = 16;
 
@@ -23,7 +23,8 @@ pub fn measure_core<E>(
     let mut core = Core::default();
     stream(&mut core, stream_bytes as usize / (3 * size_of::<f64>()));
     let start = Instant::now();
-    while core.failure.is_none() && (core.solves.len() < FEWEST_REPEATS || start.elapsed() < SPELL)
+    while core.failure.is_none()
+        && (core.solves.len() < FEWEST_REPEATS || start.elapsed() < LEAST_TIME)
     {
         note(&mut core, solve_alone(&Case::default())?);
     }
@@ -53,7 +54,7 @@ fn stream(core: &mut Core, length: usize) {
     status::phase("memory bandwidth");
     let [mut a, b, c] = [0.5, 1.0, 2.0].map(|value: f64| vec![value; length]);
     let start = Instant::now();
-    while core.stream.len() < FEWEST_REPEATS || start.elapsed() < SPELL {
+    while core.stream.len() < FEWEST_REPEATS || start.elapsed() < LEAST_TIME {
         let pass = Instant::now();
         for ((a, b), c) in a.iter_mut().zip(black_box(&b)).zip(&c) {
             *a = b + 3.0 * c;
@@ -85,6 +86,6 @@ fn finish(mut core: Core) {
             .map(|rate| rate.round())
             .collect();
     }
-    core.cpu = rustix::thread::sched_getcpu() as u32;
+    core.cpu = nix::sched::sched_getcpu().unwrap_or(0) as u32;
     report(Reading::Core(Box::new(core)));
 }

@@ -1,19 +1,19 @@
-//! Ranks meet in pairs and time checked messages of rising size.
+//! Pairs of ranks time checked messages of rising size.
 //!
 //! There is no barrier between rounds. Each has a deadline counted from the start, so a rank
-//! that waited in vain is still in time for its next partner, and one dead pair delays but
-//! never spoils the others.
+//! that waited in vain is still in time for its next partner, and one dead pair delays the
+//! others but never makes them fail.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use itertools::Itertools;
-use protocol::probe::{CONTACT_SLOTS, Exchange, Meeting, Reading, Rounds};
+use protocol::probe::{CONTACT_SLOTS, Exchange, PairTest, Reading, Rounds};
 use telemetry::status;
 
-use super::report;
+use super::report::report;
 use super::transfer::{Transfer, poll_until};
 use crate::payload::Payload;
+use crate::tcp::Connections;
 
 /// Close together where an MTU may lie. The last gives the bandwidth.
 const SIZES: [usize; 11] = [
@@ -41,10 +41,10 @@ const LARGE_TRIPS: usize = 8;
 /// in the data can garble those.
 const END: i32 = SIZES.len() as i32;
 
-/// So that one segment sent again by some other program does not look like a lossy link.
+/// So that one segment sent again does not look like a lossy link.
 const FEWEST_SEGMENTS: u64 = 1000;
 
-pub fn meet_partners(rounds: &Rounds, slot: Duration, rank: u32, ranks: u32) {
+pub fn test_pairs(rounds: &Rounds, slot: Duration, rank: u32, ranks: u32) {
     let start = Instant::now();
     let partners = (0..rounds.count())
         .filter_map(|round| Some((round as u32, rounds.partner(round, rank, ranks)?)));
@@ -57,7 +57,7 @@ pub fn meet_partners(rounds: &Rounds, slot: Duration, rank: u32, ranks: u32) {
                 .iter()
                 .find(|partner| partner.1 == peer)
                 .map_or(0, |partner| partner.0);
-            report(Reading::Pair(Meeting {
+            report(Reading::Pair(PairTest {
                 rank,
                 peer,
                 round,
@@ -73,7 +73,7 @@ pub fn meet_partners(rounds: &Rounds, slot: Duration, rank: u32, ranks: u32) {
         }
         status::iteration(round.into());
         let deadline = start + slot * (CONTACT_SLOTS + round + 1);
-        let mut talk = Talk {
+        let mut pair = PairRun {
             rank,
             peer,
             round,
@@ -85,16 +85,16 @@ pub fn meet_partners(rounds: &Rounds, slot: Duration, rank: u32, ranks: u32) {
             spare: &mut spare,
         };
         let ended = if rank < peer {
-            talk.lead().map(Some)
+            pair.lead().map(Some)
         } else {
-            talk.follow().map(|()| None)
+            pair.follow().map(|()| None)
         };
         if ended.is_none() {
-            // Its unfinished messages would be taken for those of the next meeting.
+            // Its unfinished messages would be taken for those of the next round.
             reachable.remove(&peer);
         }
-        if let Some(result) = talk.wrong.or(ended.unwrap_or(Some(talk.failure))) {
-            report(Reading::Pair(Meeting {
+        if let Some(result) = pair.wrong.or(ended.unwrap_or(Some(pair.failure))) {
+            report(Reading::Pair(PairTest {
                 rank,
                 peer,
                 round,
@@ -104,7 +104,7 @@ pub fn meet_partners(rounds: &Rounds, slot: Duration, rank: u32, ranks: u32) {
     }
 }
 
-/// Greets all partners at once, so that any number of dead ones cost one wait. Returns those that answer.
+/// Contacts all partners at once, so that any number of dead ones cost one wait. Returns those that answer.
 fn make_contact(
     mut peers: BTreeSet<u32>,
     deadline: Instant,
@@ -132,8 +132,8 @@ fn make_contact(
     peers
 }
 
-/// One meeting. Its methods give `None` when the deadline passes.
-struct Talk<'a> {
+/// The test of one pair. Its methods give `None` when the deadline passes.
+struct PairRun<'a> {
     rank: u32,
     peer: u32,
     round: u32,
@@ -147,9 +147,9 @@ struct Talk<'a> {
     spare: &'a mut Vec<Vec<u8>>,
 }
 
-impl Talk<'_> {
+impl PairRun<'_> {
     fn lead(&mut self) -> Option<Exchange> {
-        let before = tcp_segments();
+        let before = Connections::now();
         self.time_trip(0)?;
         let start = Instant::now();
         let small = self.repeat(0, SMALL_TRIPS)?;
@@ -166,7 +166,7 @@ impl Talk<'_> {
         self.signal(END)?;
         let (theirs, _) =
             Transfer::receive(vec![0; size_of::<[u64; 2]>()], self.peer).finish(self.deadline)?;
-        let (ours, theirs): (_, [u64; 2]) = (since(before), bytemuck::pod_read_unaligned(&theirs));
+        let (ours, theirs): (_, [u64; 2]) = (since(&before), bytemuck::pod_read_unaligned(&theirs));
         let [sent, lost] = [0, 1].map(|kind| ours[kind].saturating_add(theirs[kind]));
         Some(Exchange::Done {
             latency: 1e6 * one_way(&small),
@@ -199,7 +199,7 @@ impl Talk<'_> {
     }
 
     fn follow(&mut self) -> Option<()> {
-        let before = tcp_segments();
+        let before = Connections::now();
         while let Some(&bytes) = SIZES.get(self.await_signal()? as usize) {
             let (outgoing, incoming) = self.prepare(bytes);
             self.signal(0)?;
@@ -207,7 +207,7 @@ impl Talk<'_> {
             let (sent, _) = Transfer::send(outgoing, self.peer, 0).finish(self.deadline)?;
             self.check(sent, received);
         }
-        Transfer::send(bytemuck::bytes_of(&since(before)).into(), self.peer, 0)
+        Transfer::send(bytemuck::bytes_of(&since(&before)).into(), self.peer, 0)
             .finish(self.deadline)
             .map(drop)
     }
@@ -274,35 +274,8 @@ fn one_way(trips: &[Duration]) -> f32 {
     trips.iter().min().map_or(0.0, Duration::as_secs_f32) / 2.0
 }
 
-/// The TCP segments that this host has sent, sent again, and learnt to have sent again needlessly,
-/// as when they only arrived out of order. TCP hides loss from MPI, but counts it.
-fn tcp_segments() -> [u64; 3] {
-    let tables = ["snmp", "netstat"]
-        .map(|name| std::fs::read_to_string(format!("/proc/net/{name}")).unwrap_or_default());
-    let rows = tables
-        .iter()
-        .flat_map(|table| table.lines())
-        .filter(|line| line.starts_with("Tcp"));
-    let columns: Vec<_> = rows
-        .map(str::split_whitespace)
-        .tuples()
-        .flat_map(|(names, values)| names.zip(values))
-        .collect();
-    let count = |name| {
-        columns
-            .iter()
-            .find(|column| column.0 == name)?
-            .1
-            .parse()
-            .ok()
-    };
-    let needless = count("TCPDSACKRecvSegs").or_else(|| count("TCPDSACKRecv"));
-    [count("OutSegs"), count("RetransSegs"), needless].map(Option::unwrap_or_default)
-}
-
-/// The segments sent since then, and those of them that were lost.
-fn since(before: [u64; 3]) -> [u64; 2] {
-    let now = tcp_segments();
-    let [sent, resent, needless] = [0, 1, 2].map(|kind| now[kind].saturating_sub(before[kind]));
-    [sent, resent.saturating_sub(needless)]
+/// The TCP segments sent since then, and those of them that were lost.
+fn since(before: &Connections) -> [u64; 2] {
+    let activity = Connections::now().since(before);
+    [activity.sent, activity.lost]
 }

@@ -8,7 +8,7 @@ use mpi::ffi;
 use telemetry::status;
 
 /// A wait this long is no longer a measurement, so it leaves the processor to others.
-const DOZE_AFTER: Duration = Duration::from_millis(20);
+const SLEEP_AFTER: Duration = Duration::from_millis(20);
 const YIELD_AFTER: Duration = Duration::from_micros(200);
 
 /// A send or a receive on the world communicator. Dropping it leaks the buffer, which MPI may still use.
@@ -94,7 +94,7 @@ pub fn poll_until(deadline: Instant, mut is_done: impl FnMut() -> bool) {
     while !is_done() {
         match Instant::now() {
             now if now > deadline => return,
-            now if now - start > DOZE_AFTER => std::thread::sleep(Duration::from_micros(200)),
+            now if now - start > SLEEP_AFTER => std::thread::sleep(Duration::from_micros(200)),
             now if now - start > YIELD_AFTER => std::thread::yield_now(),
             _ => {}
         }

@@ -19,7 +19,7 @@ pub fn run(world: &World, probe: &Probe) -> Result<(), Error> {
         Probe::Pairs {
             ref rounds,
             slot_seconds,
-        } => probe::meet_partners(
+        } => probe::test_pairs(
             rounds,
             Duration::from_secs_f64(slot_seconds),
             world.rank(),

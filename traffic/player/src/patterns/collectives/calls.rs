@@ -3,12 +3,15 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
+use std::time::{Duration, Instant};
 
 use mpi::ffi::{self, MPI_Comm, MPI_Datatype};
+use mpi::topology::SimpleCommunicator;
 use mpi::traits::*;
 use protocol::traffic::Form;
 use telemetry::status;
 
+use crate::control::Control;
 use crate::plan::{Blocks, Call, Pattern, Plan, Shape, Traits};
 
 /// A macro in mpi.h: -1 in the libraries whose handles are ints, as MPICH's are, and 1 in those
@@ -198,13 +201,40 @@ impl Pattern for Barrier {
     }
 
     fn call(&self, Call { world, shape, .. }: Call) -> Result<(), String> {
-        let name = if shape.style.nonblocking {
-            "MPI_Ibarrier"
-        } else {
-            "MPI_Barrier"
-        };
-        let _call = status::call(name, None);
-        either!(shape, MPI_Barrier | MPI_Ibarrier(world.as_raw()));
+        barrier(world, shape);
         Ok(())
     }
+
+    /// One rank enters late, and no other may leave before it has. Load can only make them later.
+    fn check_semantics(&self, control: &Control, shape: &Shape) -> Result<(), String> {
+        const DELAY: Duration = Duration::from_millis(20);
+        let mut outcome = Ok(());
+        for late in [0, shape.ranks - 1] {
+            let began = Instant::now();
+            // Every rank has read its clock before the late one starts to wait.
+            control.max_of(0);
+            if shape.rank == late {
+                std::thread::sleep(DELAY);
+            }
+            barrier(control.world, shape);
+            // The hosts' clocks may run at slightly different rates.
+            if began.elapsed() < DELAY.mul_f64(0.9) {
+                outcome = Err(format!(
+                    "rank {} left the barrier before rank {late} entered it",
+                    shape.rank
+                ));
+            }
+        }
+        outcome
+    }
+}
+
+fn barrier(world: &SimpleCommunicator, shape: &Shape) {
+    let name = if shape.style.nonblocking {
+        "MPI_Ibarrier"
+    } else {
+        "MPI_Barrier"
+    };
+    let _call = status::call(name, None);
+    either!(shape, MPI_Barrier | MPI_Ibarrier(world.as_raw()));
 }

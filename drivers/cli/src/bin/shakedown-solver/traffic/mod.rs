@@ -6,11 +6,11 @@ use comm::World;
 use fem::Error;
 use flags::comm::CommArgs;
 use mpi::Threading;
-use player::Setting;
+use player::Setup;
+use protocol::outcome::Verdict;
 use protocol::traffic::Pattern;
 
-use self::report::Report;
-use crate::write;
+use self::report::{Report, write_json};
 
 /// Open MPI takes locks at any level above single, which adds half to the latency of small messages.
 pub fn threading(args: &CommArgs) -> Threading {
@@ -23,12 +23,19 @@ pub fn threading(args: &CommArgs) -> Threading {
 /// Whether the run passed.
 pub fn run(world: &World, args: &CommArgs) -> Result<bool, Error> {
     let report = Report::new(args, world.rank());
-    let (setting, tell) = (prepare(world, args), |news| report.hear(news));
-    player::run(world, &args.traffic(), setting, &tell).map_err(Error::BadInput)?;
-    report.finish().map_err(Error::Failed)
+    let (setup, listener) = (prepare(world, args), |update| report.update(update));
+    player::run(world, &args.traffic(), setup, &listener).map_err(Error::BadInput)?;
+    match report.finish().map_err(Error::Failed)? {
+        // A sweep goes on to its other counts. It reads this verdict from the results.
+        Verdict::Refused if telemetry::is_guarded() => Ok(true),
+        Verdict::Refused => Err(Error::BadInput(
+            "nothing could be run, so nothing was checked".into(),
+        )),
+        verdict => Ok(verdict == Verdict::Pass),
+    }
 }
 
-fn prepare(world: &World, args: &CommArgs) -> Result<Setting, String> {
+fn prepare(world: &World, args: &CommArgs) -> Result<Setup, String> {
     let traffic = args.traffic();
     let case = flags::case::resolve(traffic.case.clone()).map_err(|error| error.to_string())?;
     if let Some(folder) = &traffic.scratch {
@@ -46,9 +53,9 @@ fn prepare(world: &World, args: &CommArgs) -> Result<Setting, String> {
     };
     if let (0, Some(path)) = (world.rank(), &args.json) {
         // Emptied first, so that a run that dies leaves no earlier verdict behind.
-        write(path, "")?;
+        write_json(path, "")?;
     }
-    Ok(Setting {
+    Ok(Setup {
         halo,
         like_imb: args.imb,
     })

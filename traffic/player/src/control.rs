@@ -1,66 +1,73 @@
-//! The ranks' bookkeeping. It travels through the library under test, so it is checked too.
+//! The control messages by which ranks agree on what to do next. They travel through the library
+//! under test, so they are checked too.
 
 use std::cell::Cell;
-use std::fs;
 use std::time::{Duration, Instant};
 
+use comm::process::{cpu_mask, cpus_in};
 use mpi::collective::SystemOperation;
 use mpi::topology::{Color, SimpleCommunicator};
 use mpi::traits::*;
 use telemetry::status;
-use twox_hash::XxHash3_64;
+use xxhash_rust::xxh3::xxh3_64;
 
-use comm::process::{cpu_mask, cpus_in};
+use crate::allowance::CoreSharing;
 
-pub struct Team<'a> {
+pub struct Control<'a> {
     pub world: &'a SimpleCommunicator,
     pub rank: u32,
     pub ranks: u32,
     pub nodes: u32,
     /// The most ranks that share a core, rounded up.
-    pub crowd: u32,
+    pub ranks_per_core: u32,
     /// The cores that this machine's ranks have between them.
     pub cores: u32,
-    /// Where ranks share cores, the time for all to be heard once. If MPI spins, that takes time slices.
-    pub turn: Duration,
+    pub sharing: Option<CoreSharing>,
     /// The ranks on one kernel. Containers that look like hosts still share memory and cores.
     machine: SimpleCommunicator,
-    /// A reduction of the bookkeeping came back wrong on this rank.
-    pub miscounted: Cell<bool>,
+    /// A control message came back wrong on this rank.
+    pub is_corrupted: Cell<bool>,
 }
 
-impl<'a> Team<'a> {
+impl<'a> Control<'a> {
     pub fn new(world: &'a SimpleCommunicator) -> Self {
         let (machine, node) = {
             let _call = status::call("MPI_Comm_split", None);
-            let kernel = fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-            // A colour has 31 bits, which two of 10,000 machines would share in one job of 40.
+            let kernel = procfs::sys::kernel::random::boot_id().unwrap_or_default();
+            // Two splits, since one 31-bit colour would collide in one of 40 jobs on 10,000 machines.
             let split = |ranks: &SimpleCommunicator, shift: u32| {
                 let colour =
-                    Color::with_value((XxHash3_64::oneshot(&kernel) >> shift) as i32 & i32::MAX);
+                    Color::with_value((xxh3_64(kernel.as_bytes()) >> shift) as i32 & i32::MAX);
                 (ranks.split_by_color(colour)).expect("every rank gave a colour")
             };
             (split(&split(world, 0), 32), world.split_shared(0))
         };
-        let mut team = Self {
+        let mut control = Self {
             world,
             rank: world.rank() as u32,
             ranks: world.size() as u32,
             nodes: 0,
-            crowd: 0,
+            ranks_per_core: 0,
             cores: 0,
-            turn: Duration::ZERO,
+            sharing: None,
             machine,
-            miscounted: Cell::new(false),
+            is_corrupted: Cell::new(false),
         };
-        let cpus = team.reduce(&team.machine, &cpu_mask(), SystemOperation::bitwise_or());
-        team.cores = cpus_in(&cpus).max(1);
-        team.crowd = team.most((team.machine.size() as u32).div_ceil(team.cores).into()) as u32;
-        team.nodes = team.sum(&[(node.rank() == 0).into()])[0] as u32;
-        if team.crowd > 1 {
-            team.turn = team.mean_time(|| _ = team.most(0));
+        let cpus = control.reduce(&control.machine, &cpu_mask(), SystemOperation::bitwise_or());
+        control.cores = cpus_in(&cpus).max(1);
+        control.ranks_per_core = control.max_of(
+            (control.machine.size() as u32)
+                .div_ceil(control.cores)
+                .into(),
+        ) as u32;
+        control.nodes = control.sum(&[(node.rank() == 0).into()])[0] as u32;
+        if control.ranks_per_core > 1 {
+            control.sharing = Some(CoreSharing {
+                waits: control.ranks.saturating_mul(control.ranks_per_core),
+                reduction_time: control.mean_time(|| _ = control.max_of(0)),
+            });
         }
-        team
+        control
     }
 
     /// Collective. The mean time of a call that waits for every rank.
@@ -69,7 +76,7 @@ impl<'a> Team<'a> {
         call();
         let began = Instant::now();
         (0..CALLS).for_each(|_| call());
-        Duration::from_nanos(self.most((began.elapsed() / CALLS).as_nanos() as u64))
+        Duration::from_nanos(self.max_of((began.elapsed() / CALLS).as_nanos() as u64))
     }
 
     pub fn barrier(&self) {
@@ -77,12 +84,12 @@ impl<'a> Team<'a> {
         self.world.barrier();
     }
 
-    pub fn most(&self, value: u64) -> u64 {
+    pub fn max_of(&self, value: u64) -> u64 {
         self.max(&[value])[0]
     }
 
     pub fn any(&self, holds: bool) -> bool {
-        self.most(holds.into()) > 0
+        self.max_of(holds.into()) > 0
     }
 
     /// For values below 2^63: some libraries compare unsigned words as signed.
@@ -101,7 +108,7 @@ impl<'a> Team<'a> {
     /// Gives every rank the error of the lowest rank that has one.
     pub fn agree<T>(&self, result: Result<T, String>) -> Result<T, String> {
         let claim = u64::from(result.is_err()) * u64::from(self.ranks - self.rank);
-        match self.most(claim) {
+        match self.max_of(claim) {
             0 => result,
             first => Err(self.share(result.err().filter(|_| claim == first))),
         }
@@ -110,7 +117,7 @@ impl<'a> Team<'a> {
     /// Gives every rank the text of the one rank that has one.
     pub fn share(&self, text: Option<String>) -> String {
         let text = text.unwrap_or_default();
-        let length = self.most(text.len() as u64) as usize;
+        let length = self.max_of(text.len() as u64) as usize;
         let mut words = vec![0u64; length.div_ceil(8)];
         bytemuck::cast_slice_mut(&mut words)[..text.len()].copy_from_slice(text.as_bytes());
         let words = self.reduce(self.world, &words, SystemOperation::bitwise_or());
@@ -126,8 +133,8 @@ impl<'a> Team<'a> {
         over.all_reduce_into(&copies, &mut results, how);
         let vote = |index| {
             let [a, b, c]: [u64; 3] = [0, 1, 2].map(|copy| results[copy * values.len() + index]);
-            self.miscounted
-                .set(self.miscounted.get() || a != b || b != c);
+            self.is_corrupted
+                .set(self.is_corrupted.get() || a != b || b != c);
             (a & b) | (a & c) | (b & c)
         };
         (0..values.len()).map(vote).collect()

@@ -4,12 +4,14 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use protocol::traffic::{Finding, FindingKind, Form, Pattern, Traffic};
+use telemetry::clock::{ProgressTimer, Stopwatch};
 use telemetry::status;
 
-use super::{News, Tell};
+use crate::allowance::Allowance;
+use crate::update::{Listener, Update};
 
 const TICK: Duration = Duration::from_millis(50);
 
@@ -33,6 +35,11 @@ impl Place {
         }
     }
 
+    /// Whether this is the same form of the same pattern as `other`, at no smaller a size.
+    pub fn covers(&self, other: Self) -> bool {
+        (self.pattern, self.form) == (other.pattern, other.form) && self.bytes >= other.bytes
+    }
+
     pub fn finding(&self, kind: FindingKind, what: String) -> Finding {
         Finding {
             kind,
@@ -49,52 +56,60 @@ impl Place {
     }
 }
 
-/// How much longer than `--stall-after` a healthy rank may stand still.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Grace {
-    /// In any call, for the sake of its size.
-    pub moving: Duration,
-    /// Between batches, while other ranks finish theirs.
-    pub waiting: Duration,
-}
-
 pub struct Stall {
     pub finding: Finding,
     /// It was in one of the pattern's own calls, rather than waiting for the others afterwards.
     pub timed: bool,
 }
 
-#[derive(Default)]
 struct State {
-    place: Option<(Place, Grace)>,
+    place: Option<(Place, Allowance)>,
     longest: Option<Stall>,
+    clock: Stopwatch,
 }
 
-#[derive(Default)]
-pub struct Watch {
+pub struct Watchdog {
     state: Mutex<State>,
+    /// The rank is in the pattern's own calls.
     pub timing: AtomicBool,
+    /// The current batch may have to make new connections.
+    pub may_connect: AtomicBool,
 }
 
-impl Watch {
-    pub fn enter(&self, place: Place, grace: Grace) {
+impl Watchdog {
+    pub fn new() -> Self {
+        let state = State {
+            place: None,
+            longest: None,
+            clock: Stopwatch::start(TICK),
+        };
+        Self {
+            state: Mutex::new(state),
+            timing: AtomicBool::new(false),
+            may_connect: AtomicBool::new(false),
+        }
+    }
+
+    /// The time since the start, less that for which the rank was suspended.
+    pub fn running_time(&self) -> Duration {
+        self.state().clock.elapsed()
+    }
+
+    pub fn enter(&self, place: Place, allowance: Allowance) {
         let name = place.form.of(place.pattern);
         let mut phase = format!("{name} of {} bytes", place.bytes);
         // The names of the other forms leave no room for this in the status page.
         let passed = place.passed.filter(|_| place.form == Form::Plain);
         phase.extend(passed.map(|bytes| format!(" ({bytes} passed)")));
         status::phase(&phase);
-        self.state().place = Some((place, grace));
+        self.state().place = Some((place, allowance));
     }
 
     /// For the work between sizes: making communicators and files, and mapping and freeing memory.
     pub fn between(&self, place: Place) {
         status::phase(&format!("setting up {}", place.pattern));
-        let grace = Grace {
-            moving: Duration::from_secs(10),
-            ..Grace::default()
-        };
-        self.state().place = Some((place, grace));
+        let allowance = Allowance::fixed(Duration::from_secs(10));
+        self.state().place = Some((place, allowance));
     }
 
     /// The longest stall since the last time this was asked.
@@ -107,41 +122,48 @@ impl Watch {
     }
 
     /// Watches until the other end of `alive` is dropped.
-    pub fn keep(&self, traffic: &Traffic, alive: Receiver<()>, tell: Tell) {
-        let (mut seen, mut looked) = (status::moves(), Instant::now());
-        let (mut still, mut told) = (Duration::ZERO, Duration::ZERO);
+    pub fn run(&self, traffic: &Traffic, alive: Receiver<()>, listener: Listener) {
+        let (mut timer, mut told) = (ProgressTimer::start(TICK), Duration::ZERO);
+        // The signs of progress that this thread has given to the guard.
+        let mut own_moves = 0;
         while alive.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-            // Time for which the whole process was suspended is nobody's stall.
-            still += looked.elapsed().min(4 * TICK);
-            looked = Instant::now();
+            let still = timer.observe(status::moves().wrapping_sub(own_moves));
+            if !still.is_zero() && is_main_thread_stopped() {
+                self.state().clock.skip();
+                status::progress();
+                continue;
+            }
             let mut state = self.state();
-            let Some((place, grace)) = state.place.filter(|_| status::moves() == seen) else {
-                (seen, still, told) = (status::moves(), Duration::ZERO, Duration::ZERO);
+            state.clock.elapsed();
+            let Some((place, allowance)) = state.place.filter(|_| !still.is_zero()) else {
+                told = Duration::ZERO;
                 continue;
             };
-            if still < grace.moving {
+            let connecting = u32::from(self.may_connect.load(Relaxed)) * allowance.connecting;
+            let moving = allowance.moving + connecting;
+            if still < moving {
                 // A guard cannot know that this call is a large one.
                 status::progress();
-                seen = status::moves();
+                own_moves += 1;
                 continue;
             }
             let timed = self.timing.load(Relaxed);
-            let excess = still - grace.moving;
+            let excess = still - moving;
             let excess = if timed {
                 excess
             } else {
-                excess.saturating_sub(grace.waiting)
+                excess.saturating_sub(allowance.waiting)
             };
             if excess >= traffic.hang_after() && !telemetry::is_guarded() {
-                return tell(News::Hung(standstill(FindingKind::Hang, place, still)));
+                return listener(Update::Hung(no_progress(FindingKind::Hang, place, still)));
             }
             if excess < traffic.stall_after() {
                 continue;
             }
-            let finding = standstill(FindingKind::Stall, place, still);
+            let finding = no_progress(FindingKind::Stall, place, still);
             if still > 4 * told {
                 told = still;
-                tell(News::Waiting(finding.clone()));
+                listener(Update::Waiting(finding.clone()));
             }
             let longest = state.longest.as_ref();
             if longest.is_none_or(|stall| stall.finding.seconds < finding.seconds) {
@@ -151,7 +173,13 @@ impl Watch {
     }
 }
 
-fn standstill(kind: FindingKind, place: Place, still: Duration) -> Finding {
+/// SIGSTOP stops only one thread of a traced rank until its guard, which may be stopped too, passes it on.
+fn is_main_thread_stopped() -> bool {
+    let stat = procfs::process::Process::myself().and_then(|process| process.stat());
+    stat.is_ok_and(|stat| matches!(stat.state, 't' | 'T'))
+}
+
+fn no_progress(kind: FindingKind, place: Place, still: Duration) -> Finding {
     let (seconds, position) = (still.as_secs_f64(), status::position());
     let mut what = format!("no progress for {seconds:.1} s");
     what.extend(position.call.iter().map(|call| format!(" in {call}")));

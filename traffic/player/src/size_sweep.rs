@@ -1,15 +1,14 @@
-//! Takes one form of one pattern up its sizes, and follows up whatever goes wrong on the way.
+//! Takes one form of one pattern through its sizes, and follows up whatever goes wrong on the way.
 
-use std::cell::OnceCell;
 use std::time::Duration;
 
 use protocol::traffic::{Curve, Finding, FindingKind, Form, Measured, Pattern, Skipped, Traffic};
 
+use super::allowance::Allowance;
 use super::bench::{Bench, Effort, Sample, Task};
 use super::cliffs::{self, Cliff, Timer};
-use super::ladder::Ladder;
-use super::limits::{self, Limit};
-use super::watch::Grace;
+use super::limits::Limits;
+use super::schedule::Schedule;
 
 /// The time to spend on one size where ranks share cores. Otherwise it takes up to six times as
 /// long, to let the caches settle; and longer still if its calls are too slow.
@@ -33,36 +32,39 @@ const ONCE: Effort = Effort {
 
 type Found<T> = Result<T, Box<Finding>>;
 
-pub struct Climb<'a, 'b> {
+pub struct SizeSweep<'a, 'b> {
     pub bench: &'a mut Bench<'b>,
     pub traffic: &'a Traffic,
-    pub ladder: Ladder<'a>,
-    /// Read on rank 0, when the first cliff needs explaining.
-    pub limits: &'a OnceCell<Vec<Limit>>,
+    pub schedule: Schedule<'a>,
+    pub limits: &'a Limits,
     pub results: &'a mut Measured,
 }
 
-impl Climb<'_, '_> {
+impl SizeSweep<'_, '_> {
     /// Collective. False if the pattern is broken, so that its other forms would tell nothing new.
     pub fn run(mut self, seek_cliffs: bool) -> bool {
-        let Task { place, traits, .. } = self.ladder.task(0, None);
+        let Task { place, traits, .. } = self.schedule.task(0, None);
         let (pattern, form) = (place.pattern, place.form);
         let (mut points, mut floors) = (Vec::new(), Vec::new());
-        let (mut sound, mut passed) = (true, None);
-        let mut beyond = self.ladder.beyond.take();
-        for bytes in self.ladder.rungs().collect::<Vec<_>>() {
+        let (mut is_working, mut passed) = (true, None);
+        let mut beyond = self.schedule.beyond.take();
+        for bytes in self.schedule.sizes().collect::<Vec<_>>() {
             if self.bench.is_late(self.traffic) {
                 break;
             }
-            let Some(sample) = self.rung(bytes, passed) else {
-                (sound, beyond) = (false, None);
+            let Some(sample) = self.measure_size(bytes, passed) else {
+                (is_working, beyond) = (false, None);
                 break;
             };
             points.push(sample.point);
             floors.push((bytes, sample.floor));
             passed = Some(bytes);
         }
-        if sound && seek_cliffs && form == Form::Plain && traits.steady && self.bench.team.ranks > 1
+        if is_working
+            && seek_cliffs
+            && form == Form::Plain
+            && traits.steady
+            && self.bench.control.ranks > 1
         {
             match cliffs::find(&mut self, &floors, traits.unit) {
                 Ok(cliffs) => cliffs.into_iter().for_each(|cliff| self.explain(cliff)),
@@ -83,13 +85,13 @@ impl Climb<'_, '_> {
                 points,
             });
         }
-        sound
+        is_working
     }
 
-    /// Measures one size. A stall gets a second try, to tell a hiccup from a rule.
-    fn rung(&mut self, bytes: usize, passed: Option<usize>) -> Option<Sample> {
+    /// Measures one size. A stall gets a second try, to show whether it comes back.
+    fn measure_size(&mut self, bytes: usize, passed: Option<usize>) -> Option<Sample> {
         let mut finding = match self
-            .creep(bytes, passed)
+            .scan_mtu(bytes, passed)
             .and_then(|passed| self.sample(bytes, passed))
         {
             Ok(sample) => return Some(sample),
@@ -118,18 +120,18 @@ impl Climb<'_, '_> {
 
     /// Between hosts, walks up to `bytes` in small steps. A wrong MTU hangs the first message that
     /// fills a frame, and after a hang nothing can be narrowed down.
-    fn creep(&mut self, bytes: usize, mut passed: Option<usize>) -> Found<Option<usize>> {
+    fn scan_mtu(&mut self, bytes: usize, mut passed: Option<usize>) -> Found<Option<usize>> {
         const FRAMES: [usize; 2] = [1024, 9216];
-        let place = self.ladder.task(bytes, passed).place;
-        let creeps = (place.pattern, place.form) == (Pattern::Pingpong, Form::Plain);
-        if let Some(from) = passed.filter(|_| creeps && self.bench.team.nodes > 1) {
+        let place = self.schedule.task(bytes, passed).place;
+        let scans = (place.pattern, place.form) == (Pattern::Pingpong, Form::Plain);
+        if let Some(from) = passed.filter(|_| scans && self.bench.control.nodes > 1) {
             for step in (from.max(FRAMES[0])..bytes.min(FRAMES[1]))
                 .step_by(32)
                 .skip(1)
             {
                 let task = Task {
                     calls: 1,
-                    ..self.ladder.task(step, passed)
+                    ..self.schedule.task(step, passed)
                 };
                 self.bench.measure(&task, ONCE)?;
                 passed = Some(step);
@@ -139,7 +141,7 @@ impl Climb<'_, '_> {
     }
 
     fn sample(&mut self, bytes: usize, passed: Option<usize>) -> Found<Sample> {
-        let task = self.ladder.task(bytes, passed);
+        let task = self.schedule.task(bytes, passed);
         let asked = |effort: Effort| Effort {
             rounds: self.traffic.rounds.unwrap_or(effort.rounds),
             ..effort
@@ -151,7 +153,7 @@ impl Climb<'_, '_> {
                 let trial = self.bench.measure(&task, ONCE)?;
                 let batches = SIZE_TIME.div_duration_f64(trial.cost).min(1000.0) as u32;
                 let rounds = (batches / SETTLING_REPEATS).clamp(3, 15);
-                let affordable = match self.bench.team.crowd {
+                let affordable = match self.bench.control.ranks_per_core {
                     1 => 2 * batches,
                     _ => batches.div_ceil(rounds),
                 };
@@ -177,7 +179,7 @@ impl Climb<'_, '_> {
     /// Bisects for the smallest size that shows the same thing, while time allows.
     fn narrow(&mut self, finding: &mut Finding, passed: Option<usize>) {
         let Some(mut good) = passed else { return };
-        let unit = self.ladder.task(good, None).traits.unit;
+        let unit = self.schedule.task(good, None).traits.unit;
         let (stalls, until) = (
             finding.kind == FindingKind::Stall,
             self.bench.clock + NARROWING_TIME,
@@ -185,7 +187,7 @@ impl Climb<'_, '_> {
         let try_cost = Duration::from_secs_f64(finding.seconds.unwrap_or(0.0));
         while finding.bytes as usize > good + unit && self.bench.clock + try_cost < until {
             let middle = good + (finding.bytes as usize - good) / unit / 2 * unit;
-            let task = self.ladder.task(middle, Some(good));
+            let task = self.schedule.task(middle, Some(good));
             let (task, effort) = if stalls {
                 (Task { calls: 1, ..task }, ONCE)
             } else {
@@ -202,31 +204,16 @@ impl Climb<'_, '_> {
     }
 
     fn explain(&mut self, cliff: Cliff) {
-        let Task { place, traits, .. } = self.ladder.task(cliff.bytes, None);
-        let team = self.bench.team;
+        let Task { place, traits, .. } = self.schedule.task(cliff.bytes, None);
+        let control = self.bench.control;
         // Starting the tool interface can load every component of the library.
         let loading = Duration::from_secs(60);
-        self.bench.watch.enter(
-            place,
-            Grace {
-                moving: loading,
-                ..Grace::default()
-            },
-        );
-        let known = || {
-            if team.rank == 0 {
-                limits::known(team.nodes > 1)
-            } else {
-                Vec::new()
-            }
-        };
-        let limit = limits::at(
-            self.limits.get_or_init(known),
-            cliff.bytes,
-            team.ranks as usize,
-        );
-        let fails =
-            team.any(team.rank == 0 && cliff.is_grave(limit.is_some_and(|limit| limit.eager)));
+        self.bench.watchdog.enter(place, Allowance::fixed(loading));
+        let limit = (control.rank == 0)
+            .then(|| self.limits.at(cliff.bytes, control))
+            .flatten();
+        let is_eager = limit.is_some_and(|limit| limit.eager);
+        let fails = control.any(control.rank == 0 && cliff.is_grave(is_eager));
         let mut what = format!(
             "the time jumps {:.1}-fold, from {:.2} us at {} bytes to {:.2} us",
             cliff.above / cliff.below,
@@ -244,11 +231,11 @@ impl Climb<'_, '_> {
     }
 }
 
-impl Timer for Climb<'_, '_> {
+impl Timer for SizeSweep<'_, '_> {
     type Error = Box<Finding>;
 
     fn call(&mut self, bytes: usize) -> Found<f64> {
-        let task = self.ladder.task(bytes, None);
+        let task = self.schedule.task(bytes, None);
         let effort = Effort {
             rounds: 1,
             repeats: 4,
@@ -257,7 +244,7 @@ impl Timer for Climb<'_, '_> {
     }
 
     fn barrier(&mut self) -> f64 {
-        let team = self.bench.team;
-        team.mean_time(|| team.barrier()).as_secs_f64()
+        let control = self.bench.control;
+        control.mean_time(|| control.barrier()).as_secs_f64()
     }
 }
