@@ -21,6 +21,11 @@ pub struct Isolated {
     pub isolation: Isolation,
     pub smallest: Option<Reproducer>,
     pub nearest_passing: Option<Experiment>,
+    /// The path of `shakedown`, and the library settings of the shell that it ran in.
+    #[serde(default)]
+    pub driver: String,
+    #[serde(default)]
+    pub shell: BTreeMap<String, String>,
 }
 
 /// The smallest case that was seen to fail.

@@ -5,7 +5,7 @@ use std::path::Path;
 use itertools::{Itertools, chain};
 use protocol::acceptance::{Acceptance, ClusterVerdict, Failure, Stage, Standing};
 
-use crate::terminal::{BAD, DOUBTFUL, GOOD, STRONG, paint};
+use crate::style::{BAD, DOUBTFUL, GOOD, STRONG, paint};
 use protocol::text::{one_line, plural};
 
 /// More lines of one kind than this are left to the page.

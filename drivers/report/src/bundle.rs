@@ -1,56 +1,137 @@
 //! One archive with all that a vendor needs to take up a failure, and nothing else from the run folder.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Component, Path};
-use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use itertools::{Itertools, chain};
-use protocol::isolation;
-use protocol::journal::{self, Run};
-use protocol::secret::{WITHHELD, looks_secret};
+use protocol::journal::{self, Entry, Header, Journal, Run};
 
-use crate::sweep::Status;
-use crate::{Folder, acceptance, finding, terminal};
+use crate::files::{self, Access};
+use crate::folder::{self, Folder};
+use crate::status::Status;
+use crate::{acceptance, export, finding, terminal};
 
 /// Failures beyond these add bulk and little else.
 const MOST_RUNS: usize = 10;
 /// Of a run's output only the end is packed.
 const MOST_OUTPUT: u64 = 1 << 20;
 
-/// Writes `archive`, a `.tar.gz`, and returns the names of the files in it.
-pub fn write(folder: &Folder, archive: &Path) -> Result<Vec<String>> {
-    let files = contents(folder);
-    let now = SystemTime::UNIX_EPOCH.elapsed()?.as_secs();
-    let mut tar = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
-    for (name, text) in &files {
-        let text = without_secrets(text);
-        let mut header = tar::Header::new_gnu();
-        header.set_size(text.len() as u64);
-        header.set_mode(if name.ends_with(".sh") { 0o755 } else { 0o644 });
-        header.set_mtime(now);
-        tar.append_data(
-            &mut header,
-            Path::new("shakedown-bundle").join(name),
-            text.as_bytes(),
-        )?;
-    }
-    crate::replace(archive, tar.into_inner()?.finish()?).context("no bundle was made")?;
-    Ok(files.into_iter().map(|(name, _)| name).collect())
+/// Writes `archive`, a `.tar.gz`. No file is copied: each is made from the public form of the folder.
+pub fn write(folder: Folder, archive: &Path) -> Result<()> {
+    let pack = |file: &mut dyn Write| {
+        let staged = tempfile::tempdir_in(std::path::absolute(archive)?.with_file_name(""))?;
+        stage(folder, staged.path())?;
+        let mut tar = tar::Builder::new(GzEncoder::new(file, Compression::fast()));
+        tar.mode(tar::HeaderMode::Deterministic);
+        tar.append_dir_all("shakedown-bundle", staged.path())?;
+        tar.into_inner()?.finish()?;
+        Ok(())
+    };
+    files::write(archive, Access::Public, pack).context("no bundle was made")
 }
 
-fn contents(folder: &Folder) -> Vec<(String, String)> {
-    let isolation = folder.isolation.as_ref();
+fn stage(mut folder: Folder, to: &Path) -> Result<()> {
+    for (name, text) in texts(&folder) {
+        let path = to.join(&name);
+        fs::create_dir_all(path.with_file_name(""))?;
+        let access = if name.ends_with(".sh") {
+            Access::OwnersScript
+        } else {
+            Access::Public
+        };
+        files::write(&path, access, |file| Ok(file.write_all(text.as_bytes())?))?;
+    }
+    // So that the page links only to the files that travel with it.
+    let origin = std::mem::replace(&mut folder.path, to.into());
+    export::findings(&folder, to)?;
+    export::reports(&folder, to)?;
+    drop(folder);
+    // The journal holds facts, and the folder's copy of it has been judged.
+    let mut journal = launch::folder::read(&origin)?;
+    folder::redactor().journal(&mut journal);
+    files::write(&to.join(journal::FILE_NAME), Access::Public, |file| {
+        write_journal(journal, file)
+    })
+}
+
+fn write_journal(journal: Journal, file: &mut dyn Write) -> Result<()> {
+    let Journal {
+        header,
+        runs,
+        interrupted,
+        notes,
+        isolations,
+        acceptance,
+        ..
+    } = journal;
+    let launched = |run: &Run| Entry::Launched {
+        run: run.id,
+        experiment: Box::new(run.experiment.clone()),
+    };
+    let runs = runs.into_iter().map(|run| {
+        (
+            run.id,
+            launched(&run),
+            run.outcome.map(|outcome| Entry::Finished(outcome.into())),
+        )
+    });
+    let interrupted = interrupted.into_iter().map(|run| {
+        (
+            run.id,
+            launched(&run),
+            Some(Entry::Interrupted {
+                run: run.id,
+                seen: run.outcome.map(Box::new),
+            }),
+        )
+    });
+    let runs = runs
+        .merge_by(interrupted, |a, b| a.0 < b.0)
+        .flat_map(|(_, start, end)| chain!([start], end));
+    let isolations = isolations.into_iter().flat_map(|log| {
+        chain!(
+            [Entry::Isolating {
+                of: log.of,
+                after: log.after
+            }],
+            log.found.map(|found| Entry::Isolated(found.into()))
+        )
+    });
+    let acceptance = acceptance.map(|found| Entry::Accepted(found.into()));
+    writeln!(
+        file,
+        "{}",
+        serde_json::to_string(&Header {
+            format: journal::FORMAT,
+            ..header
+        })?
+    )?;
+    for entry in chain!(
+        runs,
+        notes.into_iter().map(Entry::Note),
+        isolations,
+        acceptance
+    ) {
+        writeln!(file, "{}", serde_json::to_string(&entry)?)?;
+    }
+    Ok(())
+}
+
+fn texts(folder: &Folder) -> Vec<(String, String)> {
+    let isolations = || folder.isolations.iter().rev().map(|found| &found.isolation);
     let sweep = folder.sweep();
-    let examined = isolation.and_then(|isolation| folder.journal.run(isolation.run));
-    let failing = sweep
-        .counts()
-        .filter(|count| count.status() != Status::PASS)
-        .map(|count| count.worst());
-    let failing = chain!(examined, failing)
+    let examined = isolations().filter_map(|isolation| folder.journal.run(isolation.run));
+    let interrupted = folder.journal.interrupted.last();
+    let failing = chain!(
+        examined,
+        sweep.failed().map(|count| count.worst()),
+        interrupted
+    );
+    let failing = failing
         .unique_by(|run| run.id)
         .take(MOST_RUNS)
         .collect_vec();
@@ -59,8 +140,8 @@ fn contents(folder: &Folder) -> Vec<(String, String)> {
         Some(found) => acceptance::verdict(found, Path::new("")),
         None => terminal::sweep(folder),
     };
-    let finding = chain!([verdict], isolation.map(finding::render)).join("\n");
-    let nearest = isolation.and_then(|isolation| isolation.nearest_passing.as_ref());
+    let finding = chain!([verdict], isolations().map(finding::render)).join("\n");
+    let nearest = isolations().find_map(|isolation| isolation.nearest_passing.as_ref());
     let mut files = vec![
         (
             "finding.txt".to_owned(),
@@ -78,15 +159,23 @@ fn contents(folder: &Folder) -> Vec<(String, String)> {
         ),
         ("versions.txt".into(), versions(folder)),
     ];
-    let read = |name: &str, most| end_of(&folder.path, name, most).unwrap_or_default();
-    for name in [
-        isolation::SCRIPT,
-        isolation::FILE,
-        "summary.json",
-        journal::FILE_NAME,
-        "report.html",
-    ] {
-        files.push((name.into(), read(name, u64::MAX)));
+    let read = |name: &str| {
+        folder
+            .redactor
+            .output(&end_of(&folder.path, name, MOST_OUTPUT).unwrap_or_default())
+    };
+    for found in &folder.isolations {
+        files.extend(found.script().map(|name| {
+            let script = found
+                .scripts
+                .as_ref()
+                .map_or_else(|| read(&name), |scripts| scripts.public.clone());
+            (name, script)
+        }));
+        // It is written from MPI calls alone.
+        files.extend(
+            end_of(&folder.path, &found.program(), u64::MAX).map(|text| (found.program(), text)),
+        );
     }
     let of_runs = failing
         .iter()
@@ -94,9 +183,8 @@ fn contents(folder: &Folder) -> Vec<(String, String)> {
     let of_hosts = folder.acceptance.iter().flat_map(|found| &found.failures);
     let of_hosts = of_hosts.filter_map(|failure| failure.evidence.as_ref());
     for run in chain!(of_runs, of_hosts).unique().take(MOST_RUNS) {
-        for file in ["stacks.txt", "stderr.txt", "stdout.txt"] {
-            let name = format!("{run}/{file}");
-            files.push((name.clone(), read(&name, MOST_OUTPUT)));
+        for name in ["stacks.txt", "stderr.txt", "stdout.txt"].map(|file| format!("{run}/{file}")) {
+            files.push((name.clone(), read(&name)));
         }
     }
     files.retain(|(_, text)| !text.is_empty());
@@ -116,7 +204,12 @@ fn end_of(folder: &Path, name: &str, most: u64) -> Option<String> {
     file.seek(SeekFrom::Start(start)).ok()?;
     let mut bytes = Vec::new();
     file.take(most).read_to_end(&mut bytes).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into())
+    // Half a line could hold half a secret, which would not be recognised.
+    let first_line = bytes
+        .iter()
+        .position(|&byte| byte == b'\n')
+        .filter(|_| start > 0);
+    Some(String::from_utf8_lossy(&bytes[first_line.map_or(0, |end| end + 1)..]).into())
 }
 
 fn host_map(run: &Run) -> String {
@@ -151,6 +244,8 @@ fn versions(folder: &Folder) -> String {
         version,
         started,
         site,
+        processor,
+        libraries,
         ..
     } = &folder.journal.header;
     let own = [
@@ -161,39 +256,13 @@ fn versions(folder: &Folder) -> String {
         format!("launcher: {} ({})", site.launcher, site.launcher_version),
     ];
     let stack = folder
-        .isolation
+        .isolations
         .iter()
-        .flat_map(|isolation| isolation.versions.clone());
-    chain!(own, stack).map(|line| line + "\n").collect()
-}
-
-/// A program may print what the journal withheld. This takes out each `NAME=VALUE` that looks secret,
-/// and the values of this shell's own secrets wherever they stand.
-fn without_secrets(text: &str) -> String {
-    let is_end = |c: char| c.is_whitespace() || "\"'<>\\".contains(c);
-    let clean = |piece: &str| {
-        let word = piece.trim_end_matches(is_end);
-        let mut splits = word.match_indices('=').map(|(at, _)| word.split_at(at + 1));
-        let secret = splits.find(|(start, value)| {
-            let name = start[..start.len() - 1]
-                .rsplit(|c: char| !c.is_alphanumeric() && c != '_')
-                .next();
-            !value.is_empty()
-                && !value.starts_with("${")
-                && looks_secret(name.unwrap_or_default(), value)
-        });
-        match secret {
-            Some((start, _)) => format!("{start}{WITHHELD}{}", &piece[word.len()..]),
-            None => piece.into(),
-        }
-    };
-    let text: String = text.split_inclusive(is_end).map(clean).collect();
-    let own = std::env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    let own = own.filter(|(name, value)| {
-        value.len() >= 8 && !value.starts_with('/') && looks_secret(name, value)
-    });
-    own.fold(text, |text, (_, value)| text.replace(&value, WITHHELD))
+        .flat_map(|found| found.isolation.versions.clone());
+    chain!(own, processor.clone(), libraries.clone(), stack)
+        .unique()
+        .map(|line| line + "\n")
+        .collect()
 }
 
 #[cfg(test)]
@@ -201,14 +270,6 @@ mod tests {
     use protocol::acceptance::{Acceptance, Failure};
 
     use super::*;
-
-    #[test]
-    fn printed_secrets_are_taken_out_and_settings_stay() {
-        let printed =
-            "UCX_TLS=tcp --env=MY_TOKEN=a=b \"DB=pg://me:word@db\" \"A_TOKEN=${A_TOKEN:?}\"\n";
-        let clean = "UCX_TLS=tcp --env=<withheld> \"DB=<withheld>\" \"A_TOKEN=${A_TOKEN:?}\"\n";
-        assert_eq!(without_secrets(printed), clean);
-    }
 
     #[test]
     fn an_acceptance_packs_the_end_of_its_evidence_and_nothing_from_outside() {
@@ -224,7 +285,7 @@ mod tests {
             reason: "went down".into(),
             evidence: Some("runs/1".into()),
         };
-        let files = contents(&Folder {
+        let files = texts(&Folder {
             path,
             acceptance: Some(Acceptance {
                 failures: vec![failure],

@@ -1,57 +1,104 @@
 //! Several variants or run folders, side by side.
 
 use itertools::{Itertools, chain};
+use protocol::experiment::Workload;
+use protocol::text::time;
 
-use crate::Folder;
+use crate::folder::Folder;
 use crate::scaling::Scaling;
-use crate::sweep::{Count, Series, Status};
-use protocol::text::{ranges, time};
+use crate::status::Status;
+use crate::sweep::{Count, Series, rank_counts};
+
+/// Of more counts, a sample is shown.
+const MOST_ROWS: usize = 200;
 
 /// A series, under a name that tells it from the others.
-pub struct Compared<'a> {
+pub struct NamedSeries<'a> {
     pub name: String,
     pub series: Series<'a>,
+    pub scaling: Option<Scaling>,
 }
 
-pub fn series(folders: &[Folder]) -> Vec<Compared<'_>> {
-    let names_differ = folders.iter().map(Folder::name).all_unique();
+pub fn series(folders: &[Folder]) -> Vec<NamedSeries<'_>> {
+    let names_differ = folders.iter().map(|folder| &folder.name).all_unique();
     let series = folders.iter().flat_map(|folder| {
-        folder
-            .sweep()
-            .series
-            .into_iter()
-            .map(move |series| (folder, series))
-    });
-    let named = series.map(|(folder, series)| {
-        let folder = if names_differ {
-            folder.name()
+        let name = if names_differ {
+            folder.name.clone()
         } else {
             folder.path.display().to_string()
         };
-        let name = match series.variant {
+        std::iter::repeat(name).zip(folder.sweep().series)
+    });
+    let named = series.map(|(folder, series)| NamedSeries {
+        name: match series.variant {
             Some(variant) if folders.len() == 1 => variant.into(),
             Some(variant) => format!("{folder}: {variant}"),
             None => folder,
-        };
-        Compared { name, series }
+        },
+        scaling: Scaling::of(&series),
+        series,
     });
     named.collect()
 }
 
-/// Headings, and a row for each count: the time where it counts, over the first series', and else the verdict.
-pub fn table(compared: &[Compared]) -> (Vec<String>, Vec<Vec<String>>) {
-    let scalings = compared
-        .iter()
-        .map(|compared| Scaling::of(&compared.series))
-        .collect_vec();
-    let seconds = |column: usize, ranks| Some(scalings[column].as_ref()?.at(ranks)?.seconds.median);
-    let cell = |column: usize, ranks| {
-        let status = compared[column].series.at(ranks).map(Count::status);
-        match (status, seconds(column, ranks), seconds(0, ranks)) {
-            (Some(Status::PASS), Some(own), Some(first)) if column > 0 => {
-                format!("{} ({:.2}x)", time(own), own / first)
+/// What ran and where, for the foot of a plot. What the series share is said once.
+pub fn caption<'a>(series: impl IntoIterator<Item = &'a NamedSeries<'a>>) -> Vec<String> {
+    let series = series.into_iter().take(8).collect_vec();
+    let facts = [Series::subject, Series::machine]
+        .into_iter()
+        .flat_map(|fact| {
+            let mut facts = series.iter().map(|named| fact(&named.series));
+            match facts.all_equal_value() {
+                Ok(shared) => vec![shared],
+                Err(_) => series
+                    .iter()
+                    .map(|named| format!("{}: {}", named.name, fact(&named.series)))
+                    .collect(),
             }
-            (Some(Status::PASS), Some(own), _) => time(own),
+        });
+    facts.collect()
+}
+
+/// Whether two series did the same work at a count, so that their times compare. Two builds of a
+/// program do, if they have the same arguments.
+fn is_same_work(a: &NamedSeries, b: &NamedSeries, ranks: u32) -> bool {
+    let measure = |named: &NamedSeries| {
+        named
+            .scaling
+            .as_ref()
+            .and_then(|scaling| Some((scaling.clock, scaling.at(ranks)?.work)))
+    };
+    let is_same_task = match (a.series.workload, b.series.workload) {
+        (Workload::Program(a), Workload::Program(b)) => a.command.get(1..) == b.command.get(1..),
+        _ => {
+            let task = |named: &NamedSeries| {
+                named
+                    .series
+                    .case()
+                    .map(|case| (case.problem(), case.steps, case.iterations))
+            };
+            task(a) == task(b)
+        }
+    };
+    is_same_task && measure(a).zip(measure(b)).is_none_or(|(a, b)| a == b)
+}
+
+/// Headings, and a row for each count: the time where it counts, over the first series', and else the verdict.
+pub fn table(compared: &[NamedSeries]) -> (Vec<String>, Vec<Vec<String>>) {
+    let cell = |column: usize, ranks| {
+        let (own, first) = (&compared[column], &compared[0]);
+        let [point, base] =
+            [own, first].map(|named| named.scaling.as_ref().and_then(|scaling| scaling.at(ranks)));
+        let base = base.filter(|_| column > 0 && is_same_work(first, own, ranks));
+        match (own.series.at(ranks).map(Count::status), point, base) {
+            (Some(Status::PASS), Some(point), Some(base)) if point.is_sound && base.is_sound => {
+                format!(
+                    "{} ({:.2}x)",
+                    time(point.seconds.median),
+                    point.seconds.median / base.seconds.median
+                )
+            }
+            (Some(Status::PASS), Some(point), _) => time(point.seconds.median),
             (Some(status), ..) => status.to_string(),
             (None, ..) => "-".into(),
         }
@@ -65,44 +112,64 @@ pub fn table(compared: &[Compared]) -> (Vec<String>, Vec<Vec<String>>) {
     };
     let counts = compared
         .iter()
-        .flat_map(|compared| &compared.series.counts)
+        .flat_map(|named| named.series.sample(MOST_ROWS))
         .map(|count| count.ranks);
-    let names = compared.iter().map(|compared| compared.name.clone());
+    let names = compared.iter().map(|named| named.name.clone());
     (
         chain!(["ranks".into()], names).collect(),
         counts.sorted().dedup().map(row).collect(),
     )
 }
 
-/// Sweeps of one case must agree on its fingerprint, whatever machine they ran on.
-pub fn disagreements(compared: &[Compared]) -> Vec<String> {
-    fn print<'a>(count: &Count<'a>) -> Option<&'a str> {
-        count.solved()?.fingerprint.as_deref()
-    }
-    let pairs = compared
-        .iter()
-        .tuple_combinations()
-        .filter(|(a, b)| a.series.case() == b.series.case());
-    let disagreement = |(a, b): (&Compared, &Compared)| {
-        let differs = |count: &&Count| {
-            let other = b.series.at(count.ranks).and_then(print);
-            print(count)
-                .zip(other)
-                .is_some_and(|(own, other)| own != other)
-        };
-        let counts = ranges(
-            a.series
-                .counts
-                .iter()
-                .filter(differs)
-                .map(|count| count.ranks),
-        );
-        (!counts.is_empty()).then(|| {
-            format!(
-                "{} and {} ran the same case, but their fingerprints differ at {counts} ranks.",
-                a.name, b.name
-            )
-        })
+/// Where the times do not compare, and where the answers differ.
+pub fn warnings(compared: &[NamedSeries]) -> Vec<String> {
+    let Some((first, others)) = compared.split_first() else {
+        return Vec::new();
     };
-    pairs.filter_map(disagreement).collect()
+    let other_work = others.iter().filter(|other| {
+        other
+            .series
+            .counts
+            .iter()
+            .any(|count| !is_same_work(first, other, count.ranks))
+    });
+    let other_work = other_work.map(|other| {
+        let [a, b] =
+            [first, other].map(|named| format!("{} ({})", named.name, named.series.subject()));
+        format!("{a} and {b} did not time the same work, so there is no ratio of their times.")
+    });
+    other_work.chain(disagreements(compared)).collect()
+}
+
+/// Sweeps of one case must agree on its fingerprint, whatever machine and count they ran on.
+fn disagreements(compared: &[NamedSeries]) -> Vec<String> {
+    let prints = compared.iter().flat_map(|named| {
+        let passes = named
+            .series
+            .outcomes()
+            .filter(|(_, outcome)| outcome.passed());
+        passes.filter_map(|(ranks, outcome)| {
+            Some((
+                &outcome.solved.as_ref()?.case_id,
+                (&named.name, outcome.fingerprint()?, ranks),
+            ))
+        })
+    });
+    let differing = prints.into_group_map().into_values().flat_map(|runs| {
+        let (first, print, _) = runs[0];
+        let others = runs.into_iter().filter(move |run| run.1 != print);
+        others.map(move |(name, _, ranks)| ((first, name), ranks))
+    });
+    let sentence = |((a, b), counts): (_, Vec<u32>)| {
+        format!(
+            "{a} and {b} ran the same case, but their fingerprints differ at {}.",
+            rank_counts(counts)
+        )
+    };
+    differing
+        .into_group_map()
+        .into_iter()
+        .sorted()
+        .map(sentence)
+        .collect()
 }

@@ -1,60 +1,57 @@
 //! `results.csv`: a row for each run of a sweep, or for each host and bad link of an acceptance run.
 
+use std::io::Write;
+
 use anyhow::Result;
 use itertools::Itertools;
 use protocol::acceptance::{Acceptance, Standing};
 use protocol::journal::Run;
 use protocol::solved::Solved;
-
-use crate::Folder;
-use crate::scaling::{Point, Scaling, imbalance};
-use crate::sweep::{Status, Sweep, explanation, repeat};
 use protocol::text::one_line;
+
+use crate::folder::Folder;
+use crate::scaling::{Point, Scaling, imbalance};
+use crate::status::{Status, explanation, repeat};
 
 /// The version of the format, in the last column of every row.
 const VERSION: u32 = 1;
 
-pub fn render(folder: &Folder) -> Result<String> {
-    let (header, rows) = match &folder.acceptance {
-        Some(acceptance) => hosts(acceptance),
-        None => runs(&folder.sweep()),
-    };
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(header.into_iter().chain(["version".into()]))?;
-    for row in rows {
-        writer.write_record(row.into_iter().chain([number(Some(VERSION))]))?;
-    }
-    Ok(String::from_utf8(writer.into_inner()?)?)
-}
-
-type Table = (Vec<String>, Vec<Vec<String>>);
-
-fn runs(sweep: &Sweep) -> Table {
-    let mut rows = Vec::new();
-    for series in &sweep.series {
-        let scaling = Scaling::of(series);
-        for count in &series.counts {
-            let point = scaling.as_ref().and_then(|scaling| scaling.at(count.ranks));
-            rows.extend(
-                count
-                    .runs
-                    .iter()
-                    .map(|run| cells(run, point).map(|(_, value)| value).into()),
-            );
+pub fn write(folder: &Folder, file: &mut dyn Write) -> Result<()> {
+    let mut writer = csv::Writer::from_writer(file);
+    let mut put =
+        |cells: Vec<String>, last: String| writer.write_record(cells.iter().chain([&last]));
+    if let Some(acceptance) = &folder.acceptance {
+        let (header, rows) = hosts(acceptance);
+        put(header, "version".into())?;
+        rows.into_iter()
+            .try_for_each(|row| put(row, VERSION.to_string()))?;
+    } else {
+        let blank = Run {
+            id: 0,
+            experiment: Default::default(),
+            outcome: None,
+        };
+        put(
+            cells(&blank, None).map(|(name, _)| name.into()).into(),
+            "version".into(),
+        )?;
+        for series in &folder.sweep().series {
+            let scaling = Scaling::of(series);
+            for run in series.counts.iter().flat_map(|count| &count.runs) {
+                let point = scaling
+                    .as_ref()
+                    .and_then(|scaling| scaling.at(run.experiment.placement.ranks));
+                put(
+                    cells(run, point).map(|(_, value)| value).into(),
+                    VERSION.to_string(),
+                )?;
+            }
         }
     }
-    let blank = Run {
-        id: 0,
-        experiment: Default::default(),
-        outcome: None,
-    };
-    (
-        cells(&blank, None).map(|(name, _)| name.into()).into(),
-        rows,
-    )
+    Ok(writer.flush()?)
 }
 
-fn cells(run: &Run, point: Option<&Point>) -> [(&'static str, String); 34] {
+fn cells(run: &Run, point: Option<&Point>) -> [(&'static str, String); 36] {
     let placement = &run.experiment.placement;
     let outcome = run.outcome.as_ref();
     let culprit = outcome
@@ -117,10 +114,15 @@ fn cells(run: &Run, point: Option<&Point>) -> [(&'static str, String); 34] {
         ("call", text(culprit.call.as_deref())),
         ("peer", number(culprit.peer)),
         ("explanation", text(Some(explanation(run)))),
+        ("core_hours", number(point.map(|point| point.core_hours))),
+        (
+            "conclusive",
+            number(point.map(|point| point.doubt.is_none())),
+        ),
     ]
 }
 
-fn hosts(acceptance: &Acceptance) -> Table {
+fn hosts(acceptance: &Acceptance) -> (Vec<String>, Vec<Vec<String>>) {
     let metrics = acceptance
         .figures
         .values()

@@ -3,7 +3,7 @@
 use itertools::{Itertools, chain};
 use protocol::isolation::{Isolation, Reading, Row, Workaround};
 
-use crate::terminal::{Alignment, BAD, DOUBTFUL, GOOD, STRONG, paint, table};
+use crate::style::{Alignment, BAD, DOUBTFUL, GOOD, STRONG, paint, table};
 use protocol::text::one_line;
 
 /// The conclusion comes last, where a terminal leaves it in view.

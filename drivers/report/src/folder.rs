@@ -1,67 +1,142 @@
-//! A run folder, read into memory.
+//! A run folder, read into memory in the public form from which every report is made.
 
-use std::fs::{self, Permissions};
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use protocol::acceptance::{self, Acceptance, ClusterVerdict};
-use protocol::isolation::{self, Isolation};
-use protocol::journal::Journal;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+use anyhow::{Result, ensure};
+use itertools::chain;
+use protocol::acceptance::{Acceptance, ClusterVerdict};
+use protocol::isolation::{self, Isolated, Isolation};
+use protocol::journal::{Campaign, Journal};
+use protocol::secret::{Redactor, looks_secret};
 
+use crate::repro;
 use crate::sweep::Sweep;
-
-pub const SUMMARY: &str = "summary.json";
 
 #[derive(Clone, Debug, Default)]
 pub struct Folder {
     pub path: PathBuf,
+    /// The last part of the path.
+    pub name: String,
+    /// With only the values that are known to be safe.
     pub journal: Journal,
     /// Present exactly when `accept` made the folder.
     pub acceptance: Option<Acceptance>,
-    pub isolation: Option<Isolation>,
+    /// Oldest first.
+    pub isolations: Vec<Finding>,
+    /// For the files of the runs.
+    pub(crate) redactor: Redactor,
+}
+
+/// What one isolation found.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub isolation: Isolation,
+    /// In the names of its files. The latest has none.
+    number: Option<usize>,
+    /// Version 0.1 kept its script in the file only.
+    pub(crate) scripts: Option<Scripts>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Scripts {
+    pub owners: String,
+    pub public: String,
+}
+
+impl Finding {
+    fn file(&self, name: &str) -> String {
+        self.number.map_or(name.into(), |number| {
+            name.replace('.', &format!("-{number}."))
+        })
+    }
+
+    pub fn record(&self) -> String {
+        self.file(isolation::FILE)
+    }
+
+    /// `None` if the failure was not seen again.
+    pub fn script(&self) -> Option<String> {
+        self.isolation
+            .reproducer
+            .as_ref()
+            .map(|_| self.file(isolation::SCRIPT))
+    }
+
+    /// The reproducer in C, which only some isolations have.
+    pub fn program(&self) -> String {
+        self.file("repro.c")
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = String> {
+        chain!(self.script(), [self.program(), self.record()])
+    }
+}
+
+/// A redactor that also knows the credentials of this shell, which a program inherits and may print.
+pub(crate) fn redactor() -> Redactor {
+    let mut redactor = Redactor::default();
+    for (name, value) in repro::variables() {
+        if value.len() >= 8 && !value.starts_with('/') && looks_secret(&name, &value) {
+            redactor.watch_for(&value);
+        }
+    }
+    redactor
+}
+
+fn found(journal: &Journal) -> impl Iterator<Item = (&Isolated, usize)> {
+    let logs = journal.isolations.iter().zip(1..);
+    logs.filter_map(|(log, number)| Some((log.found.as_ref()?, number)))
 }
 
 impl Folder {
     pub fn read(path: &Path) -> Result<Self> {
-        let journal = launch::folder::read(path)?;
-        let acceptance = match journal.header.campaign {
-            protocol::journal::Campaign::Accept => Some(
-                record(&path.join(SUMMARY), acceptance::VERSION)?.with_context(|| {
-                    format!(
-                        "{}: the acceptance run has not finished, so there is nothing to report",
-                        path.display()
-                    )
-                })?,
-            ),
-            _ => None,
-        };
-        let isolation = record(&path.join(isolation::FILE), isolation::VERSION)?;
+        let mut journal = launch::folder::read(path)?;
+        ensure!(
+            journal.header.campaign != Campaign::Accept || journal.acceptance.is_some(),
+            "{}: the acceptance run has not finished, so there is nothing to report",
+            path.display()
+        );
+        let owners: Vec<_> = found(&journal)
+            .map(|(found, _)| repro::script(found, &journal))
+            .collect();
+        let mut redactor = redactor();
+        redactor.journal(&mut journal);
+        let latest = found(&journal).last().map(|(_, number)| number);
+        let isolations = found(&journal)
+            .zip(owners)
+            .map(|((found, number), owners)| Finding {
+                isolation: repro::with_commands(found, &journal.header.site),
+                number: Some(number).filter(|_| Some(number) != latest),
+                scripts: owners
+                    .zip(repro::script(found, &journal))
+                    .map(|(owners, public)| Scripts { owners, public }),
+            });
+        let name = path
+            .canonicalize()?
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into();
         Ok(Self {
+            name,
             path: path.to_owned(),
+            acceptance: journal.acceptance.clone(),
+            isolations: isolations.collect(),
             journal,
-            acceptance,
-            isolation,
+            redactor,
         })
+    }
+
+    /// Whether this file of the folder is worth a link.
+    pub fn has_text_in(&self, file: &str) -> bool {
+        self.path
+            .join(file)
+            .metadata()
+            .is_ok_and(|file| file.len() > 0)
     }
 
     pub fn sweep(&self) -> Sweep<'_> {
         Sweep::new(&self.journal)
-    }
-
-    /// The last part of the path.
-    pub fn name(&self) -> String {
-        let path = self
-            .path
-            .canonicalize()
-            .unwrap_or_else(|_| self.path.clone());
-        path.file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into()
     }
 
     /// The `verdict` of `summary.json`.
@@ -95,33 +170,4 @@ impl Folder {
         }
         headline + "."
     }
-}
-
-fn record<T: DeserializeOwned>(path: &Path, version: u32) -> Result<Option<T>> {
-    let read = || {
-        let json: Value = serde_json::from_slice(&fs::read(path)?)?;
-        ensure!(
-            json["version"] == version,
-            "this version reads format {version}, not {}",
-            json["version"]
-        );
-        Ok(serde_json::from_value(json)?)
-    };
-    path.exists()
-        .then(read)
-        .transpose()
-        .with_context(|| path.display().to_string())
-}
-
-/// Replaces the file at `path` only once the new one is whole.
-pub fn replace(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
-    let write = || {
-        let path = std::path::absolute(path)?;
-        let mut file = tempfile::Builder::new()
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(path.parent().unwrap_or(&path))?;
-        file.write_all(contents.as_ref())?;
-        file.persist(path).map(drop).map_err(|failed| failed.error)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
 }

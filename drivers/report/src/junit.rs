@@ -3,10 +3,11 @@
 use itertools::Itertools;
 use maud::{PreEscaped, html};
 use protocol::acceptance::{Acceptance, ClusterVerdict, Standing};
-
-use crate::Folder;
-use crate::sweep::{Status, Sweep, explanation, repeat};
 use protocol::text::{one_line, printable};
+
+use crate::folder::Folder;
+use crate::status::{Status, explanation, repeat};
+use crate::sweep::Sweep;
 
 #[derive(Default)]
 struct TestCase {
@@ -79,7 +80,7 @@ fn runs(sweep: &Sweep) -> Vec<TestCase> {
                 Some(repeat @ 1..) => format!("{}, repeat {repeat}", count.title()),
                 _ => count.title(),
             };
-            let failure = (status != Status::PASS).then(|| Failure {
+            let failure = status.is_failure().then(|| Failure {
                 kind: status.to_string(),
                 message: explanation(run).into(),
                 details: outcome
@@ -91,11 +92,11 @@ fn runs(sweep: &Sweep) -> Vec<TestCase> {
                 name,
                 seconds,
                 failure,
-                skipped: false,
+                skipped: status == Status::REFUSED,
             });
         }
     }
-    if sweep.journal.rows_left() > 0 || cases.is_empty() {
+    if sweep.journal.rows_left() > 0 || cases.iter().all(|case| case.skipped) {
         cases.push(TestCase::failed(
             "every count ran",
             Status::Unfinished,

@@ -5,47 +5,29 @@
 
 pub mod acceptance;
 pub mod bundle;
+mod checks;
 mod columns;
 mod compare;
 mod csv;
+mod export;
+mod files;
 pub mod finding;
 mod folder;
 mod html;
 mod junit;
+mod publish;
 pub mod repro;
 mod scaling;
 pub mod shell;
 pub mod solve;
+pub mod status;
+pub mod style;
 mod summary;
 pub mod sweep;
 pub mod terminal;
 pub mod traffic;
 mod variants;
 
-pub use folder::{Folder, SUMMARY, replace};
-
-use std::path::Path;
-
-use anyhow::Result;
-
-/// The name of the page in a run folder.
-pub const PAGE: &str = "report.html";
-
-/// Writes `results.csv`, `junit.xml`, `report.html` and a sweep's `summary.json` into the run folder
-/// at `path`, from its journal, its `isolation.json` and the `summary.json` of an acceptance run.
-pub fn finish(path: &Path) -> Result<Folder> {
-    let folder = Folder::read(path)?;
-    if folder.acceptance.is_none() {
-        folder::replace(&path.join(folder::SUMMARY), summary::render(&folder)?)?;
-    }
-    folder::replace(&path.join("results.csv"), csv::render(&folder)?)?;
-    folder::replace(&path.join("junit.xml"), junit::render(&folder))?;
-    let page = html::render(std::slice::from_ref(&folder), true);
-    folder::replace(&path.join(PAGE), page)?;
-    Ok(folder)
-}
-
-/// Writes one page with the folders laid over each other.
-pub fn write_page(folders: &[Folder], file: &Path) -> Result<()> {
-    folder::replace(file, html::render(folders, false))
-}
+pub use export::{PAGE, SUMMARY, finish, write_page};
+pub use files::replace;
+pub use folder::{Finding, Folder};

@@ -1,61 +1,69 @@
 //! Turns an experiment back into a command, and into a script that needs nothing from the shell.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
-use itertools::Itertools;
-use protocol::experiment::{Experiment, Mapping, Workload};
-use protocol::journal::Site;
-use protocol::secret::looks_secret;
+use itertools::{Itertools, chain};
+use protocol::experiment::{Experiment, Mapping, Program, Workload};
+use protocol::isolation::{Isolated, Isolation};
+use protocol::journal::{Journal, Site};
+use protocol::outcome::{Outcome, Signature};
+use protocol::secret::{WITHHELD, is_library_setting, is_safe_for_library};
+use serde::{Deserialize, Serialize};
 
-use crate::shell::{join, quote};
+use crate::shell::{join, quote, quote_with_variables};
 
-/// The only variables of the user's shell that are ever stored: where programs and libraries are
-/// found, and the settings of MPI and what lies under it. A name that ends in `_` is a prefix.
-const ALLOWED: [&str; 23] = [
-    "PATH",
-    "LD_LIBRARY_PATH",
-    "LD_PRELOAD",
-    "LOADEDMODULES",
-    "PETSC_OPTIONS",
-    "SLURM_CONF",
-    "SLURM_MPI_TYPE",
-    "OPAL_PREFIX",
-    "OMPI_ALLOW_",
-    "OMPI_MCA_",
-    "PMIX_MCA_",
-    "PRTE_MCA_",
-    "HYDRA_",
-    "MPICH_",
-    "MPIR_CVAR_",
-    "I_MPI_",
-    "MV2_",
-    "MVP_",
-    "UCX_",
-    "FI_",
-    "PSM2_",
-    "PSM3_",
-    "OMP_",
-];
+pub(crate) fn variables() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+}
 
-/// Those of `variables` that may be stored.
-pub fn allowed(variables: impl IntoIterator<Item = (String, String)>) -> BTreeMap<String, String> {
-    let listed = |name: &str| {
-        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        is_plain
-            && ALLOWED
-                .iter()
-                .any(|&entry| name == entry || (entry.ends_with('_') && name.starts_with(entry)))
-    };
-    let variables = variables.into_iter();
-    variables
-        .filter(|(name, value)| listed(name) && !looks_secret(name, value))
+/// The only variables of the user's shell that are ever stored.
+pub fn library_settings() -> BTreeMap<String, String> {
+    variables()
+        .filter(|(name, value)| is_library_setting(name) && is_safe_for_library(name, value))
         .collect()
+}
+
+/// The failure that a reproducer is to show again: the value of `sweep --expect`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Expected {
+    #[serde(flatten)]
+    signature: Signature,
+}
+
+impl Expected {
+    pub fn is_met_by(&self, outcome: &Outcome) -> bool {
+        outcome.signature() == self.signature
+    }
+}
+
+/// The finding, with its failing and its passing case as commands.
+pub(crate) fn with_commands(found: &Isolated, site: &Site) -> Isolation {
+    let command = |experiment, reference| {
+        format!(
+            "shakedown sweep {}",
+            arguments(experiment, site, reference).join(" ")
+        )
+    };
+    let failing = found
+        .smallest
+        .as_ref()
+        .map(|smallest| command(&smallest.experiment, smallest.reference_ranks));
+    let passing = found
+        .nearest_passing
+        .as_ref()
+        .map(|passing| command(passing, None));
+    let stored = found.isolation.clone();
+    Isolation {
+        reproducer: failing.or(stored.reproducer),
+        nearest_passing: passing.or(stored.nearest_passing),
+        ..stored
+    }
 }
 
 /// The quoted arguments of `shakedown sweep` that run `experiment`. A `reference` count goes first,
 /// for a failure that shows only by comparison.
-pub fn arguments(experiment: &Experiment, site: &Site, reference: Option<u32>) -> Vec<String> {
+fn arguments(experiment: &Experiment, site: &Site, reference: Option<u32>) -> Vec<String> {
     let Experiment {
         placement, limits, ..
     } = experiment;
@@ -80,7 +88,7 @@ pub fn arguments(experiment: &Experiment, site: &Site, reference: Option<u32>) -
         placement.binding.map(|binding| format!("--bind={binding}")),
         Some(format!(
             "--launcher={}",
-            experiment.launcher.as_ref().unwrap_or(&site.launcher)
+            all_or_nothing(experiment.launcher.as_ref().unwrap_or(&site.launcher))
         )),
         (!experiment.launcher_args.is_empty())
             .then(|| format!("--launcher-args={}", join(&experiment.launcher_args))),
@@ -97,131 +105,141 @@ pub fn arguments(experiment: &Experiment, site: &Site, reference: Option<u32>) -
     let env = experiment
         .env
         .iter()
-        .map(|(name, value)| match looks_secret(name, value) {
-            true => format!("--env \"{name}=${{{name}:?}}\""),
-            false => quote(&format!("--env={name}={value}")),
+        .map(|(name, value)| match value.as_str() {
+            WITHHELD => format!("--env \"{name}=${{{name}:?}}\""),
+            _ => quote(&format!("--env={name}={value}")),
         });
     let workload = match &experiment.workload {
         Workload::Solve(case) | Workload::Solves { case, .. } => case.to_args(),
-        Workload::Comm(traffic) => vec![format!("--workload=comm:{}", join(&traffic.to_args()))],
-        Workload::Probe(_) => unreachable!("no sweep runs a probe"),
-        Workload::Program(program) => {
-            let check = program.check.iter().map(|check| format!("--check={check}"));
-            let workdir = program
-                .workdir
-                .iter()
-                .map(|folder| format!("--workdir={folder}"));
-            check
-                .chain(workdir)
-                .chain(["--".into()])
-                .chain(program.command.clone())
-                .collect()
-        }
+        Workload::Comm(traffic) => vec![format!("--workload=comm:{}", join(traffic.to_args()))],
+        Workload::Probe(_) => Vec::new(),
+        Workload::Program(program) => program_flags(program),
     };
-    let launching = launching.iter().flatten().map(|word| quote(word));
-    launching
-        .chain(env)
-        .chain(workload.iter().map(|word| quote(word)))
-        .collect()
+    let command = match &experiment.workload {
+        Workload::Program(program) => program.command.as_slice(),
+        _ => &[],
+    };
+    let mut numbers = 1..;
+    let mut quote = |word: &String| quote_with_variables(word, &mut numbers);
+    let launching = launching.iter().flatten().map(&mut quote).collect_vec();
+    let workload = workload.iter().map(&mut quote).collect_vec();
+    let command =
+        (!command.is_empty()).then(|| format!("-- {}", command.iter().map(quote).join(" ")));
+    chain!(launching, env, workload, command).collect()
 }
 
-/// `repro.sh`, which runs the case `repeats` times.
-pub fn script(
-    arguments: &[String],
-    repeats: u32,
-    driver: &Path,
-    site: &Site,
-    shell: &BTreeMap<String, String>,
-) -> String {
-    let exports = shell
+/// A shell command loses its quoting with a withheld word, so the user gives it again as a whole.
+fn all_or_nothing(command: &str) -> &str {
+    if command.contains(WITHHELD) {
+        WITHHELD
+    } else {
+        command
+    }
+}
+
+fn program_flags(program: &Program) -> Vec<String> {
+    let check = program
+        .check
+        .iter()
+        .map(|check| format!("--check={}", all_or_nothing(check)));
+    let workdir = program
+        .workdir
+        .iter()
+        .map(|folder| format!("--workdir={folder}"));
+    check.chain(workdir).collect()
+}
+
+/// `repro.sh`, if the failure was seen again.
+pub(crate) fn script(found: &Isolated, journal: &Journal) -> Option<String> {
+    let (smallest, site) = (found.smallest.as_ref()?, &journal.header.site);
+    let exports = found
+        .shell
         .iter()
         .map(|(name, value)| format!("export {name}={}\n", quote(value)))
         .join("");
-    let end_of_flags = arguments
-        .iter()
-        .position(|word| word == "--")
-        .unwrap_or(arguments.len());
-    let (flags, program) = arguments.split_at(end_of_flags);
-    let lines = flags
-        .iter()
-        .cloned()
-        .chain((!program.is_empty()).then(|| program.join(" ")))
-        .join(" \\\n  ");
-    let (driver, directory) = (quote(&driver.to_string_lossy()), quote(&site.directory));
-    format!(
+    let expected = Expected {
+        signature: smallest.signature.clone(),
+    };
+    let expected = quote(&format!(
+        "--expect={}",
+        serde_json::to_string(&expected).ok()?
+    ));
+    let arguments = arguments(&smallest.experiment, site, smallest.reference_ranks);
+    let lines = chain!([expected], arguments).join(" \\\n  ");
+    let (driver, directory, repeats) = (
+        quote(&found.driver),
+        quote(&site.directory),
+        smallest.repeats,
+    );
+    Some(format!(
         r#"#!/bin/sh
-# The smallest case that `shakedown isolate` saw fail. Exits 1 if it fails again.
+# The smallest case that `shakedown isolate` saw fail.
+# Exits 1 if it fails in the same way, 0 if it passes, 4 if it fails in another way, and 2 or 3 if it cannot run.
 # On another machine, set SHAKEDOWN to the program there, and edit the paths and hosts below.
 set -eu
 {exports}
 shakedown={driver}
 out=$(mktemp -d)/run
 cd {directory} || echo "staying in $PWD" >&2
+trap 'exit 2' EXIT
 exec "${{SHAKEDOWN:-$shakedown}}" sweep --out="$out" --repeat={repeats} \
   {lines}
 "#
-    )
+    ))
 }
 
 #[cfg(test)]
 mod tests {
     use std::process::Command;
 
-    use protocol::experiment::{Placement, Program};
+    use protocol::experiment::Placement;
+    use protocol::isolation::Reproducer;
+    use protocol::secret::Redactor;
 
     use super::*;
 
     #[test]
-    fn only_listed_variables_that_hold_no_secret_are_kept() {
-        let names = [
-            "PATH",
-            "PATHS",
-            "HOME",
-            "UCX_TLS",
-            "UCX_AUTH_TOKEN",
-            "FI_x;rm",
-        ];
-        let kept = allowed(names.map(|name| (name.into(), "x".into())));
-        assert_eq!(kept.keys().collect_vec(), ["PATH", "UCX_TLS"]);
-    }
-
-    #[test]
-    fn the_users_words_stay_words_and_secrets_stay_out() {
+    fn the_users_words_stay_words_and_withheld_ones_come_from_the_environment() {
         let awkward = "it's $(echo run) `x` \"q\" \n *";
-        let experiment = Experiment {
+        let mut experiment = Experiment {
             placement: Placement::local(2),
-            env: [
-                ("NOTE".into(), awkward.into()),
-                ("API_TOKEN".into(), "hush".into()),
-            ]
-            .into(),
+            env: [("NOTE".into(), awkward.into())].into(),
             workload: Workload::Program(Program {
-                command: vec!["./sim".into(), awkward.into()],
+                command: vec!["./sim".into(), format!("--title={awkward}")],
                 ..Program::default()
             }),
             ..Experiment::default()
         };
-        let site = Site {
-            directory: "/".into(),
-            ..Site::default()
-        };
-        let script = script(
-            &arguments(&experiment, &site, None),
-            22,
-            Path::new("/bin/echo"),
-            &site,
-            &BTreeMap::new(),
-        );
-        assert!(!script.contains("hush"));
-
         let scratch = tempfile::tempdir().unwrap();
-        let mut shell = Command::new("sh");
-        shell
-            .args(["-c", &script])
-            .env("TMPDIR", scratch.path())
-            .env("API_TOKEN", "given");
-        let printed = String::from_utf8(shell.output().unwrap().stdout).unwrap();
-        let end = format!("--env API_TOKEN=given --env=NOTE={awkward} -- ./sim {awkward}\n");
+        let run = |experiment: &Experiment, variables: &[(&str, &str)]| {
+            let smallest = Reproducer {
+                experiment: experiment.clone(),
+                repeats: 22,
+                reference_ranks: None,
+                signature: Outcome::default().signature(),
+            };
+            let found = Isolated {
+                smallest: Some(smallest),
+                driver: "/bin/echo".into(),
+                ..Isolated::default()
+            };
+            let mut shell = Command::new("sh");
+            shell.args(["-c", &script(&found, &Journal::default()).unwrap()]);
+            let output = shell
+                .env("TMPDIR", scratch.path())
+                .envs(variables.iter().copied())
+                .output()
+                .unwrap();
+            (
+                output.status.code(),
+                String::from_utf8(output.stdout).unwrap(),
+            )
+        };
+        let end = format!("NOTE={awkward} -- ./sim --title={awkward}\n");
+        assert!(run(&experiment, &[]).1.ends_with(&end));
+        Redactor::default().experiment(&mut experiment);
+        assert_eq!(run(&experiment, &[]), (Some(2), String::new()));
+        let (_, printed) = run(&experiment, &[("NOTE", awkward), ("WITHHELD_1", awkward)]);
         assert!(
             printed.ends_with(&end) && printed.contains("--repeat=22"),
             "{printed}"

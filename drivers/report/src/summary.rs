@@ -1,51 +1,70 @@
 //! A sweep's `summary.json`.
 
+use std::io::Write;
+
+use anyhow::Result;
 use itertools::Itertools;
-use protocol::experiment::Purpose;
 use protocol::journal::Run;
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::Folder;
+use crate::checks;
 use crate::scaling::Scaling;
-use crate::sweep::{Status, explanation, repeat};
+use crate::status::{Status, explanation, repeat};
+use crate::sweep::Sweep;
 
 /// The version of the format.
 const VERSION: u32 = 1;
 
-pub fn render(folder: &Folder) -> serde_json::Result<String> {
-    let (journal, sweep) = (&folder.journal, folder.sweep());
-    let reruns = journal
-        .runs
-        .iter()
-        .filter_map(|run| match run.experiment.purpose {
-            Purpose::Confirm { of } => Some((of, run)),
-            _ => None,
-        });
-    let reruns = reruns.into_group_map();
-    let runs = journal.rows().into_iter().map(|run| {
+#[derive(Serialize)]
+struct Summary<'a> {
+    #[serde(flatten)]
+    head: Value,
+    scaling: Vec<Scaling>,
+    #[serde(serialize_with = "rows")]
+    runs: &'a Sweep<'a>,
+}
+
+pub fn write(sweep: &Sweep, file: &mut dyn Write) -> Result<()> {
+    let (journal, header) = (sweep.journal, &sweep.journal.header);
+    let interrupted = sweep.interrupted().map(|(run, _)| {
         let mut row = row(run);
-        row["confirmations"] = reruns
-            .get(&run.id)
-            .into_iter()
-            .flatten()
-            .copied()
-            .map(self::row)
-            .collect();
+        row["verdict"] = json!(Status::Unfinished);
         row
     });
-    let summary = json!({
+    let head = json!({
         "version": VERSION,
-        "shakedown": journal.header.version,
-        "started": journal.header.started,
-        "site": journal.header.site,
+        "shakedown": header.version,
+        "started": header.started,
+        "site": header.site,
+        "processor": header.processor,
+        "libraries": header.libraries,
         "verdict": sweep.status(),
         "headline": sweep.headline(),
+        "checked": checks::statements(sweep),
         "runs_left": journal.rows_left(),
-        "runs": runs.collect_vec(),
-        "scaling": sweep.series.iter().filter_map(Scaling::of).collect_vec(),
-        "notes": journal.notes.iter().collect_vec(),
+        "interrupted": interrupted.collect_vec(),
+        "notes": journal.notes,
     });
-    Ok(serde_json::to_string_pretty(&summary)? + "\n")
+    let scaling = sweep.series.iter().filter_map(Scaling::of).collect();
+    serde_json::to_writer_pretty(
+        &mut *file,
+        &Summary {
+            head,
+            scaling,
+            runs: sweep,
+        },
+    )?;
+    Ok(writeln!(file)?)
+}
+
+/// One row at a time, since a row as a `Value` takes ten times the memory of its run.
+fn rows<S: Serializer>(sweep: &&Sweep, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(sweep.journal.rows().into_iter().map(|run| {
+        let mut confirmed = row(run);
+        confirmed["confirmations"] = sweep.confirmations(run).iter().copied().map(row).collect();
+        confirmed
+    }))
 }
 
 fn row(run: &Run) -> Value {
@@ -63,6 +82,8 @@ fn row(run: &Run) -> Value {
         "verdict": Status::of(run),
         "explanation": explanation(run),
         "fingerprint": outcome.and_then(|outcome| outcome.fingerprint()),
+        "compared": outcome.and_then(|outcome| outcome.compared),
+        "checks": outcome.filter(|outcome| outcome.passed()).map(|outcome| checks::of_run(&experiment.workload, outcome)).unwrap_or_default(),
         "culprit": outcome.and_then(|outcome| outcome.culprit.as_ref()),
         "lost_hosts": outcome.map(|outcome| &outcome.lost_hosts),
         "seconds": outcome.map(|outcome| outcome.seconds),

@@ -1,111 +1,68 @@
 //! A sweep's runs, grouped by variant and count.
 
-use std::fmt;
+use std::collections::HashMap;
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use protocol::case::Case;
-use protocol::experiment::{Purpose, Workload};
-use protocol::journal::{Journal, Run};
-use protocol::outcome::{Outcome, Verdict};
-use protocol::solved::Solved;
-use serde::{Serialize, Serializer};
+use protocol::experiment::{Purpose, RunId, Workload};
+use protocol::journal::{Header, Journal, Run};
+use protocol::outcome::Outcome;
+use protocol::solved::{Check, Solved};
+use protocol::text::{amount, plural, ranges};
 
-use protocol::text::{plural, ranges};
-
-/// A run's verdict, or its lack of one. The greater is the graver.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Status {
-    Judged(Verdict),
-    Unfinished,
-}
-
-impl Status {
-    pub const PASS: Self = Self::Judged(Verdict::Pass);
-
-    pub fn of(run: &Run) -> Self {
-        run.outcome
-            .as_ref()
-            .map_or(Self::Unfinished, |outcome| Self::Judged(outcome.verdict))
-    }
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Judged(verdict) => verdict.fmt(f),
-            Self::Unfinished => f.pad("unfinished"),
-        }
-    }
-}
-
-impl Serialize for Status {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
-
-/// Why a run did not pass; empty if it did.
-pub fn explanation(run: &Run) -> &str {
-    run.outcome.as_ref().map_or(
-        "The run was launched and never finished: it is still going, or Shakedown died with it",
-        |outcome| &outcome.explanation,
-    )
-}
-
-/// Which repeat of its count a run is, from 0.
-pub fn repeat(run: &Run) -> Option<u32> {
-    match run.experiment.purpose {
-        Purpose::Count { repeat } => Some(repeat),
-        _ => None,
-    }
-}
+use crate::shell;
+use crate::status::Status;
 
 pub struct Sweep<'a> {
     pub journal: &'a Journal,
     /// In the order of their first launch.
     pub series: Vec<Series<'a>>,
+    /// The reruns that were made to confirm each run.
+    confirmations: HashMap<RunId, Vec<&'a Run>>,
 }
 
 /// One variant at rising counts.
+#[derive(Clone)]
 pub struct Series<'a> {
+    pub header: &'a Header,
     pub variant: Option<&'a str>,
     pub workload: &'a Workload,
     pub counts: Vec<Count<'a>>,
 }
 
 /// The repeats of one variant at one count. There is at least one.
+#[derive(Clone)]
 pub struct Count<'a> {
     pub ranks: u32,
     pub nodes: u32,
     pub runs: Vec<&'a Run>,
 }
 
+/// "1 rank", "1..3, 7 ranks".
+pub fn rank_counts(counts: impl IntoIterator<Item = u32>) -> String {
+    plural(ranges(counts), "rank")
+}
+
 impl<'a> Sweep<'a> {
     pub fn new(journal: &'a Journal) -> Self {
-        let rows = journal.rows();
-        let variant_of = |run: &&'a Run| run.experiment.variant.as_deref();
-        let series = rows.iter().unique_by(|run| variant_of(run)).map(|first| {
-            let variant = variant_of(first);
-            let runs = rows
-                .iter()
-                .copied()
-                .filter(|run| variant_of(run) == variant);
-            let by_ranks = runs.into_group_map_by(|run| run.experiment.placement.ranks);
-            let counts = by_ranks.into_iter().sorted_by_key(|&(ranks, _)| ranks);
-            let counts = counts.map(|(ranks, runs)| Count {
-                ranks,
-                nodes: runs[0].experiment.placement.nodes(),
-                runs,
+        let rows = journal.rows().into_iter();
+        let variants = rows.into_group_map_by(|run| run.experiment.variant.as_deref());
+        let variants = variants
+            .into_values()
+            .sorted_by_key(|runs| runs.iter().map(|run| run.id).min());
+        let reruns = journal
+            .runs
+            .iter()
+            .filter_map(|run| match run.experiment.purpose {
+                Purpose::Confirm { of } => Some((of, run)),
+                _ => None,
             });
-            Series {
-                variant,
-                workload: &first.experiment.workload,
-                counts: counts.collect(),
-            }
-        });
         Self {
             journal,
-            series: series.collect(),
+            series: variants
+                .map(|runs| Series::new(&journal.header, runs))
+                .collect(),
+            confirmations: reruns.into_group_map(),
         }
     }
 
@@ -114,13 +71,29 @@ impl<'a> Sweep<'a> {
     }
 
     pub fn failed(&self) -> impl Iterator<Item = &Count<'a>> {
-        self.counts().filter(|count| count.status() != Status::PASS)
+        self.counts().filter(|count| count.status().is_failure())
+    }
+
+    pub fn confirmations(&self, run: &Run) -> &[&'a Run] {
+        self.confirmations.get(&run.id).map_or(&[], Vec::as_slice)
+    }
+
+    /// The runs that were stopped after something was seen of them, the latest first.
+    pub fn interrupted(&self) -> impl Iterator<Item = (&'a Run, &'a Outcome)> {
+        let runs = self.journal.interrupted.iter().rev();
+        let rows = runs.filter(|run| {
+            matches!(
+                run.experiment.purpose,
+                Purpose::Count { .. } | Purpose::Carrier
+            )
+        });
+        rows.filter_map(|run| Some((run, run.outcome.as_ref()?)))
     }
 
     /// The gravest status of any run. Runs that are still to do keep a sweep from passing.
     pub fn status(&self) -> Status {
         match self.counts().map(Count::status).max() {
-            Some(status) if status != Status::PASS || self.journal.rows_left() == 0 => status,
+            Some(status) if status.is_failure() || self.journal.rows_left() == 0 => status,
             _ => Status::Unfinished,
         }
     }
@@ -131,78 +104,188 @@ impl<'a> Sweep<'a> {
 
     /// The whole result in a sentence or two.
     pub fn headline(&self) -> String {
-        let total = self.counts().count();
-        let failed = self.failed().collect_vec();
-        let mut headline = if failed.is_empty() {
-            let mut prints = self
-                .counts()
-                .flat_map(Count::outcomes)
-                .map(Outcome::fingerprint);
-            let print = prints.all_equal_value().ok().flatten();
-            let print = print
-                .map(|print| format!(", with fingerprint {print}"))
-                .unwrap_or_default();
-            match total {
-                0 => "Nothing has run.".into(),
-                _ => format!("{total} of {} passed{print}.", plural(total, "count")),
-            }
-        } else {
-            let kinds = failed
-                .iter()
-                .into_group_map_by(|count| count.status().to_string());
-            let mut kinds = kinds
-                .into_iter()
-                .sorted_by_key(|(_, counts)| counts[0].status())
-                .rev()
-                .map(|(kind, counts)| {
-                    let list = ranges(counts.iter().map(|count| count.ranks));
-                    format!(
-                        "{kind} at {list} {}",
-                        if list == "1" { "rank" } else { "ranks" }
-                    )
-                });
-            format!(
-                "{} of {} failed: {}.",
-                failed.len(),
-                plural(total, "count"),
-                kinds.join("; ")
-            )
+        let by_status = self.counts().map(|count| (count.status(), count.ranks));
+        let mut by_status = by_status.into_group_map();
+        let [passed, refused] =
+            [Status::PASS, Status::REFUSED].map(|status| by_status.remove(&status));
+        let counts = plural(self.counts().count(), "count");
+        let kinds = by_status.into_iter().sorted().rev();
+        let kinds = kinds
+            .map(|(status, counts)| format!("{status} at {}", rank_counts(counts)))
+            .join("; ");
+        let result = match (self.failed().count(), passed, &refused) {
+            (failed @ 1.., ..) => format!("{failed} of {counts} failed: {kinds}."),
+            (0, Some(passed), _) => format!(
+                "{} of {counts} passed{}.",
+                passed.len(),
+                self.agreed_fingerprint()
+            ),
+            (0, None, Some(_)) => "Nothing was tested.".into(),
+            (0, None, None) if self.journal.interrupted.is_empty() => "Nothing has run.".into(),
+            (0, None, None) => "No run has finished.".into(),
         };
-        if let left @ 1.. = self.journal.rows_left() {
-            headline += &format!(
-                " The sweep is incomplete, with {} left for --resume.",
+        let refused = refused.map(|counts| format!("Refused at {}.", rank_counts(counts)));
+        let left = Some(self.journal.rows_left()).filter(|&left| left > 0);
+        let left = left.map(|left| {
+            format!(
+                "The sweep is incomplete, with {} left for --resume.",
                 plural(left, "run")
-            );
-        }
-        headline
+            )
+        });
+        chain!([result], refused, left).join(" ")
+    }
+
+    fn agreed_fingerprint(&self) -> String {
+        let passes = self
+            .counts()
+            .flat_map(Count::outcomes)
+            .filter(|outcome| outcome.passed());
+        let mut prints =
+            passes.map(|outcome| outcome.fingerprint().filter(|_| is_compared(outcome)));
+        let print = prints.all_equal_value().ok().flatten();
+        print
+            .map(|print| format!(", with fingerprint {print}"))
+            .unwrap_or_default()
+    }
+
+    /// "Failed in 2 of 3 runs", counting the reruns that were made to confirm it. `None` after one run.
+    pub fn failure_rate(&self, count: &Count) -> Option<String> {
+        let reruns = count.runs.iter().flat_map(|run| self.confirmations(run));
+        let statuses = reruns
+            .chain(&count.runs)
+            .map(|run| Status::of(run))
+            .collect_vec();
+        let failed = statuses.iter().filter(|status| status.is_failure()).count();
+        (statuses.len() > 1).then(|| format!("Failed in {failed} of {} runs", statuses.len()))
     }
 }
 
 impl<'a> Series<'a> {
+    fn new(header: &'a Header, runs: Vec<&'a Run>) -> Self {
+        let first = &runs[0].experiment;
+        let by_ranks = runs
+            .into_iter()
+            .into_group_map_by(|run| run.experiment.placement.ranks);
+        let counts = by_ranks.into_iter().map(|(ranks, runs)| Count {
+            ranks,
+            nodes: runs[0].experiment.placement.nodes(),
+            runs,
+        });
+        Self {
+            header,
+            variant: first.variant.as_deref(),
+            workload: &first.workload,
+            counts: counts.sorted_by_key(|count| count.ranks).collect(),
+        }
+    }
+
     pub fn at(&self, ranks: u32) -> Option<&Count<'a>> {
         let index = self
             .counts
-            .binary_search_by_key(&ranks, |count| count.ranks)
-            .ok()?;
-        Some(&self.counts[index])
+            .binary_search_by_key(&ranks, |count| count.ranks);
+        index.ok().map(|index| &self.counts[index])
+    }
+
+    /// Every count, or of more than `most` an even spread, with as many of the first failures.
+    pub fn sample(&self, most: usize) -> Vec<&Count<'a>> {
+        let spread = self
+            .counts
+            .iter()
+            .rev()
+            .step_by(self.counts.len().div_ceil(most).max(1));
+        let failed = self
+            .counts
+            .iter()
+            .filter(|count| count.status().is_failure())
+            .take(most);
+        let counts = chain!(self.counts.first(), spread, failed).sorted_by_key(|count| count.ranks);
+        counts.dedup_by(|a, b| a.ranks == b.ranks).collect()
+    }
+
+    /// Each finished run, with its count.
+    pub fn outcomes(&self) -> impl Iterator<Item = (u32, &'a Outcome)> {
+        let counts = self.counts.iter();
+        counts.flat_map(|count| count.outcomes().map(|outcome| (count.ranks, outcome)))
     }
 
     pub fn case(&self) -> Option<&Case> {
         match self.workload {
             Workload::Solve(case) | Workload::Solves { case, .. } => Some(case),
-            _ => None,
+            Workload::Comm(_) | Workload::Probe(_) | Workload::Program(_) => None,
+        }
+    }
+
+    fn words(&self) -> Vec<String> {
+        let named = |name: &str, words| [vec![name.into()], words].concat();
+        match self.workload {
+            Workload::Solve(case) | Workload::Solves { case, .. } => named("solve", case.to_args()),
+            Workload::Comm(traffic) => named("comm", traffic.to_args()),
+            Workload::Probe(_) => named("probe", Vec::new()),
+            Workload::Program(program) => program.command.clone(),
         }
     }
 
     /// What was run, as it would be typed.
     pub fn command(&self) -> String {
-        let (name, words) = match self.workload {
-            Workload::Solve(case) | Workload::Solves { case, .. } => ("solve", &case.to_args()),
-            Workload::Comm(traffic) => ("comm", &traffic.to_args()),
-            Workload::Probe(probe) => ("", &probe.args()),
-            Workload::Program(program) => ("", &program.command),
+        shell::join(self.words())
+    }
+
+    /// What was run, for a caption: without folders, and with the size and method of a solve.
+    pub fn subject(&self) -> String {
+        let without_folders = |word: &String| match word.split_once('/').zip(word.rsplit_once('/'))
+        {
+            Some(((start, _), (_, name))) if start.is_empty() || start.ends_with('=') => {
+                format!("{start}{name}")
+            }
+            _ => word.clone(),
         };
-        format!("{name} {}", words.join(" ")).trim().into()
+        let command = self.words().iter().map(without_folders).join(" ");
+        let solves = self.counts.iter().filter_map(Count::solved).collect_vec();
+        let sizes = solves
+            .iter()
+            .map(|solved| solved.unknowns)
+            .minmax()
+            .into_option();
+        let sizes = sizes.map(|(least, most)| {
+            [least, most]
+                .map(|size| amount(size as f64))
+                .iter()
+                .dedup()
+                .join(" to ")
+        });
+        let method = solves.first().map(|solved| solved.method.clone());
+        let parts = chain!([command], sizes.map(|sizes| sizes + " unknowns"), method);
+        parts.filter(|part| !part.is_empty()).join("; ")
+    }
+
+    /// Where it was run, and on which libraries.
+    pub fn machine(&self) -> String {
+        let Header {
+            site,
+            processor,
+            libraries,
+            started,
+            ..
+        } = self.header;
+        let hosts = match site.hosts.as_slice() {
+            [] => site.driver_host.clone(),
+            hosts => protocol::lists::compress(hosts.iter().map(String::as_str)),
+        };
+        let libraries = match libraries.as_slice() {
+            [] => site.launcher_version.clone(),
+            named => named
+                .iter()
+                .flat_map(|library| library.rsplit('/').next())
+                .join(", "),
+        };
+        let day = started.split('T').next().map(String::from);
+        let parts = chain!(
+            [protocol::text::shortened(&hosts, 60)],
+            processor.clone(),
+            [libraries],
+            day
+        );
+        parts.filter(|part| !part.is_empty()).join("; ")
     }
 }
 
@@ -229,33 +312,32 @@ impl<'a> Count<'a> {
 
     /// "10 ranks", or "16 ranks on 4 nodes".
     pub fn size(&self) -> String {
-        let ranks = plural(self.ranks as usize, "rank");
-        if self.nodes > 1 {
-            format!("{ranks} on {} nodes", self.nodes)
-        } else {
-            ranks
-        }
+        size(self.runs[0])
     }
 
-    /// The size, after the variant's name if there is one.
     pub fn title(&self) -> String {
-        match &self.runs[0].experiment.variant {
-            Some(variant) => format!("{variant}, {}", self.size()),
-            None => self.size(),
-        }
+        title(self.runs[0])
     }
+}
 
-    /// "Failed in 2 of 3 runs", counting the reruns that were made to confirm it. `None` after one run.
-    pub fn failure_rate(&self, journal: &Journal) -> Option<String> {
-        let reruns = self
-            .runs
-            .iter()
-            .flat_map(|run| journal.confirmations(run.id));
-        let runs = reruns.chain(self.runs.iter().copied()).collect_vec();
-        let failed = runs
-            .iter()
-            .filter(|run| Status::of(run) != Status::PASS)
-            .count();
-        (runs.len() > 1).then(|| format!("Failed in {failed} of {} runs", runs.len()))
+/// Whether a run's fingerprint was held against anything.
+pub fn is_compared(outcome: &Outcome) -> bool {
+    let mut solved = outcome.solved.iter();
+    solved.any(|solved| solved.checks.contains(&Check::KnownFingerprint))
+        || outcome
+            .compared
+            .is_some_and(|others| others.agreeing + others.differing > 0)
+}
+
+fn size(run: &Run) -> String {
+    let placement = &run.experiment.placement;
+    match (plural(placement.ranks, "rank"), placement.nodes()) {
+        (ranks, 1) => ranks,
+        (ranks, nodes) => format!("{ranks} on {nodes} nodes"),
     }
+}
+
+/// A run's size, after its variant's name if there is one.
+pub fn title(run: &Run) -> String {
+    chain!(run.experiment.variant.clone(), [size(run)]).join(", ")
 }

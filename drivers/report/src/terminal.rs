@@ -1,77 +1,58 @@
-//! The table that ends a sweep, and the colours and layout that all terminal output shares.
+//! The text that ends a sweep.
 
-use std::fmt::Display;
-use std::io::Write;
 use std::path::Path;
 
-use anstyle::{AnsiColor, Style};
 use itertools::{Itertools, chain};
-use protocol::outcome::Verdict;
-pub use tabwriter::Alignment;
-use tabwriter::TabWriter;
+use protocol::outcome::{Outcome, Verdict};
+use protocol::text::{one_line, plural, ranges};
 
-use crate::scaling::Scaling;
-use crate::sweep::{Count, Series, Status, Sweep, explanation};
-use crate::{Folder, columns, compare};
-use protocol::text::one_line;
+use crate::columns::{CountTable, MAIN};
+use crate::folder::Folder;
+use crate::scaling::{Kind, Scaling};
+use crate::status::{Status, explanation};
+use crate::style::{Alignment, BAD, DOUBTFUL, GOOD, STRONG, paint, table};
+use crate::sweep::{Count, Series, Sweep, title};
+use crate::{checks, compare, variants};
 
-pub const GOOD: Style = AnsiColor::Green.on_default();
-pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
-pub const BAD: Style = AnsiColor::Red.on_default().bold();
-pub const STRONG: Style = Style::new().bold();
-
-/// More failures than this are left to the page.
+/// More than these are left to the page and the CSV.
+const MOST_COUNTS: usize = 300;
 const MOST_FAILURES: usize = 20;
+const MOST_GROUPS: usize = 4;
+const MOST_FRAMES: usize = 8;
 
-pub fn paint(style: Style, text: impl Display) -> String {
-    format!("{style}{text}{style:#}")
-}
-
-pub fn style_of(status: Status) -> Style {
-    match status {
-        Status::PASS => GOOD,
-        Status::Judged(Verdict::Slow | Verdict::Stall) | Status::Unfinished => DOUBTFUL,
-        Status::Judged(_) => BAD,
-    }
-}
-
-/// Lines up cells, which may be painted and must hold no tab or line break.
-pub fn table(alignment: Alignment, rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let mut writer = TabWriter::new(Vec::new())
-        .ansi(true)
-        .padding(2)
-        .alignment(alignment);
-    for row in rows {
-        writeln!(writer, "{}\t", row.join("\t")).expect("writing to memory");
-    }
-    let bytes = writer.into_inner().expect("writing to memory");
-    String::from_utf8_lossy(&bytes)
-        .lines()
-        .map(|line| format!("{}\n", line.trim_end()))
-        .collect()
-}
-
-/// Every count's verdict and figures, then each failure, and last the result of the whole.
+/// Every count's verdict and figures, what was checked, each failure, and last the result of the whole.
 pub fn sweep(folder: &Folder) -> String {
     let sweep = folder.sweep();
-    let mut paragraphs = match sweep.series.len() {
-        0 | 1 => sweep.series.iter().map(series).collect_vec(),
-        _ => vec![crate::variants::render(&sweep)],
+    let counts = match sweep.series.as_slice() {
+        [] => String::new(),
+        [only] => series(only),
+        _ => variants::render(&sweep),
     };
-    paragraphs.push(failures(&sweep, &folder.path));
-    paragraphs.push(
-        folder
-            .journal
-            .notes
-            .iter()
-            .map(|note| format!("Note: {}\n", one_line(note)))
-            .collect(),
-    );
-    paragraphs.push(paint(style_of(sweep.status()), one_line(&sweep.headline())) + "\n");
+    let notes = folder
+        .journal
+        .notes
+        .iter()
+        .map(|note| format!("Note: {note}"));
+    let paragraphs = [
+        counts,
+        lines(chain!(checks::statements(&sweep), notes)),
+        failures(&sweep, &folder.path),
+        interruption(&sweep, &folder.path).unwrap_or_default(),
+        paint(sweep.status().style(), one_line(&sweep.headline()))
+            + "\n"
+            + &lines(next_step(folder, &sweep)),
+    ];
     paragraphs
         .iter()
         .filter(|paragraph| !paragraph.is_empty())
         .join("\n")
+}
+
+fn lines(lines: impl IntoIterator<Item: AsRef<str>>) -> String {
+    lines
+        .into_iter()
+        .map(|line| one_line(line.as_ref()) + "\n")
+        .collect()
 }
 
 /// Each folder's result, and their counts side by side.
@@ -80,93 +61,140 @@ pub fn comparison(folders: &[Folder]) -> String {
     let mut text = String::new();
     if !compared.is_empty() {
         let (headings, rows) = compare::table(&compared);
-        let headings = headings
-            .iter()
-            .map(|name| paint(STRONG, one_line(name)))
-            .collect();
-        text += &(table(Alignment::Right, chain!([headings], rows)) + "\n");
+        text += &(headed_table(chain!([headings], rows)) + "\n");
     }
     for folder in folders {
         let line = format!("{}: {}", folder.path.display(), folder.headline());
         text += &(paint(if folder.passed() { GOOD } else { BAD }, one_line(&line)) + "\n");
     }
-    text.extend(
-        compare::disagreements(&compared)
-            .iter()
-            .map(|line| paint(BAD, one_line(line)) + "\n"),
-    );
+    let warnings = compare::warnings(&compared).into_iter();
+    text.extend(warnings.map(|line| paint(BAD, one_line(&line)) + "\n"));
     text
+}
+
+fn headed_table(mut lines: impl Iterator<Item = Vec<String>>) -> String {
+    let headings = lines.next().into_iter().flatten();
+    let headings = headings
+        .map(|name| paint(STRONG, one_line(&name)))
+        .collect();
+    table(Alignment::Right, chain!([headings], lines))
 }
 
 fn series(series: &Series) -> String {
-    let scaling = Scaling::of(series);
-    let (headings, rows) = columns::table(series, scaling.as_ref(), &columns::MAIN);
-    let has_nodes = series.counts.iter().any(|count| count.nodes > 1);
-    let headings = chain!(
-        ["ranks"],
-        has_nodes.then_some("nodes"),
-        ["verdict"],
-        headings
-    );
-    let rows = series.counts.iter().zip(rows).map(|(count, cells)| {
-        let nodes = has_nodes.then(|| count.nodes.to_string());
-        let verdict = paint(style_of(count.status()), count.status());
-        chain!(
-            [count.ranks.to_string()],
-            nodes,
-            [verdict],
-            cells.iter().map(|cell| one_line(cell))
-        )
-        .collect()
+    let counts = CountTable::new(series, MAIN, MOST_COUNTS);
+    // Whoever gave --repeat or --weak asked how it scales. Others hear of it only where it is known.
+    let is_asked = |scaling: &Scaling| scaling.kind == Kind::Weak || scaling.points[0].repeats > 1;
+    let scaling = Scaling::of(series).filter(|scaling| {
+        scaling.is_conclusive() || (scaling.points.len() > 1 && is_asked(scaling))
     });
-    let mut text = series
+    let name = series
         .variant
-        .map(|name| paint(STRONG, one_line(name)) + "\n")
-        .unwrap_or_default();
-    text += &table(
-        Alignment::Right,
-        chain!([headings.map(|name| paint(STRONG, name)).collect()], rows),
-    );
-    let mark = columns::has_marked_time(series).then_some(columns::OVERSUBSCRIBED);
-    let finding = scaling
-        .as_ref()
-        .filter(|scaling| scaling.points.len() > 1)
-        .map(|scaling| scaling.finding.as_str());
-    text.extend(chain!(mark, finding).map(|line| format!("{line}\n")));
-    text
+        .map(|name| paint(STRONG, one_line(name)) + "\n");
+    name.unwrap_or_default()
+        + &headed_table(counts.lines(|count| count.status().painted()))
+        + &lines(chain!(
+            counts.footnotes.clone(),
+            scaling.map(|scaling| scaling.finding)
+        ))
+}
+
+fn evidence(outcome: &Outcome, folder: &Path) -> String {
+    let runs = outcome.evidence.folder.iter();
+    lines(runs.map(|run| format!("    evidence: {}", folder.join(run).display())))
 }
 
 fn failures(sweep: &Sweep, folder: &Path) -> String {
-    let failed = sweep.failed().collect_vec();
-    let failure = |count: &&Count| {
-        let (run, status) = (count.worst(), count.status());
-        let rate = count.failure_rate(sweep.journal);
+    let failure = |count: &Count| {
+        let run = count.worst();
+        let rate = sweep
+            .failure_rate(count)
+            .filter(|_| count.status().is_failure());
         let sentences =
             chain!([explanation(run).trim_end_matches('.')], rate.as_deref()).join(". ");
-        let verdict = paint(style_of(status), status);
-        let mut text = format!(
-            "{}: {verdict}. {}\n",
-            one_line(&count.title()),
-            one_line(&sentences)
-        );
-        if let Some(evidence) = run
-            .outcome
-            .as_ref()
-            .and_then(|outcome| outcome.evidence.folder.as_ref())
-        {
-            text += &format!(
-                "    evidence: {}\n",
-                one_line(&folder.join(evidence).to_string_lossy())
-            );
-        }
-        text
+        let (title, verdict) = (one_line(&count.title()), count.status().painted());
+        let details = run.outcome.iter().map(|outcome| evidence(outcome, folder));
+        format!(
+            "{title}: {verdict}. {}\n{}",
+            one_line(&sentences),
+            details.format("")
+        )
     };
-    let mut text: String = failed.iter().take(MOST_FAILURES).map(failure).collect();
-    if failed.len() > MOST_FAILURES {
-        text += &format!(
-            "The other {} are in report.html.\n",
-            failed.len() - MOST_FAILURES
-        );
+    let refused = sweep
+        .counts()
+        .filter(|count| count.status() == Status::REFUSED)
+        .take(1);
+    let mut text: String = refused
+        .chain(sweep.failed().take(MOST_FAILURES))
+        .map(failure)
+        .collect();
+    if let more @ 1.. = sweep.failed().skip(MOST_FAILURES).count() {
+        text += &format!("The other {more} are in report.html and results.csv.\n");
     }
     text
+}
+
+/// Where the ranks were when the sweep was stopped, unless it has gone on since.
+fn interruption(sweep: &Sweep, folder: &Path) -> Option<String> {
+    let (run, seen) = sweep
+        .interrupted()
+        .next()
+        .filter(|(run, _)| run.id == sweep.journal.last_run)?;
+    let groups = seen
+        .evidence
+        .groups
+        .iter()
+        .take(MOST_GROUPS)
+        .flat_map(|group| {
+            let ranks = if group.ranks.len() == 1 {
+                "rank"
+            } else {
+                "ranks"
+            };
+            let heading = format!(
+                "    {ranks} {}{}",
+                ranges(group.ranks.iter().copied()),
+                group.position
+            );
+            chain!(
+                [heading],
+                group
+                    .stack
+                    .iter()
+                    .take(MOST_FRAMES)
+                    .map(|frame| format!("        {frame}"))
+            )
+        });
+    let more = seen
+        .evidence
+        .groups
+        .len()
+        .checked_sub(MOST_GROUPS)
+        .filter(|&more| more > 0);
+    let more = more.map(|more| format!("    and {}", plural(more, "other group")));
+    Some(format!(
+        "{}: {}. {}\n{}{}",
+        one_line(&title(run)),
+        paint(DOUBTFUL, "interrupted"),
+        one_line(&seen.explanation),
+        lines(groups.chain(more)),
+        evidence(seen, folder)
+    ))
+}
+
+fn next_step(folder: &Folder, sweep: &Sweep) -> Option<String> {
+    let path = crate::shell::quote(&folder.path.to_string_lossy());
+    let Status::Judged(verdict) = sweep.status() else {
+        return Some(format!("To go on: shakedown sweep --resume --out {path}"));
+    };
+    match verdict {
+        _ if !folder.isolations.is_empty() => None,
+        Verdict::Pass | Verdict::Refused => None,
+        Verdict::LaunchFailed => Some("To check the set-up: shakedown doctor".into()),
+        Verdict::Slow
+        | Verdict::Stall
+        | Verdict::Wrong
+        | Verdict::Crash
+        | Verdict::Hang
+        | Verdict::NodeLost => Some(format!("To find what it follows: shakedown isolate {path}")),
+    }
 }

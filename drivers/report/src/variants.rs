@@ -1,20 +1,21 @@
 //! The variants of a sweep side by side: one row each, with the verdict and the time at every count.
 
 use itertools::{Itertools, chain};
-use protocol::outcome::Outcome;
+use protocol::text::{one_line, plural};
 
-use crate::columns::OVERSUBSCRIBED;
-use crate::scaling::Sample;
-use crate::sweep::{Count, Status, Sweep};
-use crate::terminal::{Alignment, STRONG, paint, style_of, table};
-use protocol::text::{one_line, plural, time};
+use crate::columns::{OVERSUBSCRIBED, median_time};
+use crate::status::Status;
+use crate::style::{Alignment, STRONG, paint, table};
+use crate::sweep::{Count, Sweep};
 
 /// More counts than this continue in another table.
 const WIDEST: usize = 6;
 
 pub fn render(sweep: &Sweep) -> String {
     let counts = sweep
-        .counts()
+        .series
+        .iter()
+        .flat_map(|series| series.sample(10 * WIDEST))
         .map(|count| count.ranks)
         .sorted()
         .dedup()
@@ -22,16 +23,10 @@ pub fn render(sweep: &Sweep) -> String {
     let part = |counts: &[u32]| {
         let headings = chain!(
             ["variant".into()],
-            counts.iter().map(|&ranks| plural(ranks as usize, "rank"))
+            counts.iter().map(|&ranks| plural(ranks, "rank"))
         );
         let rows = sweep.series.iter().map(|series| {
-            let at = |ranks: &u32| {
-                series
-                    .counts
-                    .iter()
-                    .find(|count| count.ranks == *ranks)
-                    .map_or("-".into(), cell)
-            };
+            let at = |&ranks: &u32| series.at(ranks).map_or("-".into(), cell);
             chain!(
                 [one_line(series.variant.unwrap_or_default())],
                 counts.iter().map(at)
@@ -69,22 +64,15 @@ pub fn render(sweep: &Sweep) -> String {
 
 /// "pass 13.1 ms", or "crash 2/5" where only some repeats failed.
 fn cell(count: &Count) -> String {
-    let status = paint(style_of(count.status()), count.status());
-    let passes = count.outcomes().filter(|run| run.passed()).collect_vec();
-    let mark = if passes.iter().any(|run| run.oversubscribed) {
-        "*"
-    } else {
-        ""
-    };
-    match Sample::of(passes.iter().copied().map(Outcome::work_seconds)) {
-        None => status,
-        Some(sample) if count.status() == Status::PASS => {
-            format!("{status} {mark}{}", time(sample.median))
-        }
-        Some(_) => format!(
-            "{status} {}/{}",
-            count.runs.len() - passes.len(),
-            count.runs.len()
-        ),
+    let status = count.status().painted();
+    let failed = count
+        .runs
+        .iter()
+        .filter(|run| Status::of(run).is_failure())
+        .count();
+    match (failed, median_time(count)) {
+        (0, Some(time)) => format!("{status} {time}"),
+        (1.., _) if failed < count.runs.len() => format!("{status} {failed}/{}", count.runs.len()),
+        _ => status,
     }
 }

@@ -10,5 +10,5 @@ mod values;
 
 pub use credential::{WITHHELD, looks_secret};
 pub use redactor::Redactor;
-pub use safe::is_library_setting;
+pub use safe::{is_library_setting, is_safe_for_library};
 pub use values::SecretValues;

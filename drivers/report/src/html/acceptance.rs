@@ -4,7 +4,8 @@ use itertools::{Itertools, chain};
 use maud::{Markup, html};
 use protocol::acceptance::{Acceptance, Metric};
 
-use super::{Shown, badge, heat_map, strip, table, tile};
+use super::heat_map;
+use super::parts::{Shown, badge, copyable, strip, table, tile};
 use protocol::text::{percent, time};
 
 /// So many failures are told in full under the verdict.
@@ -66,7 +67,7 @@ pub fn render(acceptance: &Acceptance, shown: Shown) -> Markup {
         @if !acceptance.exclude.is_empty() { p { "To keep jobs away: " code { "--exclude=" (acceptance.exclude) } } }
         @if !acceptance.drain.is_empty() {
             p { "To drain them (Shakedown never runs these):" }
-            pre { (acceptance.drain.join("\n")) }
+            (copyable(&acceptance.drain.join("\n")))
         }
         @for note in &acceptance.notes { p.note { (note) } }
         @if pairs.tested > 0 {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
 
 /// No axis has more labels.
-const TICKS: usize = 9;
+const TICKS: usize = 8;
 
 #[derive(Clone)]
 pub struct Axis {
@@ -70,7 +70,7 @@ impl Axis {
             .collect_vec();
         let label = |count: f64| count.to_string();
         let mut axis = Self::binary(title, counts.iter().copied(), label);
-        let gap = (axis.range.end / axis.range.start).ln() / 14.0;
+        let gap = (axis.range.end / axis.range.start).ln() / 10.0;
         if axis.ticks.len() < 3 || counts.windows(2).all(|pair| (pair[1] / pair[0]).ln() > gap) {
             axis = Self::logarithmic(title, axis.range, counts, label);
         }

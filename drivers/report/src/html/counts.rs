@@ -1,33 +1,18 @@
 //! Every count of a sweep: as a strip, and as a table.
 
-use itertools::{Itertools, chain};
+use itertools::chain;
 use maud::{Markup, html};
 
-use super::{Shown, badge, strip, table, tile};
-use crate::columns::{self, Column};
-use crate::scaling::Scaling;
-use crate::sweep::{Count, Status, Sweep, explanation};
-use protocol::text::bytes;
+use super::parts::{Shown, badge, copyable, strip, table, tile};
+use crate::columns::{COST, CountTable, MAIN, PARTITION};
+use crate::publish;
+use crate::status::explanation;
+use crate::sweep::{Count, Sweep};
 
+/// Of more counts, a sample is shown.
+const MOST_COUNTS: usize = 1000;
 /// So many failures are told in full under the verdict.
 const FIRST_FAILURES: usize = 4;
-
-const PARTITION: [Column; 6] = [
-    ("imbalance", |row| {
-        Some(format!("{:.2}", row.point?.imbalance?))
-    }),
-    ("cell balance", |row| {
-        Some(format!("{:.2}", row.solved?.balance))
-    }),
-    ("neighbours", |row| Some(row.solved?.neighbours.to_string())),
-    ("halo", |row| Some(bytes(row.solved?.halo_bytes))),
-    ("empty ranks", |row| {
-        row.solved
-            .filter(|solved| solved.empty_ranks > 0)
-            .map(|solved| solved.empty_ranks.to_string())
-    }),
-    ("memory", |row| Some(bytes(row.solved?.peak_bytes))),
-];
 
 /// Where a count's evidence stands if it failed, and otherwise its figures.
 pub fn anchor(count: &Count, shown: Shown) -> String {
@@ -51,7 +36,7 @@ pub fn overview(sweep: &Sweep, shown: Shown) -> Markup {
                 code { (series.command()) }
                 @if let Some(solved) = series.counts.iter().find_map(Count::solved) { span.quiet { " · " (solved.method) } }
             }
-            (strip(series.counts.iter().map(tile).collect()))
+            (strip(series.sample(MOST_COUNTS).into_iter().map(tile).collect()))
         }
         ul {
             @for count in sweep.failed().take(FIRST_FAILURES) {
@@ -62,31 +47,57 @@ pub fn overview(sweep: &Sweep, shown: Shown) -> Markup {
     }
 }
 
+/// Two tables for a series, so that each fits a printed page.
 pub fn tables(sweep: &Sweep, shown: Shown) -> Markup {
-    let columns = chain!(columns::MAIN, PARTITION).collect_vec();
-    let row = |(count, cells): (&Count, Vec<String>)| {
-        let id = (count.status() == Status::PASS).then(|| anchor(count, shown));
-        let start = [
+    let solves = sweep.counts().any(|count| count.solved().is_some());
+    html! {
+        h2 { "Every count" }
+        @for series in &sweep.series {
+            @if let Some(variant) = series.variant { h3 { (variant) } }
+            @let columns = if solves { MAIN.to_vec() } else { [MAIN, COST].concat() };
+            (with_verdicts(&CountTable::new(series, &columns, MOST_COUNTS), shown))
+            @if solves { (plain(&CountTable::new(series, &[COST, PARTITION].concat(), MOST_COUNTS))) }
+        }
+        p.quiet {
+            "A time is the median of the repeats, and spread is their range over it."
+            @if solves {
+                " Imbalance is the slowest rank's compute time over the mean, and cell balance the same for cells."
+                " Neighbours and halo are the most that any rank has; memory is the sum."
+            }
+        }
+        details.screen { summary { "The table as Markdown" } (copyable(&publish::markdown(sweep))) }
+        details.screen { summary { "The table as LaTeX" } (copyable(&publish::latex(sweep))) }
+    }
+}
+
+fn with_verdicts(counts: &CountTable, shown: Shown) -> Markup {
+    let rows = counts.rows.iter().map(|(count, cells)| {
+        let id = (!count.status().is_failure()).then(|| anchor(count, shown));
+        let own = [
             html! { span id=[id] { (count.ranks) } },
             html! { (count.nodes) },
             badge(count.status()),
         ];
-        chain!(start, cells.into_iter().map(|cell| html! { (cell) }))
-    };
+        chain!(own, cells.iter().map(|cell| html! { (cell) }))
+    });
+    let headings = chain!(
+        ["ranks", "nodes", "verdict"],
+        counts.headings.iter().map(String::as_str)
+    );
     html! {
-        h2 { "Every count" }
-        @for series in &sweep.series {
-            @let (headings, rows) = columns::table(series, Scaling::of(series).as_ref(), &columns);
-            @if let Some(variant) = series.variant { h3 { (variant) } }
-            (table("figures", chain!(["ranks", "nodes", "verdict"], headings), series.counts.iter().zip(rows).map(row)))
-            @if columns::has_marked_time(series) { p.quiet { (columns::OVERSUBSCRIBED) } }
-        }
-        @if sweep.counts().any(|count| count.solved().is_some()) {
-            p.quiet {
-                "Time is set-up plus solve, the median of the repeats; spread is their range over it. "
-                "Imbalance is the slowest rank's compute time over the mean, and cell balance the same for cells. "
-                "Neighbours and halo are the most that any rank has; memory is the sum."
-            }
-        }
+        (table("figures", headings, rows))
+        p.quiet { (counts.footnotes.join(" ")) }
     }
+}
+
+fn plain(counts: &CountTable) -> Markup {
+    let rows = counts
+        .rows
+        .iter()
+        .map(|(count, cells)| chain!([count.ranks.to_string()], cells.clone()));
+    table(
+        "figures",
+        chain!(["ranks"], counts.headings.iter().map(String::as_str)),
+        rows,
+    )
 }

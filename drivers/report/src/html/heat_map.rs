@@ -5,11 +5,10 @@ use maud::{Markup, html};
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 use protocol::acceptance::{Metric, PairCell, PairMap};
+use protocol::text::{digits, median, shortened};
 
 use super::axis::Axis;
-use super::plot::{ALARM, INK, figure, font, rgb};
-use crate::scaling::Sample;
-use protocol::text::shortened;
+use super::plot::{ALARM, Labels, figure, font, rgb};
 
 /// How many times worse than the median pair each shade reaches. Noise stays in the palest.
 const SHADES: [(f64, RGBColor); 4] = [
@@ -19,13 +18,18 @@ const SHADES: [(f64, RGBColor); 4] = [
     (4.0, rgb(0x2b7bba)),
 ];
 const WORST: RGBColor = rgb(0x08468b);
+const SILENT: RGBColor = rgb(0x000000);
+/// Not white, which the page darkens in dark mode.
+const ON_DARK: RGBColor = rgb(0xfefefe);
 const UNTRIED: RGBColor = rgb(0xf6f6f6);
 /// No side has more names.
-const NAMES: usize = 24;
+const NAMES: usize = 20;
+/// Up to so many squares a side, each shows its value.
+const VALUES: usize = 10;
 
 pub fn render(map: &PairMap, metric: Metric, value: fn(&PairCell) -> Option<f32>) -> Markup {
     let values = map.cells.iter().flatten().flatten().filter_map(value);
-    let Some(Sample { median, .. }) = Sample::of(values.map(f64::from)) else {
+    let Some(median) = median(values.map(f64::from)) else {
         return html! {};
     };
     let (power, within, beyond) = if metric.more_is_better() {
@@ -35,7 +39,7 @@ pub fn render(map: &PairMap, metric: Metric, value: fn(&PairCell) -> Option<f32>
     };
     let fill = |cell: &Option<PairCell>| match cell.as_ref().map(value) {
         None => UNTRIED,
-        Some(None) => INK,
+        Some(None) => SILENT,
         Some(Some(value)) => {
             let worse = (f64::from(value) / median).powi(power);
             SHADES
@@ -51,7 +55,7 @@ pub fn render(map: &PairMap, metric: Metric, value: fn(&PairCell) -> Option<f32>
     legend.push((key(beyond, SHADES[SHADES.len() - 1].0), WORST));
     legend.extend(
         [
-            ("no answer", INK),
+            ("no answer", SILENT),
             ("not tried", UNTRIED),
             ("bad pair (ringed)", ALARM),
         ]
@@ -70,20 +74,21 @@ pub fn render(map: &PairMap, metric: Metric, value: fn(&PairCell) -> Option<f32>
             .max()
             .unwrap_or(0) as u32;
     figure(
-        &format!(
-            "Host pairs: {}, median {}",
-            metric.name(),
-            metric.show(median)
-        ),
+        &Labels {
+            title: format!("Host pairs: {}", metric.name()),
+            caption: vec![format!(
+                "The median square is {}. Darker is worse.",
+                metric.show(median)
+            )],
+        },
         &legend,
-        470,
+        410,
         |area| {
             let axis = Axis::bands("", &names, NAMES);
             let mut builder = ChartBuilder::on(area);
             builder
                 .margin(6)
-                .margin_left(44)
-                .margin_right(62)
+                .margin_right(20)
                 .margin_bottom(6 + room)
                 .y_label_area_size(room);
             let mut chart = builder.build_cartesian_2d(axis.clone(), axis.clone().reversed())?;
@@ -112,7 +117,21 @@ pub fn render(map: &PairMap, metric: Metric, value: fn(&PairCell) -> Option<f32>
                     },
                 ))?;
             }
-            let radius = (140 / names.len().max(1)).clamp(4, 12) as u32;
+            for (y, row) in rows.clone().filter(|_| names.len() <= VALUES) {
+                chart.draw_series((0..).map(f64::from).zip(row).filter_map(|(x, cell)| {
+                    let is_dark = [SHADES[3].1, WORST].contains(&fill(cell));
+                    let ink = if is_dark { &ON_DARK } else { &SILENT };
+                    let style = font(14)
+                        .color(ink)
+                        .pos(Pos::new(HPos::Center, VPos::Center));
+                    Some(Text::new(
+                        digits(value(cell.as_ref()?)?.into()),
+                        (x + 0.5, y + 0.5),
+                        style,
+                    ))
+                }))?;
+            }
+            let radius = (170 / names.len().max(1)).clamp(4, 20) as u32;
             for (y, row) in rows {
                 let bad = row
                     .iter()

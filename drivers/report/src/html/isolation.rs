@@ -4,19 +4,38 @@ use itertools::Itertools;
 use maud::{Markup, html};
 use protocol::isolation::{Isolation, Row, Workaround};
 
-use super::{Shown, badge, table};
+use super::parts::{Shown, badge, copyable, table};
+use crate::folder::Finding;
 
-pub fn render(isolation: &Isolation, shown: Shown) -> Markup {
+/// Every isolation of the folder, the latest first.
+pub fn render(shown: Shown) -> Markup {
     html! {
-        h2 id={ "isolation-" (shown.index) } { "Isolation" }
+        @for (age, found) in shown.folder.isolations.iter().rev().enumerate() {
+            @if age == 0 { h2 id={ "isolation-" (shown.index) } { "Isolation" } }
+            @else { h2 { "An earlier isolation" } p { (found.isolation.finding.join(" ")) } }
+            (one(found, shown))
+        }
+    }
+}
+
+fn one(found: &Finding, shown: Shown) -> Markup {
+    let isolation: &Isolation = &found.isolation;
+    let follows = isolation.follows.iter().map(|factor| {
+        format!("the {factor}")
+            .replace('-', " ")
+            .replace("mpi", "MPI")
+    });
+    let files = found.files().filter(|file| shown.folder.has_text_in(file));
+    html! {
         dl {
             dt { "Failure" } dd { (isolation.failure) }
             dt { "Follows" }
-            dd { b { @if isolation.follows.is_empty() { "nothing that was established" } (isolation.follows.iter().join(", ")) } }
+            dd { b { @if isolation.follows.is_empty() { "nothing that was established" } (follows.format(", ").to_string()) } }
             @if !isolation.hosts.is_empty() { dt { "Hosts" } dd { (isolation.hosts.join(", ")) } }
             @if let Some(bytes) = isolation.bytes { dt { "From" } dd { (bytes) " bytes" } }
-            @if let Some(command) = &isolation.reproducer { dt { "Fails" } dd { code { (command) } } }
-            @if let Some(command) = &isolation.nearest_passing { dt { "Passes" } dd { code { (command) } } }
+            @if let Some(command) = &isolation.reproducer { dt { "Fails" } dd { (copyable(command)) } }
+            @if let Some(command) = &isolation.nearest_passing { dt { "Passes" } dd { (copyable(command)) } }
+            dt { "Files" } dd { @for file in files { (shown.file(&file)) " " } }
         }
         @if let Some(why) = &isolation.unfinished { p.note { "The experiments stopped early: " (why) } }
         @if !isolation.passes_with.is_empty() {

@@ -2,27 +2,29 @@
 
 use itertools::Itertools;
 use maud::{Markup, html};
-use protocol::traffic::{Curve, Finding, Form, Measured};
+use protocol::text::{bytes, time, trimmed};
+use protocol::traffic::{Curve, Finding, FindingKind, Form, Measured};
 
 use super::axis::Axis;
-use super::plot::{self, Line, colour};
-use super::{badge, table};
-use crate::compare::Compared;
-use protocol::text::{bytes, time, trimmed};
+use super::parts::{badge, table};
+use super::plot::{self, Labels, Line, colour};
+use crate::compare::{NamedSeries, caption};
 
 /// More curves than this make a plot unreadable.
 const CURVES: usize = 6;
+/// Of more counts, a sample is shown.
+const MOST_COUNTS: usize = 100;
 
-struct Named<'a> {
+struct NamedCurve<'a> {
     name: String,
     curve: &'a Curve,
     findings: Vec<&'a Finding>,
 }
 
-pub fn render(compared: &[Compared]) -> Markup {
+pub fn render(compared: &[NamedSeries]) -> Markup {
     let mut runs = Vec::new();
-    for Compared { name, series } in compared {
-        for count in &series.counts {
+    for NamedSeries { name, series, .. } in compared {
+        for count in series.sample(MOST_COUNTS) {
             let name = if compared.len() > 1 {
                 format!("{name}, {}", count.size())
             } else {
@@ -65,13 +67,13 @@ pub fn render(compared: &[Compared]) -> Markup {
         });
     html! {
         @if !runs.is_empty() {
+            @if findings.len() > 0 { h2 { "Findings in the traffic" } (table("", ["count", "finding", ""], findings)) }
             h2 { "Latency against size" }
-            div.plots { @for (pattern, curves) in by_pattern { (plot(&pattern, curves)) } }
+            div.plots { @for (pattern, curves) in by_pattern { (plot(&pattern, curves, caption(compared))) } }
             p.quiet {
-                "The median time of a call on the slowest rank. A plot shows up to " (CURVES) " counts, those with findings first. "
+                "A plot shows up to " (CURVES) " counts, those with findings first. "
                 "Oversubscribed runs appear only as evidence of a failure."
             }
-            @if findings.len() > 0 { (table("", ["count", "finding", ""], findings)) }
             @for skipped in runs.iter().flat_map(|(_, measured)| &measured.skipped).map(ToString::to_string).unique().take(20) {
                 p.quiet { "Skipped " (skipped) }
             }
@@ -80,7 +82,7 @@ pub fn render(compared: &[Compared]) -> Markup {
 }
 
 /// The plain form of each pattern, and any other form that has a finding.
-fn curves<'a>(name: &str, measured: &'a Measured) -> impl Iterator<Item = Named<'a>> {
+fn curves<'a>(name: &str, measured: &'a Measured) -> impl Iterator<Item = NamedCurve<'a>> {
     measured.curves.iter().filter_map(move |curve| {
         let findings = measured
             .findings
@@ -100,7 +102,7 @@ fn curves<'a>(name: &str, measured: &'a Measured) -> impl Iterator<Item = Named<
         } else {
             ""
         };
-        is_shown.then(|| Named {
+        is_shown.then(|| NamedCurve {
             name: format!("{name}{form}{mark}"),
             curve,
             findings,
@@ -108,7 +110,7 @@ fn curves<'a>(name: &str, measured: &'a Measured) -> impl Iterator<Item = Named<
     })
 }
 
-fn plot(pattern: &str, curves: Vec<Named>) -> Markup {
+fn plot(pattern: &str, curves: Vec<NamedCurve>, mut caption: Vec<String>) -> Markup {
     // Failures first, and then counts spread evenly down from the largest.
     let (last, stride) = (curves.len() - 1, curves.len().div_ceil(CURVES));
     let chosen = curves.iter().enumerate().sorted_by_key(|&(index, named)| {
@@ -131,13 +133,17 @@ fn plot(pattern: &str, curves: Vec<Named>) -> Markup {
         .flat_map(|line| &line.points)
         .map(|&(size, _)| size);
     let x = Axis::binary("message size", sizes, |size| trimmed(&bytes(size as u64)));
-    let y = Axis::decimal("", lines.iter().flat_map(Line::heights), |seconds| {
-        trimmed(&time(seconds))
-    });
-    plot::lines(&format!("Latency of {pattern}"), x, y, &lines)
+    let y = Axis::decimal(
+        "time of a call",
+        lines.iter().flat_map(Line::heights),
+        |seconds| trimmed(&time(seconds)),
+    );
+    caption.push("The median time of a call on the slowest rank. Rings mark findings.".into());
+    let title = format!("Latency of {pattern}");
+    plot::lines(&Labels { title, caption }, x, y, &lines)
 }
 
-fn line(index: usize, named: &Named) -> Line {
+fn line(index: usize, named: &NamedCurve) -> Line {
     let points = named
         .curve
         .points
@@ -147,20 +153,33 @@ fn line(index: usize, named: &Named) -> Line {
         .sorted_by_key(|point| point.bytes)
         .map(|point| (point.bytes as f64, point.median));
     let mut line = Line::new(named.name.clone(), colour(index), points.collect());
-    for finding in &named.findings {
-        let size = finding.bytes as f64;
-        let nearest = line
-            .points
-            .iter()
-            .find(|point| point.0 >= size)
-            .or(line.points.last());
+    for finding in named
+        .findings
+        .iter()
+        .sorted_by_key(|finding| !finding.fails)
+    {
+        // A cliff is narrowed to a size between two of the curve's, and timed there.
+        let size = finding.bytes.max(1) as f64;
+        let place = line.points.partition_point(|point| point.0 < size);
+        let next = line.points.get(place).or(line.points.last()).copied();
+        let own = finding
+            .seconds
+            .filter(|_| finding.kind == FindingKind::Cliff);
+        let point = own
+            .or(next.map(|next| next.1))
+            .map(|seconds| (size, seconds));
+        if let Some(point) = point.filter(|_| {
+            finding.kind == FindingKind::Cliff && next.is_some_and(|next| next.0 != size)
+        }) {
+            line.points.insert(place, point);
+        }
         let kind = if finding.fails {
             finding.kind.to_string()
         } else {
             "step".into()
         };
         line.marks
-            .extend(nearest.map(|&point| (point, format!("{kind} at {} B", finding.bytes))));
+            .extend(point.map(|point| (point, format!("{kind} at {} B", finding.bytes))));
     }
     line
 }

@@ -7,51 +7,36 @@ mod failures;
 mod heat_map;
 mod isolation;
 mod latency;
+mod parts;
 mod plot;
 mod scaling;
 
-use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
-
-use crate::Folder;
-use crate::compare::{self, Compared};
+use itertools::Itertools;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
 use protocol::text::printable;
+
+use crate::checks;
+use crate::compare::{self, NamedSeries};
+use crate::folder::Folder;
+pub use parts::Location;
+use parts::{Shown, badge, table};
 
 /// The browser holds the page to its word that it loads nothing.
 const POLICY: &str =
     "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 
-/// A run folder as the page shows it.
-#[derive(Clone, Copy)]
-struct Shown<'a> {
-    folder: &'a Folder,
-    /// Keeps the anchors of several folders apart.
-    index: usize,
-    /// The page lies in the folder, so links to its files hold.
-    is_home: bool,
-}
-
-impl Shown<'_> {
-    /// A file of the run folder.
-    fn file(&self, path: &str) -> Markup {
-        html! {
-            @if self.is_home { a href={ "./" (path) } { (path) } }
-            @else { code { (self.folder.path.join(path).display()) } }
-        }
-    }
-}
-
-/// The page of one folder, or of several laid over each other. `is_home` says that it will lie in the one.
-pub fn render(folders: &[Folder], is_home: bool) -> String {
+/// The page of one folder, or of several laid over each other.
+pub fn render(folders: &[Folder], location: Location) -> String {
     let shown = || {
         folders.iter().enumerate().map(|(index, folder)| Shown {
             folder,
             index,
-            is_home,
+            location,
         })
     };
     let compared = compare::series(folders);
     let title = match folders {
-        [folder] => format!("{}: {}", folder.name(), folder.verdict()),
+        [folder] => format!("{}: {}", folder.name, folder.verdict()),
         _ => format!("{} run folders", folders.len()),
     };
     let page = html! {
@@ -60,6 +45,7 @@ pub fn render(folders: &[Folder], is_home: bool) -> String {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
+                meta name="color-scheme" content="light dark";
                 meta http-equiv="Content-Security-Policy" content=(POLICY);
                 link rel="icon" href="data:,";
                 title { (title) " - Shakedown" }
@@ -87,14 +73,18 @@ fn verdict(shown: Shown) -> Markup {
     let header = &folder.journal.header;
     html! {
         header.passed[folder.passed()] {
-            p.quiet { "Shakedown " (header.campaign) " · " (folder.name()) " · " (header.started) }
+            p.quiet { "Shakedown " (header.campaign) " · " (folder.name) " · " (header.started) }
             h1 { (badge(folder.verdict())) " " (folder.headline()) }
-            @if let Some(isolation) = &folder.isolation {
-                p { (isolation.finding.join(" ")) " " a href={ "#isolation-" (shown.index) } { "See the experiments." } }
+            @if let Some(latest) = folder.isolations.last() {
+                p { (latest.isolation.finding.join(" ")) " " a href={ "#isolation-" (shown.index) } { "See the experiments." } }
             }
             @match &folder.acceptance {
                 Some(acceptance) => (acceptance::overview(acceptance, shown)),
-                None => (counts::overview(&folder.sweep(), shown)),
+                None => {
+                    @let sweep = folder.sweep();
+                    (counts::overview(&sweep, shown))
+                    @for statement in checks::statements(&sweep) { p.quiet { (statement) } }
+                }
             }
             @for note in folder.journal.notes.iter() { p.note { (note) } }
         }
@@ -109,16 +99,17 @@ fn findings(shown: Shown, is_named: bool) -> Markup {
             h2 { "Failures" @if is_named { " in " (shown.folder.path.display()) } }
             (failures::render(&sweep, shown))
         }
-        @if let Some(isolation) = &shown.folder.isolation { (isolation::render(isolation, shown)) }
+        (failures::interrupted(&sweep, shown))
+        (isolation::render(shown))
     }
 }
 
-fn comparison(compared: &[Compared]) -> Markup {
+fn comparison(compared: &[NamedSeries]) -> Markup {
     html! {
         @if compared.len() > 1 {
             @let (headings, rows) = compare::table(compared);
             h2 { "Side by side" }
-            @for warning in compare::disagreements(compared) { p.note { (warning) } }
+            @for warning in compare::warnings(compared) { p.note { (warning) } }
             (table("figures", headings, rows))
         }
     }
@@ -132,7 +123,12 @@ fn details(shown: Shown) -> Markup {
             "Launcher",
             format!("{} {}", site.launcher, site.launcher_version),
         ),
-        ("Hosts", protocol::text::abridged(&site.hosts)),
+        (
+            "Hosts",
+            protocol::lists::compress(site.hosts.iter().map(String::as_str)),
+        ),
+        ("Processor", header.processor.clone().unwrap_or_default()),
+        ("Libraries", header.libraries.iter().join("; ")),
         (
             "Driver",
             format!(
@@ -151,38 +147,6 @@ fn details(shown: Shown) -> Markup {
             @for (name, value) in facts { @if !value.trim().is_empty() { dt { (name) } dd { (value) } } }
             dt { "Data" }
             dd { @for file in ["summary.json", "results.csv", "junit.xml"] { (shown.file(file)) " " } }
-        }
-    }
-}
-
-/// A verdict in its colour. The word is always there, for those who cannot tell the colours apart.
-fn badge(verdict: impl ToString) -> Markup {
-    let verdict = verdict.to_string();
-    html! { span class={ "badge " (verdict.replace(' ', "-")) } { (verdict) } }
-}
-
-/// One square of a strip of counts or hosts.
-fn tile(name: impl Render, verdict: impl ToString, anchor: &str, hint: &str) -> Markup {
-    let verdict = verdict.to_string();
-    html! { a class=(verdict) href={ "#" (anchor) } title=(hint) { b { (name) } small { (verdict) } } }
-}
-
-/// Past a screenful, the tiles that passed shrink to leave the others in view.
-fn strip(tiles: Vec<Markup>) -> Markup {
-    html! { nav.strip.dense[tiles.len() > 100] { @for tile in tiles { (tile) } } }
-}
-
-fn table<Row: IntoIterator<Item: Render>>(
-    class: &str,
-    headings: impl IntoIterator<Item: Render>,
-    rows: impl IntoIterator<Item = Row>,
-) -> Markup {
-    html! {
-        div.scroll {
-            table class=(class) {
-                thead { tr { @for heading in headings { th { (heading) } } } }
-                tbody { @for row in rows { tr { @for cell in row { td { (cell) } } } } }
-            }
         }
     }
 }

@@ -7,9 +7,9 @@ use maud::{Markup, PreEscaped, html};
 use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
+use protocol::text::{one_line, shortened};
 
 use super::axis::Axis;
-use protocol::text::shortened;
 
 pub type Drawn<T = ()> = Result<T, DrawingAreaErrorKind<io::Error>>;
 pub type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
@@ -18,13 +18,18 @@ pub type Chart<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<Axis, Axis
 pub const GREY: RGBColor = rgb(0x808890);
 pub const ALARM: RGBColor = rgb(0xc62828);
 pub const INK: RGBColor = rgb(0x1c2128);
-const WIDTH: i32 = 570;
+const QUIET: RGBColor = rgb(0x59636e);
+/// Narrow enough for the text to be read on a phone, and in one column of a paper.
+pub const WIDTH: i32 = 440;
+const MARGIN: i32 = 12;
+const TOP: i32 = 32;
+const CAPTION_LINE: i32 = 15;
 const LINE: i32 = 18;
 
 /// The colours of Okabe and Ito, which stay apart for colour-blind readers.
 pub fn colour(index: usize) -> RGBColor {
     let colours = [
-        0x0072b2, 0xe69f00, 0x009e73, 0xcc79a7, 0x56b4e9, 0xd55e00, 0x000000, 0xbdb200,
+        0x0072b2, 0xe69f00, 0x009e73, 0xcc79a7, 0x56b4e9, 0xd55e00, 0x7d7d7d, 0xbdb200,
     ];
     rgb(colours[index % colours.len()])
 }
@@ -38,35 +43,70 @@ pub fn font(size: u32) -> TextStyle<'static> {
     ("sans-serif", size).into_font().color(&INK)
 }
 
-/// A title and a legend around a drawing of the given height.
+/// What a figure says beside its drawing.
+#[derive(Clone, Default)]
+pub struct Labels {
+    /// Also names the saved file.
+    pub title: String,
+    /// What ran and where, and what the marks mean.
+    pub caption: Vec<String>,
+}
+
+/// Breaks `text` into at most four lines that fit the figure.
+fn wrapped(text: &str) -> Vec<String> {
+    const COLUMNS: usize = 68;
+    let text = shortened(&one_line(text), 4 * (COLUMNS - 10));
+    let words = text.split(' ').map(|word| shortened(word, COLUMNS));
+    let lines =
+        words.coalesce(
+            |line, word| match line.chars().count() + word.chars().count() < COLUMNS {
+                true => Ok(format!("{line} {word}")),
+                false => Err((line, word)),
+            },
+        );
+    lines.filter(|line| !line.is_empty()).collect()
+}
+
+/// A drawing of the given height, with its title above, and its legend and caption below.
 pub fn figure(
-    title: &str,
+    labels: &Labels,
     legend: &[(String, RGBColor)],
     height: i32,
     draw: impl FnOnce(&Area) -> Drawn,
 ) -> Markup {
-    let (mut x, mut y) = (20, 30 + height);
+    let title = &labels.title;
+    let (mut x, mut y) = (MARGIN, TOP + height);
     let legend = legend.iter().map(|(name, colour)| {
-        let name = shortened(name, 70);
+        let name = shortened(name, 50);
         let width = 30 + 7 * name.chars().count() as i32;
-        if x + width > WIDTH && x > 20 {
-            (x, y) = (20, y + LINE);
+        if x + width > WIDTH && x > MARGIN {
+            (x, y) = (MARGIN, y + LINE);
         }
         x += width;
         (name, colour, x - width, y)
     });
     let legend = legend.collect_vec();
+    let caption = labels
+        .caption
+        .iter()
+        .flat_map(|text| wrapped(text))
+        .collect_vec();
+    let below = y + if legend.is_empty() { 0 } else { LINE + 4 };
+    let bottom = below + CAPTION_LINE * caption.len() as i32 + 6;
     let mut svg = String::new();
-    let size = (WIDTH as u32, (y + LINE + 4) as u32);
     let drawn = (|| {
-        let area = SVGBackend::with_string(&mut svg, size).into_drawing_area();
+        let area =
+            SVGBackend::with_string(&mut svg, (WIDTH as u32, bottom as u32)).into_drawing_area();
         area.fill(&WHITE)?;
-        area.draw_text(&shortened(title, 60), &font(18), (14, 10))?;
+        area.draw_text(&shortened(title, 46), &font(19), (MARGIN, 10))?;
         for (name, colour, x, y) in legend {
             area.draw(&Rectangle::new([(x, y), (x + 11, y + 11)], colour.filled()))?;
-            area.draw_text(&name, &font(15), (x + 16, y + 1))?;
+            area.draw_text(&name, &font(16), (x + 16, y + 1))?;
         }
-        draw(&area.margin(30, y + LINE + 4 - 30 - height, 0, 0))?;
+        for (line, y) in caption.iter().zip((below..).step_by(CAPTION_LINE as usize)) {
+            area.draw_text(line, &font(14).color(&QUIET), (MARGIN, y))?;
+        }
+        draw(&area.margin(TOP, bottom - TOP - height, 0, 0))?;
         area.present()
     })();
     // Smoothing would show seams between rectangles that touch.
@@ -74,8 +114,8 @@ pub fn figure(
         "</svg>",
         "<style>rect { shape-rendering: crispEdges }</style></svg>",
     );
-    let file = title
-        .split(|c: char| !c.is_alphanumeric())
+    let words = title.split(|c: char| !c.is_alphanumeric());
+    let file = words
         .filter(|word| !word.is_empty())
         .join("-")
         .to_lowercase();
@@ -93,14 +133,14 @@ pub fn chart<'a, 'b>(area: &'a Area<'b>, x: Axis, y: Axis) -> Drawn<Chart<'a, 'b
     let titles = (x.title, y.title);
     let mut chart = ChartBuilder::on(area)
         .margin(6)
-        .margin_right(22)
-        .x_label_area_size(40)
-        .y_label_area_size(72)
+        .margin_right(18)
+        .x_label_area_size(42)
+        .y_label_area_size(76)
         .build_cartesian_2d(x, y)?;
     let mut mesh = chart.configure_mesh();
     mesh.x_desc(titles.0)
         .y_desc(titles.1)
-        .label_style(font(15))
+        .label_style(font(16))
         .axis_style(GREY);
     mesh.light_line_style(TRANSPARENT)
         .bold_line_style(GREY.mix(0.2))
@@ -144,7 +184,23 @@ impl Line {
     }
 }
 
-pub fn lines(title: &str, x: Axis, y: Axis, lines: &[Line]) -> Markup {
+/// Leaves out the points that lie on a straight line in a logarithmic plot, where they would break its dashes.
+fn corners(points: &[(f64, f64)]) -> Vec<(f64, f64)> {
+    let slope = |a: &(f64, f64), b: &(f64, f64)| (b.1 / a.1).ln() / (b.0 / a.0).ln();
+    let bends = points
+        .iter()
+        .tuple_windows()
+        .filter(|(a, b, c)| (slope(a, b) - slope(b, c)).abs() > 1e-6);
+    itertools::chain!(
+        points.first(),
+        bends.map(|(_, bend, _)| bend),
+        points.last()
+    )
+    .copied()
+    .collect()
+}
+
+pub fn lines(labels: &Labels, x: Axis, y: Axis, lines: &[Line]) -> Markup {
     let mut legend = lines
         .iter()
         .map(|line| (line.name.clone(), line.colour))
@@ -152,11 +208,16 @@ pub fn lines(title: &str, x: Axis, y: Axis, lines: &[Line]) -> Markup {
     if lines.iter().any(|line| !line.ideal.is_empty()) {
         legend.push(("ideal (dashed)".into(), GREY));
     }
-    figure(title, &legend, 270, |area| {
+    figure(labels, &legend, 260, |area| {
         let mut chart = chart(area, x, y)?;
         for line in lines {
             let (colour, points) = (line.colour, line.points.iter().copied());
-            chart.draw_series(DashedLineSeries::new(line.ideal.clone(), 6, 4, GREY.into()))?;
+            chart.draw_series(DashedLineSeries::new(
+                corners(&line.ideal),
+                6,
+                4,
+                GREY.into(),
+            ))?;
             let bars = line.ranges.iter().map(|&(x, least, most)| {
                 PathElement::new([(x, least), (x, most)], colour.mix(0.6).stroke_width(2))
             });
@@ -175,17 +236,17 @@ pub fn lines(title: &str, x: Axis, y: Axis, lines: &[Line]) -> Markup {
             let (x, y) = chart.backend_coord(point);
             let is_free = named
                 .iter()
-                .all(|other| (x - other.0).abs() > 120 || (y - other.1).abs() > 14);
+                .all(|other| (x - other.0).abs() > 130 || (y - other.1).abs() > 14);
             let name = if is_free { name.clone() } else { String::new() };
             named.extend(is_free.then_some((x, y)));
-            let (side, offset) = if x > 230 {
+            let (side, offset) = if x > WIDTH / 2 {
                 (HPos::Right, -10)
             } else {
                 (HPos::Left, 10)
             };
             let falls = line.points.first().is_some_and(|first| first.1 > point.1);
             let rise = if falls == (offset < 0) { 18 } else { -4 };
-            let style = font(15).color(&ALARM).pos(Pos::new(side, VPos::Bottom));
+            let style = font(16).color(&ALARM).pos(Pos::new(side, VPos::Bottom));
             let ring = EmptyElement::at(*point) + Circle::new((0, 0), 7, ALARM.stroke_width(2));
             chart.draw_series([ring + Text::new(name, (offset, rise), style)])?;
         }

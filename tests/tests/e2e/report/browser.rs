@@ -85,7 +85,7 @@ fn every_kind_of_page_opens_with_no_console_message_and_no_request() {
     let (dom, console) = open(&scratch.path("page.html"));
     assert_eq!(console, [""; 0]);
     for words in [
-        "saved time-to-solution.svg as SVGSVGElement",
+        "saved strong-scaling-time-to-solution.svg as SVGSVGElement",
         "cliff at 6001 B",
         "Host pairs: bandwidth",
         "&lt;script&gt;console.error(1)",

@@ -1,5 +1,6 @@
 //! Run folders with invented figures, for sizes and timings that no test machine can give.
 
+use std::collections::HashMap;
 use std::fs;
 
 use protocol::acceptance::{
@@ -9,7 +10,7 @@ use protocol::event::Event;
 use protocol::experiment::{Experiment, Placement, Workload};
 use protocol::journal::{self, Entry, Header, SweepPlan};
 use protocol::outcome::{Culprit, Evidence, Group, Outcome, Verdict};
-use protocol::solved::{Seconds, Solved, Spread};
+use protocol::solved::{Check, Seconds, Solved, Spread};
 use protocol::traffic::{Curve, Finding, FindingKind, Form, Measured, Pattern, Point};
 use serde_json::json;
 use shakedown_tests::Scratch;
@@ -32,10 +33,12 @@ pub fn sweep(
         },
         Vec::new(),
     );
-    let mut counts = Vec::new();
+    let mut repeats = HashMap::new();
     for ((ranks, outcome), run) in runs.into_iter().zip(1..) {
-        let repeat = counts.iter().filter(|&&count| count == ranks).count() as u32;
-        counts.push(ranks);
+        let repeat = *repeats
+            .entry(ranks)
+            .and_modify(|repeat| *repeat += 1)
+            .or_insert(0);
         plan.repeat = plan.repeat.max(repeat + 1);
         plan.placements
             .extend((repeat == 0).then(|| Placement::local(ranks)));
@@ -87,6 +90,8 @@ pub fn solved(unknowns: u64, compute: f64, reductions: f64) -> Outcome {
         unknowns,
         seconds,
         iterations: 9,
+        case_id: unknowns.to_string(),
+        checks: vec![Check::KnownFingerprint],
         fingerprint: Some("5eed".into()),
         ..Solved::default()
     };
@@ -216,10 +221,5 @@ pub fn acceptance(scratch: &Scratch, name: &str, hosts: &[String]) {
         },
         ..Acceptance::default()
     };
-    write_journal(scratch, name, None, &[]);
-    fs::write(
-        scratch.path(name).join("summary.json"),
-        json!(acceptance).to_string(),
-    )
-    .unwrap();
+    write_journal(scratch, name, None, &[Entry::Accepted(acceptance.into())]);
 }

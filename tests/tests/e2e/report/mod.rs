@@ -2,12 +2,16 @@
 
 mod browser;
 mod invented;
+mod limits;
+mod secrets;
 
 use std::collections::HashMap;
 
 use protocol::case::{Case, Count};
 use protocol::experiment::Workload;
+use protocol::journal::Entry;
 use protocol::outcome::{Outcome, Verdict};
+use protocol::solved::Check;
 use serde_json::json;
 use shakedown_tests::{Scratch, run};
 
@@ -45,7 +49,8 @@ fn strong_scaling_takes_medians_and_leaves_out_oversubscribed_runs() {
     let scratch = Scratch::default();
     let timed = [(2, 8.0, 0.0), (4, 4.0, 1.0), (8, 2.0, 2.0)];
     let repeats = timed.into_iter().flat_map(|(ranks, compute, reductions)| {
-        [3.0, 1.0, 0.5].map(|luck| (ranks, Some(solved(8000, luck * compute, luck * reductions))))
+        [1.125, 1.0, 0.875]
+            .map(|luck| (ranks, Some(solved(8000, luck * compute, luck * reductions))))
     });
     let crowded = Outcome {
         oversubscribed: true,
@@ -70,7 +75,7 @@ fn strong_scaling_takes_medians_and_leaves_out_oversubscribed_runs() {
     assert_eq!(points.as_array().unwrap().len(), 3);
     assert_eq!(
         points[1]["seconds"],
-        json!({"median": 5.0, "min": 2.5, "max": 15.0})
+        json!({"median": 5.0, "min": 4.375, "max": 5.625})
     );
     for (key, value) in [
         ("speed_up", 1.6),
@@ -102,6 +107,104 @@ fn weak_scaling_allows_for_sizes_that_are_not_in_proportion() {
     let finding =
         "Weak scaling against 1 rank: efficiency stays at 70% or more, and is 100% at 4 ranks.";
     scratch.shakedown("report run").exits(0).says(finding);
+}
+
+#[test]
+fn one_size_at_every_count_is_no_weak_scaling() {
+    let scratch = Scratch::default();
+    let case = Case {
+        unknowns_per_rank: Some(Count(1000)),
+        ..Case::default()
+    };
+    for (name, size, words) in [
+        ("same", 1000, "Strong scaling against 1 rank"),
+        ("uneven", 13_600, "from 1.00k to 3.40k unknowns a rank"),
+    ] {
+        let runs = [
+            (1, Some(solved(1000, 1.0, 0.0))),
+            (4, Some(solved(size, 0.3, 0.0))),
+        ];
+        invented::sweep(&scratch, name, Workload::Solve(case.clone().into()), runs);
+        scratch.shakedown(&format!("report {name}")).says(words);
+    }
+}
+
+#[test]
+fn short_or_noisy_times_give_no_efficiency() {
+    let scratch = Scratch::default();
+    let timed = |times: &[(u32, f64)]| -> Vec<_> {
+        times
+            .iter()
+            .map(|&(ranks, seconds)| (ranks, Some(solved(8, seconds, 0.0))))
+            .collect()
+    };
+    invented::sweep(
+        &scratch,
+        "short",
+        Workload::default(),
+        timed(&[(1, 0.01), (2, 0.01)]),
+    );
+    invented::sweep(
+        &scratch,
+        "noisy",
+        Workload::default(),
+        timed(&[(1, 4.0), (1, 9.0), (2, 4.0), (2, 4.0)]),
+    );
+    for (name, words) in [("short", "too short"), ("noisy", "spread by more than 30%")] {
+        let printed = scratch.shakedown(&format!("report {name}")).exits(0).stdout;
+        let page = scratch.read(&format!("{name}/report.html"));
+        assert!(
+            !printed.contains("efficiency") && !page.contains("efficiency") && page.contains(words)
+        );
+    }
+}
+
+#[test]
+fn a_pass_says_what_it_rests_on() {
+    let scratch = Scratch::default();
+    let mut lone = solved(8, 1.0, 0.0);
+    lone.solved.as_mut().unwrap().checks = vec![Check::Tolerance];
+    invented::sweep(&scratch, "lone", Workload::default(), [(3, Some(lone))]);
+    scratch
+        .shakedown("report lone")
+        .says("Checked: the true residual against the tolerance.")
+        .says("compared with nothing")
+        .says("1 of 1 count passed.");
+    let [passed, refused] =
+        [Verdict::Pass, Verdict::Refused].map(|verdict| Some(Outcome::new(verdict, "")));
+    invented::sweep(
+        &scratch,
+        "own",
+        Workload::Program(Default::default()),
+        [(1, passed), (7, refused)],
+    );
+    scratch
+        .shakedown("report own")
+        .says("answers were not compared")
+        .says("1 of 2 counts passed. Refused at 7 ranks.");
+    assert_eq!(scratch.json("own/summary.json")["verdict"], "pass");
+    assert_eq!(junit_failures(&scratch, "own/junit.xml"), []);
+}
+
+#[test]
+fn an_interrupted_run_shows_its_stacks() {
+    let scratch = Scratch::default();
+    invented::sweep(&scratch, "run", Workload::default(), [(2, None)]);
+    let seen = Some(Box::new(failed(Verdict::Hang, "halo_exchange")));
+    let line = json!(Entry::Interrupted { run: 1, seen });
+    let journal = scratch.read("run/journal.jsonl");
+    std::fs::write(
+        scratch.path("run/journal.jsonl"),
+        format!("{journal}{line}\n"),
+    )
+    .unwrap();
+    scratch
+        .shakedown("report run")
+        .says("2 ranks: interrupted")
+        .says("rank 0\n        halo_exchange")
+        .says("No run has finished.");
+    let page = scratch.read("run/report.html");
+    assert!(page.contains("<pre>halo_exchange</pre>") && page.contains("Rank 1: position unknown"));
 }
 
 #[test]
@@ -190,10 +293,20 @@ fn folders_are_compared_by_time_and_by_fingerprint() {
         .says("3.00 s (1.50x)")
         .says("fingerprints differ at 2 ranks");
     assert!(scratch.read("both.html").contains("fingerprints differ"));
+    invented::sweep(
+        &scratch,
+        "large",
+        Workload::default(),
+        [(2, Some(solved(64, 3.0, 0.0)))],
+    );
+    let ran = scratch
+        .shakedown("report old large")
+        .says("did not time the same work");
+    assert!(!ran.stdout.contains("1.50x"));
     scratch
         .shakedown("report old nowhere")
         .exits(2)
-        .says("is this a run folder?");
+        .says("is no run folder");
     scratch
         .shakedown("report old --out nowhere/a.html")
         .exits(2)

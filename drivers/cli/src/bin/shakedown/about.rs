@@ -1,9 +1,8 @@
 //! What the program says about itself: its version, its manual and shell completions.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
-use std::{env, fs, io};
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 use clap_complete::Shell;
@@ -69,7 +68,7 @@ fn solver_libraries(solver: Option<PathBuf>) -> Result<String> {
 pub fn completions(mut command: clap::Command, shell: Shell) -> Result<ExitCode> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "shakedown", &mut script);
-    io::stdout().write_all(&script)?;
+    crate::output::print(script)?;
     Ok(ExitCode::SUCCESS)
 }
 

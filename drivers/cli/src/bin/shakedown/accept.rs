@@ -1,6 +1,5 @@
 //! `shakedown accept`.
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -14,12 +13,13 @@ use launch::launcher::ignores_hosts;
 use planners::accept::{Contract, Plan, Replay, accept};
 use protocol::acceptance::{Acceptance, ClusterVerdict};
 use protocol::experiment::{MOST_RANKS, Mapping};
-use protocol::journal::{Campaign, Header};
+use protocol::journal::{Campaign, Entry, Header};
 use protocol::journal::{FILE_NAME, Site};
 use protocol::parse::{duration, share};
-use protocol::runner::Interrupted;
+use protocol::runner::{Interrupted, Runner};
 
 use crate::launch_args::{LaunchArgs, MOST_PER_HOST};
+use crate::output::print;
 
 /// Without `--budget` the other stages have this long, and the soak is only a taste.
 const BUDGET: Duration = Duration::from_secs(3600);
@@ -73,29 +73,24 @@ pub fn run(args: &AcceptArgs) -> Result<ExitCode> {
     let mut replay = Replay::new(&mut cluster, journal.runs);
     let never_finished = replay.never_finished.clone();
     let mut found = accept(&mut replay, &plan, &mut |stage| {
-        print(&report::acceptance::stage(stage))
+        // The run goes on, and the verdict meets the same error.
+        let _ = print(report::acceptance::stage(stage));
     })?;
     found.notes.extend(never_finished);
-    report::replace(
-        &path.join(report::SUMMARY),
-        serde_json::to_string_pretty(&found)? + "\n",
-    )?;
-    print(&format!("\n{}", report::acceptance::verdict(&found, &path)));
+    cluster.record(Entry::Accepted(Box::new(found.clone())))?;
     drop(cluster);
     report::finish(&path)?;
-    print(&format!("Report: {}\n", path.join(report::PAGE).display()));
+    let (verdict, page) = (
+        report::acceptance::verdict(&found, &path),
+        path.join(report::PAGE),
+    );
+    print(format!("\n{verdict}Report: {}\n", page.display()))?;
     ensure!(!found.interrupted, Interrupted);
     Ok(ExitCode::from(match found.verdict {
         ClusterVerdict::Pass => 0,
         ClusterVerdict::Fail | ClusterVerdict::Incomplete => 1,
         ClusterVerdict::LaunchFailed => 3,
     }))
-}
-
-/// A closed pipe must not end the run.
-fn print(text: &str) {
-    console::show("");
-    let _ = anstream::stdout().write_all(text.as_bytes());
 }
 
 impl AcceptArgs {

@@ -1,6 +1,5 @@
 //! `shakedown doctor`.
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -10,7 +9,7 @@ use planners::doctor::{self, Check, Health};
 use protocol::journal::{Campaign, Header};
 use protocol::runner::CannotLaunch;
 use protocol::text::one_line;
-use report::terminal::{BAD, DOUBTFUL, GOOD, paint};
+use report::style::{BAD, DOUBTFUL, GOOD, paint};
 
 use crate::launch_args::LaunchArgs;
 
@@ -22,7 +21,7 @@ pub fn run(args: &LaunchArgs) -> Result<ExitCode> {
         checks.push(Check::problem("launch", cause, fix));
         anyhow::Ok(false)
     })?;
-    let _ = anstream::stdout().write_all(checks.iter().map(line).collect::<String>().as_bytes());
+    crate::output::print(checks.iter().map(line).collect::<String>())?;
     let is_sick = checks.iter().any(|check| check.health == Health::Problem);
     Ok(ExitCode::from(if launched { u8::from(is_sick) } else { 3 }))
 }

@@ -7,6 +7,8 @@ mod header;
 mod inspect;
 mod isolate;
 mod launch_args;
+mod memory;
+mod output;
 mod plan;
 mod reporting;
 mod sbatch;
@@ -15,6 +17,7 @@ mod solver;
 mod sweep;
 mod vary;
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -62,16 +65,24 @@ fn main() -> ExitCode {
     let ended = if solver::is_called_for() {
         solver::exec()
     } else {
-        run(Cli::parse().command)
+        Cli::try_parse().map_or_else(usage, |cli| run(cli.command))
     };
     ended.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        let _ = writeln!(std::io::stderr(), "error: {error:#}");
         ExitCode::from(match () {
             () if error.is::<Interrupted>() => 130,
             () if error.is::<CannotLaunch>() => 3,
             () => 2,
         })
     })
+}
+
+/// Clap answers a request for help as an error, too.
+fn usage(answer: clap::Error) -> anyhow::Result<ExitCode> {
+    if answer.use_stderr() {
+        answer.exit();
+    }
+    output::print(answer.render().ansi().to_string()).map(|()| ExitCode::SUCCESS)
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {

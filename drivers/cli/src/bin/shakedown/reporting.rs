@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anstream::println;
 use anyhow::{Result, ensure};
 use clap::Args;
 use report::{Folder, terminal};
+
+use crate::output::print;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -30,7 +31,7 @@ pub fn run(args: ReportArgs) -> Result<ExitCode> {
         args.bundle.is_none() || args.folders.len() == 1,
         "--bundle packs one run folder"
     );
-    let (folders, page) = match (args.folders.as_slice(), args.out) {
+    let (mut folders, page) = match (args.folders.as_slice(), args.out) {
         ([path], None) => (vec![report::finish(path)?], path.join(report::PAGE)),
         (paths, out) => {
             let folders = paths
@@ -42,21 +43,18 @@ pub fn run(args: ReportArgs) -> Result<ExitCode> {
             (folders, page)
         }
     };
-    let text = match folders.as_slice() {
+    let mut text = match folders.as_slice() {
         [folder] => match &folder.acceptance {
             Some(found) => report::acceptance::verdict(found, &folder.path),
             None => terminal::sweep(folder),
         },
         _ => terminal::comparison(&folders),
     };
-    println!("{text}Report: {}", page.display());
+    text += &format!("Report: {}\n", page.display());
     if let Some(archive) = args.bundle {
-        let files = report::bundle::write(&folders[0], &archive)?;
-        println!(
-            "Bundle: {}, with {}",
-            archive.display(),
-            protocol::text::plural(files.len(), "file")
-        );
+        report::bundle::write(folders.remove(0), &archive)?;
+        text += &format!("Bundle: {}\n", archive.display());
     }
+    print(text)?;
     Ok(ExitCode::SUCCESS)
 }

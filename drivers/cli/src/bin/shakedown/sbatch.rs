@@ -1,15 +1,54 @@
 //! A batch script that runs a sweep inside an allocation of its own.
+//!
+//! The scheduler keeps a copy of the script, so it holds only values known to be safe. The others
+//! go into a file beside it that only its owner can read, and credentials go nowhere.
 
-use anyhow::Result;
-use protocol::experiment::Placement;
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use protocol::experiment::{Experiment, Placement};
 use protocol::journal::SweepPlan;
 use protocol::lists::compress;
 use protocol::parse::setting;
-use protocol::secret::looks_secret;
+use protocol::secret::{Redactor, SecretValues, looks_secret};
 use report::shell::quote;
 
-/// `args` are those of this very command, from which `--sbatch` is taken out.
-pub fn script(plan: &SweepPlan, hosts: &[String], args: &[String]) -> Result<String> {
+use crate::launch_args::LaunchArgs;
+
+/// Writes a script that runs this very command.
+pub fn write(file: &Path, plan: &SweepPlan, launch: &LaunchArgs) -> Result<()> {
+    let hosts = launch.hosts.as_ref().map_or(&[][..], |hosts| &hosts.0);
+    let args: Vec<_> = std::env::args().skip(1).collect();
+    let (command, private) = command(plan, launch.launcher.clone(), &args)?;
+    let beside = std::path::absolute(file)?.display().to_string() + ".private";
+    let source = (!private.is_empty()).then(|| format!(". {} || exit 2\n", quote(&beside)));
+    let script = format!(
+        "#!/bin/bash\n{}\
+         # --no-kill lets the sweep go on after a node is lost. Add your site's --time, --partition and --account.\n\
+         cd {} || exit 2\n{}exec {command}\n",
+        directives(plan, hosts),
+        quote(&std::env::current_dir()?.to_string_lossy()),
+        source.unwrap_or_default(),
+    );
+    let create = |path: &Path, mode, text: &str| {
+        let mut file = File::options()
+            .write(true)
+            .create_new(true)
+            .mode(mode)
+            .open(path)?;
+        file.write_all(text.as_bytes())
+    };
+    ensure!(!file.exists(), "it exists already");
+    if !private.is_empty() {
+        create(beside.as_ref(), 0o600, &private).context(beside)?;
+    }
+    Ok(create(file, 0o666, &script)?)
+}
+
+fn directives(plan: &SweepPlan, hosts: &[String]) -> String {
     let needed = plan
         .placements
         .iter()
@@ -24,53 +63,85 @@ pub fn script(plan: &SweepPlan, hosts: &[String], args: &[String]) -> Result<Str
         Some("--exclusive".into()),
         Some("--no-kill".into()),
     ];
-    let directives = directives
+    directives
         .into_iter()
         .flatten()
-        .map(|flag| format!("#SBATCH {flag}\n"));
-    let mut command = vec![quote(&launch::programs::driver()?.to_string_lossy())];
-    let (ours, program) = args.split_at(
-        args.iter()
-            .position(|word| word == "--")
-            .unwrap_or(args.len()),
-    );
-    let mut words = ours.iter();
-    while let Some(word) = words.next() {
-        if word == "--sbatch" {
-            words.next();
-        } else if !word.starts_with("--sbatch=") {
-            command.push(without_secret(word, plan)?);
-        }
-    }
-    command.extend(program.iter().map(|word| quote(word)));
-    Ok(format!(
-        "#!/bin/bash\n{}\
-         # --no-kill lets the sweep go on after a node is lost. Add your site's --time, --partition and --account.\n\
-         cd {} || exit 2\nexec {}\n",
-        directives.collect::<String>(),
-        quote(&std::env::current_dir()?.to_string_lossy()),
-        command.join(" ")
-    ))
+        .map(|flag| format!("#SBATCH {flag}\n"))
+        .collect()
 }
 
-/// A secret is left for the script to take from the environment of `sbatch`.
-fn without_secret(word: &str, plan: &SweepPlan) -> Result<String> {
+/// The command without `--sbatch`, and the assignments of the variables that stand in it.
+fn command(
+    plan: &SweepPlan,
+    launcher: Option<String>,
+    args: &[String],
+) -> Result<(String, String)> {
+    let mut redactor = Redactor::new(crate::header::public_words(&plan.variants));
+    plan.variants
+        .iter()
+        .for_each(|variant| redactor.experiment(&mut variant.clone()));
+    redactor.experiment(&mut Experiment {
+        launcher,
+        ..Experiment::default()
+    });
+    let mut withheld = SecretValues::default();
+    redactor
+        .withheld()
+        .iter()
+        .for_each(|value| withheld.insert(value));
+    // Inside another flag's value, quoting may have changed how a value is spelt.
+    let is_private = |word: &str| {
+        withheld.blank(word) != word
+            || (!withheld.is_empty() && word.contains(['\'', '"', '\\', '#']))
+    };
+
+    let mut command = vec![quote(&launch::programs::driver()?.to_string_lossy())];
+    let mut private = Vec::new();
+    let ours = args.iter().take_while(|&word| word != "--").count();
+    for (index, word) in args.iter().enumerate() {
+        let is_ours = index < ours;
+        if is_ours
+            && (word == "--sbatch"
+                || word.starts_with("--sbatch=")
+                || (index > 0 && args[index - 1] == "--sbatch"))
+        {
+            continue;
+        }
+        command.push(
+            match is_ours
+                .then(|| credential(word, plan))
+                .transpose()?
+                .flatten()
+            {
+                Some(from_environment) => from_environment,
+                None if is_private(word) => {
+                    let name = format!("WITHHELD_{}", private.len() + 1);
+                    private.push(format!("{name}={}\n", quote(word)));
+                    format!("\"${name}\"")
+                }
+                None => quote(word),
+            },
+        );
+    }
+    Ok((command.join(" "), private.concat()))
+}
+
+/// A credential is left for the script to take from the environment of `sbatch`.
+fn credential(word: &str, plan: &SweepPlan) -> Result<Option<String>> {
     let text = word.strip_prefix("--env=").unwrap_or(word);
     if let Ok((name, value)) = setting(text)
         && looks_secret(&name, &value)
     {
-        return Ok(format!(
-            "{}\"{name}=${{{name}:?}}\"",
-            &word[..word.len() - text.len()]
-        ));
+        let flag = &word[..word.len() - text.len()];
+        return Ok(Some(format!("{flag}\"{name}=${{{name}:?}}\"")));
     }
     let mut settings = plan.variants.iter().flat_map(|variant| &variant.env);
-    anyhow::ensure!(
+    ensure!(
         !settings
             .any(|(name, value)| looks_secret(name, value) && word.contains(&format!("{name}="))),
         "a variant sets what looks like a secret, which cannot go into a script"
     );
-    Ok(quote(word))
+    Ok(None)
 }
 
 #[cfg(test)]
@@ -92,9 +163,9 @@ mod tests {
                 variants: VaryArgs { vary }.variants(&Default::default()).unwrap(),
                 ..SweepPlan::default()
             };
-            assert!(script(&plan, &[], &args).is_err(), "{changes}");
-            let script = script(&plan, &[], &["--env=A_TOKEN=x".into()]).unwrap();
-            assert!(script.ends_with("--env=\"A_TOKEN=${A_TOKEN:?}\"\n"));
+            assert!(command(&plan, None, &args).is_err(), "{changes}");
+            let (script, _) = command(&plan, None, &["--env=A_TOKEN=x".into()]).unwrap();
+            assert!(script.ends_with("--env=\"A_TOKEN=${A_TOKEN:?}\""));
         }
     }
 }

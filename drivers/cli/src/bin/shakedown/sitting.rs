@@ -14,7 +14,7 @@ use planners::isolate::failure::{Failure, candidates};
 use planners::isolate::switches::{self, Table};
 use planners::isolate::{Answer, Inquiry};
 use protocol::experiment::{Experiment, Purpose, RunId};
-use protocol::isolation::Isolation;
+use protocol::isolation::{Isolated, Reproducer};
 use protocol::journal::{Entry, Journal};
 use protocol::lists::{Hosts, compress, ranges};
 use protocol::outcome::{Outcome, Verdict};
@@ -58,9 +58,6 @@ pub struct IsolateArgs {
 }
 
 pub struct Sitting {
-    pub isolation: Isolation,
-    /// `repro.sh`, if the failure was seen again.
-    pub script: Option<String>,
     pub nothing_launched: bool,
 }
 
@@ -70,6 +67,7 @@ impl IsolateArgs {
         let path = std::path::absolute(&self.folder)?;
         let mut folder = RunFolder::open(&path)?;
         let journal = folder.journal();
+        crate::header::check_inputs(&journal.header)?;
         let latest = journal.isolations.last().filter(|_| self.resume);
         let begun = latest.map(|latest| (latest.of, latest.after));
         let (of, after) =
@@ -113,28 +111,21 @@ impl IsolateArgs {
             nearest_passing,
         } = inquiry.run(&mut runner)?;
 
-        let command = |arguments: &[String]| format!("shakedown sweep {}", arguments.join(" "));
-        let reference = failure
-            .passing_counts
-            .first()
-            .copied()
-            .filter(|_| failure.is_by_comparison());
-        let smallest = smallest.map(|(experiment, repeats)| {
-            (repro::arguments(&experiment, &site, reference), repeats)
-        });
-        isolation.reproducer = smallest.as_ref().map(|(arguments, _)| command(arguments));
-        isolation.nearest_passing =
-            nearest_passing.map(|passing| command(&repro::arguments(&passing, &site, None)));
+        let reference = failure.passing_counts.first().copied();
         isolation.versions = versions(&failure.experiment);
-        let variables = std::env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        });
-        let (driver, shell) = (programs::driver()?, repro::allowed(variables));
-        Ok(Sitting {
+        runner.record(Entry::Isolated(Box::new(Isolated {
             isolation,
-            script: smallest.map(|(arguments, repeats)| {
-                repro::script(&arguments, repeats, &driver, &site, &shell)
+            smallest: smallest.map(|(experiment, repeats)| Reproducer {
+                experiment: experiment.without_secrets(),
+                repeats,
+                reference_ranks: reference.filter(|_| failure.is_by_comparison()),
+                signature: failure.outcome.signature(),
             }),
+            nearest_passing: nearest_passing.map(|passing| passing.without_secrets()),
+            driver: programs::driver()?.display().to_string(),
+            shell: repro::library_settings(),
+        })))?;
+        Ok(Sitting {
             nothing_launched: runner.verdicts.iter().all_equal_value()
                 == Ok(&Verdict::LaunchFailed),
         })

@@ -1,10 +1,9 @@
 //! `shakedown sweep`.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use launch::cluster::Cluster;
 use launch::console;
@@ -15,8 +14,13 @@ use protocol::experiment::{Experiment, Limits};
 use protocol::journal::{FILE_NAME, SweepPlan};
 use protocol::outcome::Verdict;
 use protocol::runner::Interrupted;
+use report::Folder;
+use report::repro::Expected;
+use report::status::Status;
+use report::sweep::Count;
 
 use crate::inspect::inspect;
+use crate::output::print;
 use crate::plan::{PlanArgs, check_room};
 use crate::{header, sbatch};
 
@@ -34,6 +38,9 @@ pub struct SweepArgs {
     /// Write a Slurm batch script for this sweep and run nothing
     #[arg(long, value_name = "FILE", conflicts_with = "dry_run")]
     sbatch: Option<PathBuf>,
+    /// Exit 1 only for this failure, and 4 for any other; repro.sh gives it
+    #[arg(long, hide = true, value_parser = |text: &str| serde_json::from_str::<Expected>(text))]
+    expect: Option<Expected>,
     #[command(flatten)]
     plan: PlanArgs,
 }
@@ -47,7 +54,7 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
     let out = launch.out.as_deref();
     let is_new = |out: &Path| args.plan.describes_runs() && !out.join(FILE_NAME).exists();
     if let Some(out) = out.filter(|out| launch.resume && !is_new(out)) {
-        return resume(&args.plan, out);
+        return status(&resume(&args.plan, out)?, args.expect.as_ref());
     }
     let site = launch.survey()?;
     let plan = args.plan.plan(site.hosts.len())?;
@@ -55,34 +62,44 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
     inspect(&plan)?;
     if args.dry_run {
         let commands = sweep::commands(&plan, &site, out.unwrap_or("DIR".as_ref()))?;
-        let _ = writeln!(std::io::stdout(), "{}", commands.join("\n"));
+        print(commands.join("\n") + "\n")?;
         return Ok(ExitCode::SUCCESS);
     }
     let hosts = site.hosts.clone();
     let folder = RunFolder::create(out, header::of_sweep(site, &plan))?;
-    conduct(folder, &plan, hosts)
+    status(&conduct(folder, &plan, hosts)?, args.expect.as_ref())
+}
+
+fn status(folder: &Folder, expected: Option<&Expected>) -> Result<ExitCode> {
+    let sweep = folder.sweep();
+    let outcomes = || sweep.counts().flat_map(Count::outcomes);
+    Ok(ExitCode::from(match (sweep.status(), expected) {
+        (Status::PASS, _) => 0,
+        (Status::REFUSED, _) => bail!("every count was refused, so nothing was tested"),
+        (_, Some(expected)) if outcomes().any(|outcome| expected.is_met_by(outcome)) => {
+            print("It fails again in the same way.\n")?;
+            1
+        }
+        _ if outcomes().all(|outcome| outcome.verdict == Verdict::LaunchFailed) => 3,
+        (_, Some(_)) => {
+            print("This is another failure than the one that was isolated.\n")?;
+            4
+        }
+        (_, None) => 1,
+    }))
 }
 
 fn write_script(args: &PlanArgs, file: &Path) -> Result<ExitCode> {
-    let hosts = args
-        .launch
-        .hosts
-        .clone()
-        .map(|hosts| hosts.0)
-        .unwrap_or_default();
-    let plan = args.plan(hosts.len())?;
+    let plan = args.plan(args.launch.hosts.as_ref().map_or(0, |hosts| hosts.0.len()))?;
     inspect(&plan)?;
-    let words: Vec<_> = std::env::args().skip(1).collect();
-    let script = sbatch::script(&plan, &hosts, &words)?;
-    let written =
-        std::fs::File::create_new(file).and_then(|mut file| file.write_all(script.as_bytes()));
-    written.with_context(|| format!("--sbatch {}", file.display()))?;
+    sbatch::write(file, &plan, &args.launch)
+        .with_context(|| format!("--sbatch {}", file.display()))?;
     console::say(&format!("Submit it with: sbatch {}", file.display()));
     Ok(ExitCode::SUCCESS)
 }
 
-/// The hosts and the limits may change from one sitting to the next, and nothing else.
-fn resume(args: &PlanArgs, out: &Path) -> Result<ExitCode> {
+/// The hosts and the limits may change when a sweep is resumed, and nothing else.
+fn resume(args: &PlanArgs, out: &Path) -> Result<Folder> {
     let folder = RunFolder::open(&std::path::absolute(out)?)?;
     let header = folder.journal().header.clone();
     header::check_inputs(&header)?;
@@ -132,11 +149,12 @@ fn essence(plan: &SweepPlan) -> SweepPlan {
     }
 }
 
-fn conduct(folder: RunFolder, plan: &SweepPlan, hosts: Vec<String>) -> Result<ExitCode> {
+fn conduct(folder: RunFolder, plan: &SweepPlan, hosts: Vec<String>) -> Result<Folder> {
     let path = folder.path().to_path_buf();
     console::say(&format!("Run folder: {}", path.display()));
     let mut cluster = Cluster::new(folder)?;
     let ran = sweep::run(&mut cluster, plan, hosts);
+    drop(cluster);
     let reported = report::finish(&path);
     if let Ok(folder) = &reported
         && ran
@@ -145,14 +163,7 @@ fn conduct(folder: RunFolder, plan: &SweepPlan, hosts: Vec<String>) -> Result<Ex
             .is_none_or(|error| error.is::<Interrupted>())
     {
         let (table, page) = (report::terminal::sweep(folder), path.join(report::PAGE));
-        let _ = writeln!(anstream::stdout(), "\n{table}Report: {}", page.display());
+        print(format!("\n{table}Report: {}\n", page.display()))?;
     }
-    ran?;
-    let rows = cluster.folder().journal().rows();
-    let mut outcomes = rows.iter().filter_map(|run| run.outcome.as_ref());
-    Ok(ExitCode::from(match reported?.passed() {
-        true => 0,
-        false if outcomes.all(|outcome| outcome.verdict == Verdict::LaunchFailed) => 3,
-        false => 1,
-    }))
+    ran.and(reported)
 }
