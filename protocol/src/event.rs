@@ -2,11 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::sighting::Sighting;
+use crate::guard_event::GuardEvent;
 use crate::solved::Solved;
 
 /// Set by the guard to its rank's number. Without it nobody listens.
 pub const RANK_VARIABLE: &str = "SHAKEDOWN_RANK";
+/// Set by the guard to the run's token, which marks the rank's events.
+pub const TOKEN_VARIABLE: &str = "SHAKEDOWN_RUN";
 
 /// Variants that the verdict does not depend on reach planners and reports in `Outcome::events`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,7 +29,7 @@ pub enum Event {
     /// From a rank that `accept` or `doctor` asked something.
     Probed(crate::probe::Reading),
     /// From a guard, about its rank.
-    Guard(Box<Sighting>),
+    Guard(Box<GuardEvent>),
 }
 
 /// A check that failed. Ranks are world ranks.

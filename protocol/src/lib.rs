@@ -2,9 +2,13 @@
 
 pub mod acceptance;
 pub mod case;
+pub mod cause;
 pub mod choice;
 pub mod event;
 pub mod experiment;
+pub mod frame;
+pub mod guard_args;
+pub mod guard_event;
 pub mod isolation;
 pub mod journal;
 pub mod lists;
@@ -14,7 +18,6 @@ pub mod position;
 pub mod probe;
 pub mod runner;
 pub mod secret;
-pub mod sighting;
 pub mod solved;
 pub mod text;
 pub mod traffic;

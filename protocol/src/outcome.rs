@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::cause::{Cause, Caveat};
 use crate::event::Event;
 use crate::experiment::RunId;
 use crate::position::Position;
@@ -15,6 +16,8 @@ pub struct Outcome {
     /// The run in the journal.
     pub run: RunId,
     pub verdict: Verdict,
+    /// `None` for a pass, and in journals of version 0.1.
+    pub cause: Option<Cause>,
     pub culprit: Option<Culprit>,
     /// One sentence: "Rank 7 on n4, SIGSEGV in MPI_Waitall, solve, iteration 41; 9 ranks were
     /// waiting". Empty for a pass.
@@ -68,6 +71,10 @@ pub struct Culprit {
     /// The rank at the other end, and its host.
     pub peer: Option<u32>,
     pub peer_host: Option<String>,
+    /// The innermost line of the user's own code, as `file:line`.
+    pub source: Option<String>,
+    /// What the program, its runtime or a library said about the failure.
+    pub message: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -79,7 +86,7 @@ pub struct Evidence {
     pub folder: Option<String>,
     /// The launcher's exit status, where it ended by itself.
     pub exit_status: Option<i32>,
-    /// Ranks by where they stood, the culprit's group first.
+    /// Ranks by where they were, the culprit's group first.
     pub groups: Vec<Group>,
     /// The last lines that a failed run printed.
     pub output_tail: String,
@@ -89,9 +96,24 @@ pub struct Evidence {
     pub starved_seconds: f64,
     /// What limits this evidence, such as that tracing was forbidden.
     pub notes: Vec<String>,
+    /// The kind of each note.
+    pub caveats: Vec<Caveat>,
 }
 
-/// Ranks that stood in one place.
+impl Evidence {
+    pub fn add_note(&mut self, caveat: Caveat, text: impl Into<String>) {
+        self.caveats.push(caveat);
+        self.notes.push(text.into());
+    }
+
+    /// The note of this kind, if there is one.
+    pub fn note(&self, caveat: Caveat) -> Option<&String> {
+        let index = self.caveats.iter().position(|&kind| kind == caveat)?;
+        self.notes.get(index)
+    }
+}
+
+/// Ranks that were in one place.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Group {
@@ -108,6 +130,18 @@ impl Outcome {
             explanation: explanation.into(),
             ..Self::default()
         }
+    }
+
+    pub fn failure(verdict: Verdict, cause: Cause, explanation: impl Into<String>) -> Self {
+        Self {
+            cause: Some(cause),
+            ..Self::new(verdict, explanation)
+        }
+    }
+
+    /// Gives the run another verdict, and keeps its evidence.
+    pub fn revise(&mut self, verdict: Verdict, cause: Cause, explanation: String) {
+        (self.verdict, self.cause, self.explanation) = (verdict, Some(cause), explanation);
     }
 
     pub fn passed(&self) -> bool {
@@ -148,8 +182,10 @@ impl Outcome {
         self.solved.as_ref().map_or(self.seconds, solve)
     }
 
-    /// The time to compare between counts; `None` where the run was oversubscribed or did not end well.
+    /// The time to compare between counts; `None` where the run was oversubscribed or
+    /// suspended, or did not end well.
     pub fn scaling_seconds(&self) -> Option<f64> {
-        (self.verdict <= Verdict::Slow && !self.oversubscribed).then(|| self.work_seconds())
+        let is_fair = !self.oversubscribed && self.evidence.note(Caveat::Suspended).is_none();
+        (self.verdict <= Verdict::Slow && is_fair).then(|| self.work_seconds())
     }
 }

@@ -12,6 +12,15 @@ pub struct Position {
     pub peer: Option<u32>,
 }
 
+impl Position {
+    /// `MPI_Init_thread` counts too.
+    pub fn is_in_mpi_init(&self) -> bool {
+        self.call
+            .as_ref()
+            .is_some_and(|call| call.starts_with("MPI_Init"))
+    }
+}
+
 /// Reads on from a verb: " in MPI_Waitall, solve, iteration 41". Empty when nothing is known.
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,286 +1,170 @@
 //! The stack of a stopped thread, unwound in the guard: compute nodes seldom have a debugger, and
 //! none could attach to a rank that is already traced.
-#![allow(unsafe_code)]
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use framehop::{
-    CacheNative, ExplicitModuleSectionInfo, FrameAddress, MayAllocateDuringUnwind, Module,
-    UnwindRegsNative, Unwinder, UnwinderNative,
-};
-use itertools::Itertools;
+use framehop::{CacheNative, FrameAddress, MayAllocateDuringUnwind, Unwinder, UnwinderNative};
 use libc::pid_t;
-use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
+use protocol::frame::{Frame, Owner};
 
-const DEEPEST: usize = 64;
+use crate::symbols::{Code, Symbols};
+use crate::{arch, process};
 
-struct Frame {
-    /// The file that holds the code, and the address in that file's own terms.
-    path: String,
-    address: u64,
-    function: Option<&'static str>,
-    stack_pointer: u64,
-}
+const DEEPEST: usize = 96;
 
-impl Frame {
-    fn file_name(&self) -> &str {
-        self.path.rsplit('/').next().unwrap_or_default()
-    }
-
-    fn is_in_library(&self) -> bool {
-        let file = self.file_name();
-        file.starts_with("libmpi") || file.starts_with("libopen-pal")
-    }
-
-    /// `MPI_Waitall` for any of its spellings in C, Fortran and the profiling interface.
-    fn mpi_call(&self) -> Option<String> {
-        let name = self.function?;
-        let lower = name.to_ascii_lowercase();
-        let call = lower.trim_start_matches('p').strip_prefix("mpi_")?;
-        let (initial, rest) = call.trim_end_matches('_').split_at_checked(1)?;
-        (self.is_in_library() || name.starts_with(char::is_uppercase))
-            .then(|| format!("MPI_{}{rest}", initial.to_ascii_uppercase()))
-    }
-}
-
-/// Innermost frame first.
 #[derive(Default)]
 pub struct Stack {
-    frames: Vec<Frame>,
+    /// Innermost first, each with its stack pointer.
+    frames: Vec<(Code, u64)>,
     /// Equal for two samples only if the thread has, as far as a stack shows, not moved.
     pub signature: u64,
+    /// The frames then end at the handler.
+    pub is_in_signal_handler: bool,
 }
 
 impl Stack {
-    /// The frame by which the program entered MPI.
-    fn entry(&self) -> Option<usize> {
-        let is_mpi = |frame: &Frame| frame.is_in_library() || frame.mpi_call().is_some();
-        self.frames.iter().rposition(is_mpi)
-    }
-
-    pub fn mpi_call(&self) -> Option<String> {
-        let named = self.frames[..=self.entry()?]
-            .iter()
-            .rev()
-            .find_map(Frame::mpi_call);
-        Some(named.unwrap_or_else(|| "MPI".into()))
-    }
-
-    pub fn is_in_library(&self) -> bool {
-        self.frames.iter().any(Frame::is_in_library)
-    }
-
-    /// Inside MPI, the callers' variables and saved registers tell one turn of a loop from the
-    /// next. Outside it, only the chain of calls is compared.
-    fn sign(&mut self, memory: &File) {
-        let mut hasher = DefaultHasher::new();
-        let callers = self.frames.get(self.entry().map_or(1, |entry| entry + 1)..);
-        let callers = callers.unwrap_or_default();
-        callers
-            .iter()
-            .for_each(|frame| frame.address.hash(&mut hasher));
-        if let (Some(_), [first, .., last]) = (self.entry(), callers) {
-            const SAVED_REGISTERS: u64 = 56;
-            let start = first.stack_pointer.saturating_sub(SAVED_REGISTERS);
-            let mut bytes = vec![0; last.stack_pointer.saturating_sub(start).min(1 << 16) as usize];
-            let _ = memory.read_at(&mut bytes, start);
-            bytes.hash(&mut hasher);
-        }
-        self.signature = hasher.finish();
-    }
-
-    /// One line a frame, with the source line where the program has debugging information.
-    pub fn describe(&self) -> Vec<String> {
-        let mut loaders = HashMap::new();
-        let describe = |frame: &Frame| {
-            let loader = loaders
-                .entry(frame.path.clone())
-                .or_insert_with(|| addr2line::Loader::new(&frame.path).ok());
-            let place = loader.as_ref().and_then(|loader| {
-                let place = loader.find_location(frame.address).ok()??;
-                Some(format!(" at {}:{}", place.file?, place.line?))
-            });
-            let function = match frame.function {
-                Some(name) => addr2line::demangle_auto(name.into(), None)
-                    .chars()
-                    .take(160)
-                    .collect(),
-                None => format!("{:#x}", frame.address),
-            };
-            format!(
-                "{function}{} ({})",
-                place.unwrap_or_default(),
-                frame.file_name()
-            )
-        };
-        self.frames.iter().map(describe).collect()
-    }
-}
-
-/// What unwinding and naming need from one ELF file.
-struct Binary {
-    sections: ExplicitModuleSectionInfo<&'static [u8]>,
-    /// Each segment's range in the file, and its address.
-    segments: Vec<(Range<u64>, u64)>,
-    functions: Vec<(Range<u64>, &'static str)>,
-}
-
-impl Binary {
-    fn read(path: &str) -> Option<Self> {
-        // SAFETY: the file is the code of a running process, which the system keeps from changing
-        // as far as it does for that process. It is only parsed, with every access checked.
-        let bytes = unsafe { memmap2::Mmap::map(&File::open(path).ok()?) }.ok()?;
-        let bytes: &'static [u8] = Box::leak(Box::new(bytes));
-        let elf = object::File::parse(bytes).ok()?;
-        let data = |name| elf.section_by_name(name)?.data().ok();
-        let span = |name| {
-            elf.section_by_name(name)
-                .map(|s| s.address()..s.address() + s.size())
-        };
-        let segments = elf.segments().map(|segment| {
-            let (start, size) = segment.file_range();
-            (start..start + size, segment.address())
-        });
-        let symbols = elf.symbols().chain(elf.dynamic_symbols());
-        let functions = symbols
-            .filter(|symbol| symbol.kind() == SymbolKind::Text)
-            .filter_map(|s| Some((s.address()..s.address() + s.size(), s.name().ok()?)));
-        Some(Self {
-            sections: ExplicitModuleSectionInfo {
-                text_svma: span(".text"),
-                got_svma: span(".got"),
-                eh_frame_svma: span(".eh_frame"),
-                eh_frame: data(".eh_frame"),
-                eh_frame_hdr_svma: span(".eh_frame_hdr"),
-                eh_frame_hdr: data(".eh_frame_hdr"),
-                ..ExplicitModuleSectionInfo::default()
-            },
-            segments: segments.collect(),
-            functions: functions.collect(),
-        })
-    }
-}
-
-/// Keeps the files that it has parsed, since stacks are sampled again and again.
-#[derive(Default)]
-pub struct Reader {
-    binaries: HashMap<String, Option<Binary>>,
-}
-
-impl Reader {
     /// The stack of a thread that is stopped under our trace.
-    pub fn read(&mut self, thread: pid_t) -> Option<Stack> {
-        let (counter, mut registers) = registers(thread)?;
-        let memory = File::open(format!("/proc/{thread}/mem")).ok()?;
+    pub fn read(thread: pid_t, symbols: &mut Symbols) -> Option<Self> {
+        let (counter, mut registers) = arch::registers(thread)?;
+        let memory = process::open(thread)?.mem().ok()?;
         let mut read_word = |address| {
             let mut word = [0; 8];
             memory.read_exact_at(&mut word, address).map_err(drop)?;
             Ok(u64::from_ne_bytes(word))
         };
-        let maps = super::vitals::maps(thread);
+        symbols.read_maps(thread);
         let mut cache = CacheNative::<MayAllocateDuringUnwind>::new();
-        let mut stack = Stack::default();
+        let mut stack = Self::default();
         let mut next = Some(FrameAddress::from_instruction_pointer(counter));
         while let Some(address) = next.filter(|_| stack.frames.len() < DEEPEST) {
-            let (frame, module) = self.locate(&maps, address.address_for_lookup(), registers.sp());
-            stack.frames.push(frame);
-            if stack.frames.len() == 1 && mapping(&maps, counter).is_none() {
-                next = undo_call(&mut registers, read_word)
-                    .and_then(FrameAddress::from_return_address);
-                continue;
+            if read_word(address.address()) == Ok(u64::from_ne_bytes(arch::SIGNAL_RETURN)) {
+                stack.is_in_signal_handler = true;
+                break;
             }
+            let code = symbols.locate(address.address_for_lookup());
             let mut unwinder = UnwinderNative::new();
-            module
+            code.module()
                 .into_iter()
                 .for_each(|module| unwinder.add_module(module));
-            let caller = unwinder.unwind_frame(address, &mut registers, &mut cache, &mut read_word);
-            next = caller
-                .ok()
-                .flatten()
-                .and_then(FrameAddress::from_return_address);
+            stack.frames.push((code, registers.sp()));
+            let caller = if stack.frames.len() == 1 && !symbols.is_mapped(counter) {
+                arch::undo_call(&mut registers, read_word)
+            } else {
+                let caller =
+                    unwinder.unwind_frame(address, &mut registers, &mut cache, &mut read_word);
+                caller.ok().flatten()
+            };
+            next = caller.and_then(FrameAddress::from_return_address);
         }
-        stack.sign(&memory);
+        stack.signature = stack.sign(&memory);
         Some(stack)
     }
 
-    fn locate(
-        &mut self,
-        maps: &str,
-        address: u64,
-        stack_pointer: u64,
-    ) -> (Frame, Option<Module<&'static [u8]>>) {
-        let mapping = mapping(maps, address);
-        let mut frame = Frame {
-            path: mapping.as_ref().map_or("?", |mapping| mapping.2).into(),
-            address,
-            function: None,
-            stack_pointer,
+    /// The index of the frame by which the program entered MPI.
+    fn entry(&self) -> Option<usize> {
+        let is_mpi = |code: &Code| code.owner() == Owner::Mpi || mpi_call(code).is_some();
+        self.frames.iter().rposition(|(code, _)| is_mpi(code))
+    }
+
+    /// Just "MPI" where the library's frames do not name the call.
+    pub fn mpi_call(&self) -> Option<String> {
+        let inside = &self.frames[..=self.entry()?];
+        let outermost = inside.last().and_then(|(code, _)| code.function);
+        // Open MPI's entry points jump to these, and leave no frame of their own.
+        let named = match outermost {
+            Some("ompi_mpi_init") => Some("MPI_Init".into()),
+            Some("ompi_mpi_finalize") => Some("MPI_Finalize".into()),
+            Some("ompi_mpi_abort") => Some("MPI_Abort".into()),
+            _ => inside.iter().rev().find_map(|(code, _)| mpi_call(code)),
         };
-        let module = mapping.and_then(|(range, offset, path)| {
-            let binary = self.binaries.entry(path.into());
-            let binary = binary.or_insert_with(|| Binary::read(path)).as_ref()?;
-            let offset = offset + (address - range.start);
-            let (in_file, start) = binary
-                .segments
-                .iter()
-                .find(|(range, _)| range.contains(&offset))?;
-            frame.address = start + (offset - in_file.start);
-            let mut functions = binary.functions.iter();
-            frame.function = functions
-                .find(|(range, _)| range.contains(&frame.address))
-                .map(|f| f.1);
-            let base = address.wrapping_sub(frame.address);
-            Some(Module::new(
-                path.into(),
-                range,
-                base,
-                binary.sections.clone(),
-            ))
-        });
-        (frame, module)
+        Some(named.unwrap_or_else(|| "MPI".into()))
+    }
+
+    pub fn is_in_mpi_library(&self) -> bool {
+        self.frames
+            .iter()
+            .any(|(code, _)| code.owner() == Owner::Mpi)
+    }
+
+    /// Inside MPI, the callers' variables and saved registers tell one turn of a loop from the
+    /// next. Outside it, only the chain of calls is compared.
+    fn sign(&self, memory: &File) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        let callers = self.frames.get(self.entry().map_or(1, |entry| entry + 1)..);
+        let callers = callers.unwrap_or_default();
+        callers
+            .iter()
+            .for_each(|(code, _)| code.address.hash(&mut hasher));
+        if let (Some(_), [(_, innermost), .., (_, outermost)]) = (self.entry(), callers) {
+            const SAVED_REGISTERS: u64 = 56;
+            let start = innermost.saturating_sub(SAVED_REGISTERS);
+            let mut bytes = vec![0; outermost.saturating_sub(start).min(1 << 16) as usize];
+            let _ = memory.read_at(&mut bytes, start);
+            bytes.hash(&mut hasher);
+        }
+        hasher.finish()
+    }
+
+    pub fn describe(&self) -> Vec<Frame> {
+        let entry = self.entry();
+        let describe = |(index, (code, _)): (usize, &(Code, u64))| {
+            // Transports and preloaded tools run inside an MPI call, but so do the program's callbacks.
+            let is_tool = Some(index) <= entry && !code.is_in_executable;
+            code.frames()
+                .into_iter()
+                .map(move |frame| match frame.owner {
+                    Owner::Program if is_tool => Frame {
+                        owner: Owner::Library,
+                        ..frame
+                    },
+                    _ => frame,
+                })
+        };
+        self.frames.iter().enumerate().flat_map(describe).collect()
     }
 }
 
-/// The range, file offset and path of the mapping that holds `address`.
-fn mapping(maps: &str, address: u64) -> Option<(Range<u64>, u64, &str)> {
-    let hex = |text| u64::from_str_radix(text, 16).ok();
-    maps.lines().find_map(|line| {
-        let (range, _, offset, _, _, path) = line.splitn(6, ' ').collect_tuple()?;
-        let (start, end) = range.split_once('-')?;
-        let range = hex(start)?..hex(end)?;
-        range
-            .contains(&address)
-            .then_some((range, hex(offset)?, path.trim()))
-    })
+fn mpi_call(code: &Code) -> Option<String> {
+    let function = code.function?;
+    // A user's own Fortran routine may be called mpi_something.
+    let is_mpi = code.owner() == Owner::Mpi || function.starts_with(char::is_uppercase);
+    standard_name(function).filter(|_| is_mpi)
 }
 
-/// The return address of a call that led nowhere, as through a null pointer.
-#[allow(unused_variables)]
-fn undo_call(
-    registers: &mut UnwindRegsNative,
-    read_word: impl FnOnce(u64) -> Result<u64, ()>,
-) -> Option<u64> {
-    #[cfg(target_arch = "x86_64")]
-    return {
-        let top = registers.sp();
-        registers.set_sp(top.checked_add(8)?);
-        read_word(top).ok()
-    };
-    #[cfg(target_arch = "aarch64")]
-    return Some(registers.lr());
+/// `MPI_Waitall` for any of its spellings in C, Fortran and the profiling interface.
+fn standard_name(function: &str) -> Option<String> {
+    let lower = function.to_ascii_lowercase();
+    let bare = lower.trim_end_matches('_');
+    let open_mpi_fortran = || bare.strip_prefix("ompi_")?.strip_suffix("_f");
+    let call = bare
+        .trim_start_matches('p')
+        .strip_prefix("mpi_")
+        .or_else(open_mpi_fortran)?;
+    let suffixes = ["_f08ts", "_f08", "_fts", "_f"];
+    let call = suffixes
+        .iter()
+        .find_map(|suffix| call.strip_suffix(suffix))
+        .unwrap_or(call);
+    let (initial, rest) = call.split_at_checked(1)?;
+    Some(format!("MPI_{}{rest}", initial.to_ascii_uppercase()))
 }
 
-fn registers(thread: pid_t) -> Option<(u64, UnwindRegsNative)> {
-    let all = nix::sys::ptrace::getregs(nix::unistd::Pid::from_raw(thread)).ok()?;
-    #[cfg(target_arch = "x86_64")]
-    return Some((all.rip, UnwindRegsNative::new(all.rip, all.rsp, all.rbp)));
-    #[cfg(target_arch = "aarch64")]
-    return Some((
-        all.pc,
-        UnwindRegsNative::new(all.regs[30], all.sp, all.regs[29]),
-    ));
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_binding_gives_the_standards_name() {
+        for name in [
+            "PMPI_Recv",
+            "MPI_RECV",
+            "pmpi_recv__",
+            "mpi_recv_f08ts_",
+            "MPI_Recv_f08",
+            "ompi_recv_f",
+        ] {
+            assert_eq!(super::standard_name(name).unwrap(), "MPI_Recv", "{name}");
+        }
+        assert_eq!(super::standard_name("ompi_request_default_wait"), None);
+    }
 }

@@ -3,7 +3,7 @@
 //! This calls `libc` and not `nix`, whose signal type cannot pass on real-time signals.
 #![allow(unsafe_code)]
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::io::{self, Read};
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,9 @@ use nix::sys::ptrace::{self, Options};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::{ForkResult, Pid, fork};
 
-/// Something that happened to one thread. After the first two it stands still until resumed.
+use crate::process;
+
+/// Something that happened to one thread. After the first two it waits to be resumed.
 pub enum Change {
     Signalled(c_int),
     Exiting(Fate),
@@ -32,6 +34,8 @@ pub struct Tracee {
     /// Why the rank is not traced.
     pub untraced: Option<String>,
     unhandled: VecDeque<(pid_t, c_int)>,
+    /// The threads that job control has stopped.
+    stopped: HashSet<pid_t>,
 }
 
 impl Tracee {
@@ -64,6 +68,7 @@ impl Tracee {
             processes: vec![child.as_raw()],
             untraced,
             unhandled: VecDeque::new(),
+            stopped: HashSet::new(),
         })
     }
 
@@ -71,6 +76,7 @@ impl Tracee {
     pub fn next_change(&mut self) -> Option<(pid_t, Change)> {
         loop {
             let (thread, status) = self.unhandled.pop_front().or_else(|| poll_status(-1))?;
+            self.stopped.remove(&thread);
             if !libc::WIFSTOPPED(status) {
                 self.processes.retain(|&process| process != thread);
                 return Some((thread, Change::Gone(fate(status))));
@@ -85,6 +91,7 @@ impl Tracee {
                 }
                 // Stopped by job control, which must hold until SIGCONT as it would untraced.
                 libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => {
+                    self.stopped.insert(thread);
                     request(libc::PTRACE_LISTEN as _, thread, 0);
                 }
                 libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK => {
@@ -114,6 +121,26 @@ impl Tracee {
             std::thread::sleep(Duration::from_micros(200));
         }
         false
+    }
+
+    /// The process that does the rank's work, which a wrapper script may have started.
+    pub fn worker(&self) -> pid_t {
+        match self.processes[..] {
+            [] => self.root,
+            [only] => only,
+            [.., newest] => {
+                let mut all = self.processes.iter().copied();
+                all.find(|&each| process::uses_mpi(each)).unwrap_or(newest)
+            }
+        }
+    }
+
+    /// Whether job control has stopped the rank's work.
+    pub fn is_stopped(&self) -> bool {
+        match self.untraced {
+            Some(_) => process::is_stopped(self.root),
+            None => !self.stopped.is_empty() && self.stopped.contains(&self.worker()),
+        }
     }
 
     pub fn kill(&self) {

@@ -4,15 +4,17 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use protocol::cause::Cause;
 use protocol::experiment::Experiment;
 use protocol::journal::{Entry, Site};
 use protocol::lists::Hosts;
 use protocol::outcome::Outcome;
+use protocol::runner::{Interrupted, Runner};
 
+use crate::console;
 use crate::folder::RunFolder;
 use crate::launcher::{Launcher, allocated_hosts};
 use crate::run::{self, Job, interrupt};
-use protocol::runner::{Interrupted, Runner};
 
 /// Each job in flight takes a launcher, two threads and eight file descriptors on the driver's host.
 const MOST_AT_ONCE: usize = 100;
@@ -24,7 +26,7 @@ pub fn survey(launcher: Option<&str>, hosts: Option<Hosts>) -> Result<Site> {
         launcher: launcher.name,
         launcher_version: launcher.version,
         hosts: hosts.map_or_else(allocated_hosts, |hosts| Ok(hosts.0))?,
-        driver_host: guard::seat().host,
+        driver_host: guard::host_info().name,
         directory: std::env::current_dir()?.display().to_string(),
     })
 }
@@ -98,18 +100,35 @@ impl Cluster {
                 .collect();
             for (job, thread) in jobs.iter().zip(running) {
                 let result = thread.join().expect("a run does not panic");
-                let entry = match &result {
-                    Ok(outcome) => Entry::Finished(Box::new(outcome.clone())),
-                    Err(_) => Entry::Interrupted {
-                        run: job.run,
-                        seen: None,
-                    },
-                };
-                let recorded = self.folder.record(entry);
-                results.push(result.and_then(|outcome| recorded.map(|()| outcome)));
+                results.push(self.record_end(job, result));
             }
         });
         results.into_iter().collect()
+    }
+
+    /// A run that was cut short says nothing about the machine, but what it showed is kept.
+    fn record_end(&mut self, job: &Job, result: Result<Outcome>) -> Result<Outcome> {
+        let (seen, error) = match result {
+            Ok(outcome) if outcome.cause == Some(Cause::Interrupted) => {
+                console::say(&format!(
+                    "{}. Evidence: {}",
+                    outcome.explanation,
+                    job.path.display()
+                ));
+                (Some(Box::new(outcome)), Interrupted.into())
+            }
+            Ok(outcome) => {
+                self.folder
+                    .record(Entry::Finished(Box::new(outcome.clone())))?;
+                return Ok(outcome);
+            }
+            Err(error) => (None, error),
+        };
+        // The first error is the one to report.
+        let _ = self
+            .folder
+            .record(Entry::Interrupted { run: job.run, seen });
+        Err(error)
     }
 }
 

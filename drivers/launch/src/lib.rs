@@ -6,4 +6,5 @@ pub mod folder;
 pub mod launcher;
 pub mod programs;
 pub mod run;
+mod state;
 mod verdict;

@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
 use protocol::runner::CannotLaunch;
 
@@ -37,6 +38,16 @@ pub fn find(name: &str) -> Option<PathBuf> {
             .find(|file| is_executable(file)),
     };
     std::path::absolute(found?).ok()
+}
+
+/// All that a quick question to a program prints; empty if it cannot be asked.
+pub(crate) fn output_of(program: &Path, args: &[&str]) -> String {
+    let output = Command::new(program)
+        .args(args)
+        .stdin(Stdio::null())
+        .output();
+    let text = output.map(|output| [output.stdout, output.stderr].concat());
+    String::from_utf8_lossy(&text.unwrap_or_default()).into()
 }
 
 fn is_executable(file: &Path) -> bool {

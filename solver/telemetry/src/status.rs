@@ -1,4 +1,4 @@
-//! The status page: where a rank stands, in memory that it shares with its guard.
+//! The status page: where a rank is, in memory that it shares with its guard.
 //!
 //! Each function costs a few plain stores. Without a guard they go to a page that nobody reads.
 #![allow(unsafe_code)]
@@ -79,7 +79,7 @@ pub fn moves() -> u64 {
     PAGE.progress()
 }
 
-/// Where this rank stands now.
+/// Where this rank is now.
 pub fn position() -> Position {
     PAGE.position()
 }

@@ -1,13 +1,14 @@
 //! Open MPI's `mpirun`, versions 4 and 5.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use itertools::Itertools;
 use protocol::experiment::{Binding, Mapping};
 
-use super::{Launch, MOST_HOSTS_IN_LINE, Request, lines};
+use super::syntax::{Identity, Launch, MOST_HOSTS_IN_LINE, Payload, Request, Syntax};
 
-/// Other launchers forward the whole environment; this one only what it is told to.
+/// Other launchers forward the whole environment; this one only `OMPI_*` and what it is told to.
 const FORWARDED: [&str; 4] = [
     "PATH",
     "LD_LIBRARY_PATH",
@@ -15,42 +16,83 @@ const FORWARDED: [&str; 4] = [
     "OMP_NUM_THREADS",
 ];
 
-pub fn arguments(launch: &mut Launch, request: &Request, major: u32, program: &Path) {
-    let placement = request.placement;
-    launch.add(["-n", &placement.ranks.to_string()]);
-    if nix::unistd::geteuid().is_root() {
-        launch.add(["--allow-run-as-root"]);
-    }
-    // Allowed to oversubscribe, a mapping by node would ignore the slots of each host.
-    if placement.nodes() == 1 || placement.mapping == Mapping::Block {
-        launch.add(["--oversubscribe"]);
-    }
-    if placement.hosts.is_empty() {
-        skip_absent_hardware(launch, request, program);
-    } else {
-        name_hosts(launch, request, major);
-    }
-    let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
-    let is_crowded = placement.hosts.is_empty() && placement.ranks > cores;
-    let unbound = (is_crowded || request.threads > 1).then_some(Binding::None);
-    if let Some(binding) = placement.binding.or(unbound)
-        && !request.user_gave(&["--bind-to", "-bind-to"])
-    {
-        let target = match binding {
-            Binding::None => "none",
-            Binding::Core => "core:overload-allowed",
-            Binding::Socket if major < 5 => "socket:overload-allowed",
-            Binding::Socket => "package:overload-allowed",
+/// How a site or a user chooses a binding for version 5 without a flag.
+const BINDING_VARIABLES: [&str; 2] = [
+    "PRTE_MCA_hwloc_default_binding_policy",
+    "OMPI_MCA_hwloc_base_binding_policy",
+];
+
+struct OpenMpi {
+    major: u32,
+    program: PathBuf,
+}
+
+pub fn recognise(program: &Path, version: &str) -> Option<Identity> {
+    let is_open_mpi = version.contains("Open MPI") || version.contains("OpenRTE");
+    let version = version.lines().next().filter(|_| is_open_mpi)?.trim();
+    let major = version
+        .rsplit(' ')
+        .next()?
+        .split('.')
+        .next()?
+        .parse()
+        .unwrap_or(5);
+    let syntax = Arc::new(OpenMpi {
+        major,
+        program: program.into(),
+    });
+    Some(Identity {
+        name: "openmpi",
+        version: version.into(),
+        syntax,
+    })
+}
+
+impl Syntax for OpenMpi {
+    fn arguments(&self, launch: &mut Launch, request: &Request) {
+        let (major, program) = (self.major, &self.program);
+        let placement = request.placement;
+        launch.add(["-n", &placement.ranks.to_string()]);
+        if nix::unistd::geteuid().is_root() {
+            launch.add(["--allow-run-as-root"]);
+        }
+        // Allowed to oversubscribe, a mapping by node would ignore the slots of each host.
+        if placement.nodes() == 1 || placement.mapping == Mapping::Block {
+            launch.add(["--oversubscribe"]);
+        }
+        if placement.hosts.is_empty() {
+            skip_absent_hardware(launch, request, program);
+        } else {
+            name_hosts(launch, request, major);
+        }
+        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+        let is_crowded = placement.hosts.is_empty() && placement.ranks > cores;
+        let is_chosen = || {
+            BINDING_VARIABLES.iter().any(|name| is_set(request, name))
+                || request.user_gave(&["--map-by", "-map-by"])
         };
-        launch.add(["--bind-to", target]);
-    }
-    if is_crowded {
-        // Also where a control group, and not the hardware, limits the cores.
-        default(launch, request, "OMPI_MCA_mpi_yield_when_idle", "1");
-    }
-    if major < 5 && placement.most_per_host() >= 32 {
-        // From here on `mpirun` would fork from several threads, and often hang doing so.
-        default(launch, request, "OMPI_MCA_odls_base_cutoff", "100000");
+        let target = match placement.binding {
+            _ if request.user_gave(&["--bind-to", "-bind-to"]) => None,
+            Some(Binding::None) => Some("none"),
+            Some(Binding::Core) => Some("core:overload-allowed"),
+            Some(Binding::Socket) if major < 5 => Some("socket:overload-allowed"),
+            Some(Binding::Socket) => Some("package:overload-allowed"),
+            None if is_crowded || request.threads > 1 => Some("none"),
+            // In version 5, --oversubscribe alone would unbind every rank.
+            None if major >= 5 && !is_chosen() => Some("core:overload-allowed:if-supported"),
+            None => None,
+        };
+        if let Some(target) = target {
+            launch.add(["--bind-to", target]);
+        }
+        if is_crowded {
+            // Also where a control group, and not the hardware, limits the cores.
+            default(launch, request, "OMPI_MCA_mpi_yield_when_idle", "1");
+        }
+        if major < 5 && placement.most_per_host() >= 32 {
+            // From here on `mpirun` would fork from several threads, and often hang doing so.
+            default(launch, request, "OMPI_MCA_odls_base_cutoff", "100000");
+        }
     }
 }
 
@@ -59,7 +101,10 @@ fn name_hosts(launch: &mut Launch, request: &Request, major: u32) {
     if shares.len() <= MOST_HOSTS_IN_LINE {
         launch.add(["--host", &request.slots().join(",")]);
     } else {
-        launch.host_file = lines(shares.iter().map(|(host, n)| format!("{host} slots={n}")));
+        launch.write_hosts(
+            request,
+            shares.iter().map(|(host, n)| format!("{host} slots={n}")),
+        );
         launch.add(["--hostfile", request.host_file]);
     }
     match request.placement.mapping {
@@ -72,13 +117,17 @@ fn name_hosts(launch: &mut Launch, request: &Request, major: u32) {
     let inherited = FORWARDED
         .into_iter()
         .filter(|name| std::env::var_os(name).is_some());
-    for name in inherited.chain(request.forward.iter().copied()) {
+    for name in inherited {
         launch.add(["-x", name]);
     }
 }
 
+fn is_set(request: &Request, name: &str) -> bool {
+    std::env::var_os(name).is_some() || request.env.contains_key(name)
+}
+
 fn default(launch: &mut Launch, request: &Request, name: &str, value: &str) {
-    if std::env::var_os(name).is_none() && !request.env.contains_key(name) {
+    if !is_set(request, name) {
         launch.set(name, value);
     }
 }
@@ -97,7 +146,7 @@ fn skip_absent_hardware(launch: &mut Launch, request: &Request, program: &Path) 
         return;
     }
     launch.set("OMPI_MCA_mtl", "^ofi,psm,psm2");
-    if request.is_ours {
+    if request.payload == Payload::BuiltIn {
         default(
             launch,
             request,
@@ -130,4 +179,29 @@ fn chooses_transport(request: &Request, program: &Path) -> bool {
         .chain(inherited.filter(|name| name.starts_with("OMPI_MCA_")))
         .chain(request.env.keys().chain(request.args).cloned());
     settings.any(|setting| setting.contains("mtl") || setting.contains("pml"))
+}
+
+#[cfg(test)]
+mod tests {
+    use protocol::experiment::Placement;
+
+    use super::super::syntax::launch_of;
+    use super::*;
+
+    #[test]
+    fn version_5_binds_its_ranks_unless_they_are_crowded() {
+        let launcher = OpenMpi {
+            major: 5,
+            program: "mpirun".into(),
+        };
+        for (ranks, target) in [(1, "core"), (100_000, "none")] {
+            let launch = launch_of(&launcher, &Placement::local(ranks), Payload::Program);
+            assert!(
+                launch
+                    .words
+                    .join(" ")
+                    .contains(&format!("--bind-to {target}"))
+            );
+        }
+    }
 }

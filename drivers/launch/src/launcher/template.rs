@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
-use super::{Launch, Request, lines};
+use super::syntax::{Launch, Request, Syntax};
 
 const NAMES: [&str; 7] = [
     "ranks", "nodes", "ppn", "threads", "hosts", "slots", "hostfile",
@@ -11,21 +11,42 @@ const NAMES: [&str; 7] = [
 /// A word that stands for the rank's command, which otherwise comes last.
 const COMMAND: [&str; 3] = ["{command}", "{program}", "{cmd}"];
 
-pub fn parse(template: &str) -> Result<Vec<String>> {
-    let words = shlex::split(template).filter(|words| !words.is_empty());
-    let words = words.context("--launcher has an unclosed quote")?;
-    for word in words
-        .iter()
-        .filter(|word| !COMMAND.contains(&word.as_str()))
-    {
-        let rest = fill(word, &NAMES.map(|name| (name, String::new())));
-        ensure!(
-            !rest.replace("${", "").contains('{'),
-            "--launcher: in '{word}', only {{{}}} and a word {{command}} can be filled",
-            NAMES.join("}, {")
-        );
+/// The words after the launcher's program, on either side of the rank's command.
+pub struct Template {
+    before: Vec<String>,
+    after: Vec<String>,
+}
+
+impl Template {
+    /// Gives the launcher's program too.
+    pub fn parse(template: &str) -> Result<(String, Self)> {
+        let words = shlex::split(template).filter(|words| !words.is_empty());
+        let words = words.context("--launcher has an unclosed quote")?;
+        for word in words
+            .iter()
+            .filter(|word| !COMMAND.contains(&word.as_str()))
+        {
+            let rest = fill(word, &NAMES.map(|name| (name, String::new())));
+            ensure!(
+                !rest.replace("${", "").contains('{'),
+                "--launcher: in '{word}', only {{{}}} and a word {{command}} can be filled",
+                NAMES.join("}, {")
+            );
+        }
+        let mut parts = words[1..].splitn(2, |word| COMMAND.contains(&word.as_str()));
+        let [before, after] = [(); 2].map(|()| parts.next().unwrap_or_default().into());
+        Ok((words[0].clone(), Self { before, after }))
     }
-    Ok(words)
+}
+
+impl Syntax for Template {
+    fn arguments(&self, launch: &mut Launch, request: &Request) {
+        add_filled(launch, request, &self.before);
+    }
+
+    fn after_command(&self, launch: &mut Launch, request: &Request) {
+        add_filled(launch, request, &self.after);
+    }
 }
 
 /// Whether `launcher` is a template that has no way to say which hosts are meant.
@@ -34,12 +55,7 @@ pub fn ignores_hosts(launcher: &str) -> bool {
     launcher.contains('{') && !names.iter().any(|name| launcher.contains(name))
 }
 
-pub fn launch(
-    mut launch: Launch,
-    request: &Request,
-    words: &[String],
-    command: Vec<String>,
-) -> Launch {
+fn add_filled(launch: &mut Launch, request: &Request, words: &[String]) {
     let placement = request.placement;
     let mut shares = placement.shares();
     if shares.is_empty() {
@@ -60,22 +76,10 @@ pub fn launch(
     if words.iter().any(|word| word.contains("{hostfile}")) {
         let mut hosts = placement.host_of_each_rank();
         hosts.resize(placement.ranks as usize, "localhost");
-        launch.host_file = lines(hosts);
+        launch.write_hosts(request, hosts);
     }
     let values = NAMES.into_iter().zip(values).collect_vec();
-    let mut parts = words.splitn(2, |word| COMMAND.contains(&word.as_str()));
-    let mut next_part = || {
-        parts
-            .next()
-            .unwrap_or_default()
-            .iter()
-            .map(|word| fill(word, &values))
-    };
-    launch.add(next_part());
-    launch.add(request.args);
-    launch.add(command);
-    launch.add(next_part());
-    launch
+    launch.add(words.iter().map(|word| fill(word, &values)));
 }
 
 /// Replaces each `{name}` by its value, once. Other braces stay, and so does a shell's `${name}`.
@@ -101,7 +105,7 @@ mod tests {
         let values = [("ranks", "{dir}".into()), ("dir", "d".into())];
         let filled = fill("{{ranks}} ${dir} {print $2} {dir}", &values);
         assert_eq!(filled, "{{dir}} ${dir} {print $2} d");
-        assert!(parse("aprun -n {rank}").is_err());
+        assert!(Template::parse("aprun -n {rank}").is_err());
     }
 
     #[test]

@@ -2,17 +2,19 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+
+/// A scheduler signals the hosts of an allocation one after another, and the driver's need not be first.
+const SCHEDULER_DELAY: Duration = Duration::from_millis(1500);
 
 static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// From now on these signals only ask the campaign to stop.
-pub fn listen() -> std::io::Result<()> {
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    let ignored = ignored.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
-    let under_nohup = ignored.is_some_and(|mask| mask >> (SIGHUP - 1) & 1 == 1);
+pub fn listen() -> anyhow::Result<()> {
+    let ignored = procfs::process::Process::myself()?.status()?.sigign;
+    let under_nohup = guard::has_signal(ignored, SIGHUP);
     for signal in [SIGINT, SIGTERM]
         .into_iter()
         .chain((!under_nohup).then_some(SIGHUP))
@@ -20,9 +22,18 @@ pub fn listen() -> std::io::Result<()> {
         signal_hook::flag::register(signal, REQUESTED.clone())?;
     }
     // Handled, a file size limit gives an error that can be explained.
-    signal_hook::flag::register(SIGXFSZ, Arc::default()).map(drop)
+    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
+    Ok(())
 }
 
 pub fn is_requested() -> bool {
     REQUESTED.load(Relaxed)
+}
+
+/// After a job was signalled from outside, gives the driver's own signal time to arrive.
+pub fn wait_for_scheduler() {
+    let began = Instant::now();
+    while !is_requested() && began.elapsed() < SCHEDULER_DELAY {
+        std::thread::sleep(Duration::from_millis(20));
+    }
 }

@@ -1,19 +1,20 @@
 //! An experiment as a command line: the launcher, then the guard, then the workload.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::process::Command;
 
 use anyhow::{Context, Result};
+use guard::probe::Action;
+use guard::{PRIVATE_PREFIX, RANK_VARIABLES};
 use itertools::chain;
-use protocol::experiment::{Experiment, Placement, RunId, Workload};
-use protocol::secret::{WITHHELD, looks_secret};
+use protocol::experiment::{Experiment, Placement, Program, RunId, Workload};
+use protocol::guard_args::GuardArgs;
+use protocol::secret::{SecretValues, WITHHELD, is_library_setting, looks_secret};
 
-use super::patience::Patience;
-use crate::launcher::{Launch, Launcher, Request, fill};
+use crate::launcher::{Launch, Launcher, Payload, Request, fill};
 use crate::programs;
-use guard::Orders;
+use crate::state::Timeouts;
 
 /// Settings that launchers read too, and not only ranks.
 const FOR_LAUNCHERS: [&str; 6] = ["OMPI_", "PRTE_", "PMIX_", "HYDRA_", "I_MPI_", "SLURM_"];
@@ -22,15 +23,16 @@ const FOR_LAUNCHERS: [&str; 6] = ["OMPI_", "PRTE_", "PMIX_", "HYDRA_", "I_MPI_",
 pub struct Job<'a> {
     pub run: RunId,
     pub experiment: &'a Experiment,
-    pub launcher: Launcher,
-    pub patience: Patience,
+    launcher: Launcher,
+    pub(crate) timeouts: Timeouts,
     /// Where the run's evidence goes, within the run folder and in full.
     pub folder: String,
     pub path: PathBuf,
-    /// Set for the launcher, and never written down.
-    pub secrets: BTreeMap<String, String>,
+    /// The settings that look like credentials, and are never written down.
+    secrets: BTreeMap<String, String>,
+    pub(crate) secret_values: SecretValues,
     /// Unique to this run on every host.
-    pub token: String,
+    pub token: u64,
     /// Of this job and those that run beside it.
     pub ranks_in_flight: u32,
 }
@@ -42,44 +44,48 @@ impl<'a> Job<'a> {
         launcher: Launcher,
         run_folder: &Path,
     ) -> Result<Self> {
-        let mut secrets = BTreeMap::new();
+        let (mut secrets, mut secret_values) = (BTreeMap::new(), SecretValues::default());
         for (name, value) in &experiment.env {
-            if value == WITHHELD {
-                let value = std::env::var(name).ok().with_context(|| {
+            let secret = match value == WITHHELD {
+                true => std::env::var(name).ok().with_context(|| {
                     format!("the value of {name} looked secret and was not stored; export it and try again")
-                })?;
-                secrets.insert(name.clone(), value);
-            } else if looks_secret(name, value) {
-                secrets.insert(name.clone(), value.clone());
-            }
+                })?,
+                false if looks_secret(name, value) => value.clone(),
+                false => continue,
+            };
+            secret_values.insert(&secret);
+            secrets.insert(name.clone(), secret);
         }
         let folder = format!("runs/{run:04}-{}-ranks", experiment.placement.ranks);
         Ok(Self {
             run,
             experiment,
             launcher,
-            patience: Patience::of(experiment),
+            timeouts: Timeouts::of(experiment),
             path: std::path::absolute(run_folder.join(&folder))?,
             folder,
             secrets,
-            token: format!("{:016x}", fastrand::u64(..)),
+            secret_values,
+            token: fastrand::u64(1..),
             ranks_in_flight: experiment.placement.ranks,
         })
     }
 
-    pub fn is_ours(&self) -> bool {
-        !matches!(self.experiment.workload, Workload::Program(_))
+    /// `None` for a built-in workload.
+    pub fn program(&self) -> Option<&'a Program> {
+        match &self.experiment.workload {
+            Workload::Program(program) => Some(program),
+            _ => None,
+        }
     }
 
     pub fn threads(&self) -> u32 {
         match &self.experiment.workload {
             Workload::Solve(case) | Workload::Solves { case, .. } => case.threads() as u32,
-            _ => {
+            Workload::Comm(_) | Workload::Probe(_) | Workload::Program(_) => {
                 let threads = self.experiment.env.get("OMP_NUM_THREADS");
-                threads
-                    .and_then(|text| text.parse().ok())
-                    .unwrap_or(1u32)
-                    .clamp(1, 1024)
+                let threads = threads.and_then(|text| text.parse().ok());
+                threads.unwrap_or(1u32).clamp(1, 1024)
             }
         }
     }
@@ -101,126 +107,140 @@ impl<'a> Job<'a> {
         fill(text, &values)
     }
 
-    /// `output` as it may be kept.
-    pub fn blanked<'t>(&self, output: &'t [u8]) -> Cow<'t, [u8]> {
-        let secrets = self.secrets.values().flat_map(|secret| secret.lines());
-        // Blanking out a shorter value would mangle ordinary output.
-        let secrets = secrets.filter(|secret| secret.len() >= 6);
-        secrets.fold(output.into(), |output, secret| {
-            let text = String::from_utf8_lossy(&output);
-            match text.contains(secret) {
-                true => text.replace(secret, WITHHELD).into_bytes().into(),
-                false => output,
-            }
-        })
-    }
-
     /// Where the ranks start, if not in the driver's folder.
     pub fn workdir(&self) -> Option<PathBuf> {
-        let Workload::Program(program) = &self.experiment.workload else {
-            return None;
-        };
-        Some(self.fill(program.workdir.as_ref()?, str::to_string).into())
+        Some(
+            self.fill(self.program()?.workdir.as_ref()?, str::to_string)
+                .into(),
+        )
     }
 
     fn workload(&self) -> Result<Vec<String>> {
-        let words = |words: &[&str]| {
-            words
-                .iter()
-                .map(|word| word.to_string())
-                .collect::<Vec<_>>()
-        };
         let args = match &self.experiment.workload {
             Workload::Program(program) => {
-                let command = program.command.iter();
-                return Ok(command
-                    .map(|word| self.fill(word, str::to_string))
-                    .collect());
+                let words = program.command.iter();
+                return Ok(words.map(|word| self.fill(word, str::to_string)).collect());
             }
-            Workload::Solve(case) => [words(&["solve"]), case.to_args()].concat(),
+            Workload::Solve(case) => [vec!["solve".into()], case.to_args()].concat(),
             Workload::Solves { case, counts } => {
                 let counts = itertools::join(counts, ",");
-                [words(&["solve", "--counts", &counts]), case.to_args()].concat()
+                [
+                    vec!["solve".into(), "--counts".into(), counts],
+                    case.to_args(),
+                ]
+                .concat()
             }
-            Workload::Comm(traffic) => [words(&["comm"]), traffic.to_args()].concat(),
+            Workload::Comm(traffic) => [vec!["comm".into()], traffic.to_args()].concat(),
             Workload::Probe(probe) => probe.args(),
         };
-        let solver = self
-            .experiment
-            .solver
-            .clone()
-            .map_or_else(programs::solver, Ok)?;
+        let solver = self.experiment.solver.clone();
+        let solver = solver.map_or_else(programs::solver, Ok)?;
         Ok(chain!([solver.display().to_string()], args).collect())
     }
 
     /// The launch of the workload, each rank under a guard.
     pub fn launch(&self) -> Result<Launch> {
         let placement = &self.experiment.placement;
-        let is_remote = !placement.hosts.is_empty();
-        let seconds = Duration::from_secs_f64;
-        let orders = Orders {
-            quiet: seconds(self.patience.quiet),
-            beat: is_remote.then(|| seconds(self.patience.silence / 4.0)),
+        let setting = |(name, value): (&String, &String)| match self.is_public(name) {
+            true => format!("{name}={value}"),
+            false => name.clone(),
+        };
+        let args = GuardArgs {
+            token: self.token,
+            report_after: self.timeouts.report_after,
+            heartbeat: self.timeouts.silence / 4.0,
+            snapshot_after: self.timeouts.last_snapshot(),
             per_host: placement.most_per_host(),
-            look_after: self
-                .patience
-                .timeout
-                .map(|limit| seconds((0.9 * limit).max(limit - 5.0))),
-            token: is_remote.then(|| self.token.clone()),
-            machine: is_remote.then(|| guard::seat().machine),
-            ranks_in_flight: is_remote.then_some(self.ranks_in_flight),
-            foreign: !self.is_ours(),
-            env: self.open_settings().collect(),
+            machine: (!placement.hosts.is_empty()).then(|| guard::host_info().machine),
+            ranks_in_flight: self.ranks_in_flight,
+            foreign: self.program().is_some(),
+            env: self.experiment.env.iter().map(setting).collect(),
             command: self.workload()?,
         };
-        self.launch_on(placement, "hosts.txt", "guard", orders.to_args())
+        let payload = self
+            .program()
+            .map_or(Payload::BuiltIn, |_| Payload::Program);
+        self.launch_on(placement, "hosts.txt", payload, args.to_words())
     }
 
-    /// A launch that shows whether `hosts` live, and may end this run's guards there.
-    pub fn probe(&self, hosts: &[String], reap: bool) -> Result<Launch> {
-        let token = reap.then(|| self.token.clone());
-        let placement = Placement::on(hosts.into(), 1);
+    /// A launch that shows whether `hosts` live, and acts on this run's guards there.
+    pub fn probe(&self, hosts: &[String], action: Action) -> Result<Launch> {
+        let (placement, file) = (
+            Placement::on(hosts.into(), 1),
+            format!("probe-{}.txt", hosts[0]),
+        );
         self.launch_on(
             &placement,
-            &format!("probe-{}.txt", hosts[0]),
-            "probe",
-            Vec::from_iter(token),
+            &file,
+            Payload::Probe,
+            action.to_words(self.token),
         )
+    }
+
+    /// Whether a setting's value may stand on a command line, which every user of a host can read.
+    fn is_public(&self, name: &str) -> bool {
+        is_library_setting(name) && !self.secrets.contains_key(name)
     }
 
     fn launch_on(
         &self,
         placement: &Placement,
         host_file: &str,
-        role: &str,
+        payload: Payload,
         args: Vec<String>,
     ) -> Result<Launch> {
-        let host_file = self.path.join(host_file);
-        let request = Request {
+        let subcommand = if payload == Payload::Probe {
+            "probe"
+        } else {
+            "guard"
+        };
+        let driver = programs::driver()?.display().to_string();
+        let mut launch = self.launcher.launch(&Request {
             placement,
             threads: self.threads(),
             args: &self.experiment.launcher_args,
             env: &self.experiment.env,
-            forward: self.secrets.keys().map(String::as_str).collect(),
-            is_ours: self.is_ours(),
-            host_file: &host_file.to_string_lossy(),
-        };
-        let command = chain!(
-            [programs::driver()?.display().to_string(), role.into()],
-            args
-        );
-        let mut launch = self.launcher.launch(&request, command.collect());
-        let is_for_launcher =
-            |name: &str| FOR_LAUNCHERS.iter().any(|start| name.starts_with(start));
-        launch.env.extend(
-            self.open_settings()
-                .filter(|(name, _)| is_for_launcher(name)),
-        );
+            payload,
+            command: chain!([driver, subcommand.into()], args).collect(),
+            host_file: &self.path.join(host_file).to_string_lossy(),
+        });
+        for (name, value) in &self.experiment.env {
+            let carrier = (!self.is_public(name)).then(|| format!("{PRIVATE_PREFIX}{name}"));
+            let is_for_launcher = FOR_LAUNCHERS.iter().any(|start| name.starts_with(start));
+            for key in chain!(carrier, is_for_launcher.then(|| name.clone())) {
+                match self.secrets.get(name) {
+                    Some(secret) => launch.secret_env.push((key, secret.clone())),
+                    None => launch.env.push((key, value.clone())),
+                }
+            }
+        }
         Ok(launch)
     }
 
-    fn open_settings(&self) -> impl Iterator<Item = (String, String)> {
-        let settings = self.experiment.env.clone().into_iter();
-        settings.filter(|(name, _)| !self.secrets.contains_key(name))
+    /// The process that carries out `launch`, once its list of hosts is written.
+    pub fn command(&self, launch: &Launch) -> Result<Command> {
+        if let Some((path, hosts)) = &launch.host_file {
+            std::fs::write(path, hosts)?;
+        }
+        let mut command = self.in_workdir(&launch.words[0])?;
+        command.args(&launch.words[1..]);
+        // A driver that was itself started as a task must not hand its rank number on.
+        for name in launch.unset.iter().chain(&RANK_VARIABLES) {
+            command.env_remove(name);
+        }
+        command.envs(launch.env.iter().chain(&launch.secret_env).cloned());
+        Ok(command)
+    }
+
+    /// `program`, to start in the run's working folder with no input.
+    pub fn in_workdir(&self, program: &str) -> Result<Command> {
+        let mut command = Command::new(program);
+        command.stdin(std::process::Stdio::null());
+        if let Some(workdir) = self.workdir() {
+            command
+                .env("PWD", std::path::absolute(&workdir)?)
+                .current_dir(workdir);
+        }
+        Ok(command)
     }
 }

@@ -1,69 +1,76 @@
-//! Asks hosts one by one whether they live. Launchers relay output through a tree, so one dead host
-//! can silence many.
+//! Asks hosts, by launches of their own, whether they live. Launchers relay output through a tree,
+//! so one dead host can silence many.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use guard::probe::{ANSWER, Action, SUSPENDED};
+use telemetry::clock::Stopwatch;
+
+use super::interrupt;
 use super::job::Job;
-use super::{interrupt, start};
-use guard::ANSWER;
+use super::process::{Process, TICK};
+use crate::state::Answer;
 
 const MOST_AT_ONCE: usize = 64;
 
-/// The hosts that do not answer a launch of their own. With `reap`, the others also end whatever
-/// is left there of `job`.
-pub fn unresponsive(job: &Job, hosts: &[String], reap: bool) -> Vec<String> {
+/// Each host with its answer, if it gives one.
+pub fn ask_each(job: &Job, hosts: &[String], action: Action) -> Vec<(String, Option<Answer>)> {
     let next = AtomicUsize::new(0);
     let asker = || {
         let hosts = std::iter::from_fn(|| hosts.get(next.fetch_add(1, Relaxed)));
-        hosts
-            .filter(|host| !answers_in_time(job, host, reap))
-            .cloned()
-            .collect::<Vec<_>>()
+        let answer = |host: &String| {
+            (
+                host.clone(),
+                ask_all(job, std::slice::from_ref(host), action),
+            )
+        };
+        hosts.map(answer).collect::<Vec<_>>()
     };
     std::thread::scope(|scope| {
         let askers: Vec<_> = (0..hosts.len().min(MOST_AT_ONCE))
             .map(|_| scope.spawn(asker))
             .collect();
-        askers
+        let answers = askers
             .into_iter()
-            .flat_map(|asker| asker.join().expect("a probe does not panic"))
-            .collect()
+            .map(|asker| asker.join().expect("a probe does not panic"));
+        answers.flatten().collect()
     })
 }
 
-/// Launchers fail now and then by themselves, so a quick refusal is tried again.
-fn answers_in_time(job: &Job, host: &String, reap: bool) -> bool {
-    let began = Instant::now();
-    (0..2).any(|_| has_time(job, reap, began) && ask(job, std::slice::from_ref(host), reap, began))
+/// One launch on all of `hosts`. Gives an answer only if each of them does.
+pub fn ask_all(job: &Job, hosts: &[String], action: Action) -> Option<Answer> {
+    let answer = |is_suspended| {
+        if is_suspended {
+            Answer::Suspended
+        } else {
+            Answer::Alive
+        }
+    };
+    if job.experiment.placement.hosts.is_empty() {
+        return Some(answer(action.apply(job.token)));
+    }
+    let mut clock = Stopwatch::start(TICK);
+    let mut has_time = || clock.elapsed().as_secs_f64() < limit(job, action);
+    // Launchers fail now and then by themselves, so a quick refusal is tried again.
+    (0..2).find_map(|_| {
+        let launch = has_time().then(|| job.probe(hosts, action).ok())??;
+        let mut process = Process::spawn(&mut job.command(&launch).ok()?).ok()?;
+        let mut text = String::new();
+        let mut listen = |_, line: &[u8]| text += &String::from_utf8_lossy(line);
+        while process.pump(TICK, &mut listen) && has_time() {}
+        process.end(Duration::from_millis(200), &mut listen);
+        let all_said = |words| text.matches(words).count() >= hosts.len();
+        all_said(ANSWER).then(|| answer(all_said(SUSPENDED)))
+    })
 }
 
-/// One launch on all of `hosts`, which spares a launch for each when none is lost.
-pub fn all_answer(job: &Job, hosts: &[String]) -> bool {
-    ask(job, hosts, true, Instant::now())
-}
-
-fn has_time(job: &Job, reap: bool, began: Instant) -> bool {
-    let limit = match reap {
+fn limit(job: &Job, action: Action) -> f64 {
+    match action {
         _ if interrupt::is_requested() => 3.0,
+        Action::Answer => job.timeouts.probe,
+        Action::Snapshot => job.timeouts.probe.min(10.0),
         // After the job no silence speaks against the host, and it may be busy clearing up.
-        true => job.patience.probe + 3.0,
-        false => job.patience.probe,
-    };
-    began.elapsed().as_secs_f64() < limit
-}
-
-fn ask(job: &Job, hosts: &[String], reap: bool, began: Instant) -> bool {
-    let Ok(mut process) = job
-        .probe(hosts, reap)
-        .and_then(|launch| start(job, &launch))
-    else {
-        return false;
-    };
-    let mut answers = 0;
-    let mut listen =
-        |_, line: &[u8]| answers += String::from_utf8_lossy(line).matches(ANSWER).count();
-    while process.pump(Duration::from_millis(100), &mut listen) && has_time(job, reap, began) {}
-    process.end(Duration::from_millis(200), &mut listen);
-    answers >= hosts.len()
+        Action::Kill => job.timeouts.probe + 3.0,
+    }
 }

@@ -1,6 +1,7 @@
 //! A child process in a session of its own, read line by line, that leaves nothing behind.
 #![allow(unsafe_code)]
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, PipeReader, Read};
 use std::os::fd::{AsFd, OwnedFd};
@@ -11,8 +12,10 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
-use nix::unistd::{Pid, getsid, setsid};
+use nix::unistd::{Pid, setsid};
 
+/// The longest that callers wait for output before they look at anything else.
+pub const TICK: Duration = Duration::from_millis(100);
 /// A longer line is passed on in pieces.
 const LONGEST_LINE: usize = 1 << 20;
 const MARK_VARIABLE: &str = "SHAKEDOWN_LAUNCH";
@@ -36,7 +39,7 @@ pub struct Process {
     /// Closes when the child ends. Its own pipes may not, since an orphaned daemon can hold them.
     ended: PipeReader,
     has_ended: bool,
-    /// A setting that only this child and its descendants have in their environment.
+    /// The value of `MARK_VARIABLE` that only this child and its descendants have.
     mark: String,
 }
 
@@ -73,8 +76,13 @@ impl Process {
             pipes: pipes.collect(),
             ended,
             has_ended: false,
-            mark: format!("{MARK_VARIABLE}={mark}"),
+            mark,
         })
+    }
+
+    /// Whether job control has stopped the child.
+    pub fn is_stopped(&self) -> bool {
+        guard::is_stopped(self.child.id() as i32)
     }
 
     /// Waits at most `time` for output and hands it over. False once the child has ended and all
@@ -121,7 +129,7 @@ impl Process {
         if !by_itself {
             let _ = kill(id, Signal::SIGTERM);
             let deadline = Instant::now() + grace;
-            while self.pump(Duration::from_millis(100), take) && Instant::now() < deadline {}
+            while self.pump(TICK, take) && Instant::now() < deadline {}
         }
         let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT | WaitPidFlag::WNOHANG;
         if waitid(Id::Pid(id), flags) != Ok(WaitStatus::Exited(id, 0)) || !by_itself {
@@ -154,14 +162,17 @@ impl Pipe {
 
 /// Some launchers give their `ssh` a session of its own, which only the inherited `mark` betrays.
 fn kill_descendants(leader: Pid, mark: &str) {
-    let is_marked = |process| {
-        let environment = std::fs::read(format!("/proc/{process}/environ")).unwrap_or_default();
-        let mut settings = environment.split(|&byte| byte == 0);
-        settings.any(|setting| setting == mark.as_bytes())
-    };
-    for process in guard::processes().map(Pid::from_raw) {
-        if getsid(Some(process)) == Ok(leader) || is_marked(process) {
-            let _ = kill(process, Signal::SIGKILL);
+    for process in procfs::process::all_processes()
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
+        let is_in_session = process
+            .stat()
+            .is_ok_and(|stat| stat.session == leader.as_raw());
+        let inherited = || process.environ().ok()?.remove(OsStr::new(MARK_VARIABLE));
+        if is_in_session || inherited().is_some_and(|inherited| inherited == mark) {
+            let _ = kill(Pid::from_raw(process.pid), Signal::SIGKILL);
         }
     }
 }

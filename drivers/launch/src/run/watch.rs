@@ -1,210 +1,241 @@
-//! Follows a running job, and decides when waiting longer is pointless.
+//! Follows a running job until it ends, or waiting longer is pointless.
 
 use std::thread::ScopedJoinHandle;
 use std::time::{Duration, Instant};
 
+use guard::probe::Action;
+use protocol::text::{duration, plural};
+use telemetry::clock::Stopwatch;
+
 use super::job::Job;
-use super::log::Log;
-use super::process::{Process, Stream};
+use super::output::Output;
+use super::process::{Process, TICK};
 use super::{interrupt, probe};
 use crate::console;
-use crate::verdict::{Stop, Testimony};
+use crate::state::{Answer, Rank, RunState, Stop};
+use crate::verdict::FinishedRun;
 
-const TICK: Duration = Duration::from_millis(100);
 /// For a launcher to clear up after SIGTERM, which it may ignore.
 const GRACE: Duration = Duration::from_millis(2500);
-/// Seconds for a launcher to end the job by itself once a rank has failed.
-const AFTER_FAILURE: f64 = 5.0;
-/// Seconds for a launcher to exit once every rank has ended well.
-const AFTER_SUCCESS: f64 = 20.0;
-/// The fewest seconds for MPI to start, during which the work is the launcher's and unseen.
-const MPI_START: f64 = 40.0;
-/// Seconds past the time limit for the guards' last look to arrive.
-const LAST_LOOK: f64 = 1.0;
+/// For snapshots to arrive once the guards have been asked for them.
+const SNAPSHOT_WAIT: Duration = Duration::from_secs(2);
+/// Seconds of waiting after which the user is told why nothing happens.
+const NOTICE_AFTER: f64 = 20.0;
 
-/// Seconds that a living host may go unheard where no `--hang-after` applies.
-const LONGEST_MUTENESS: f64 = 600.0;
+type Answers = Vec<(String, Option<Answer>)>;
 
-/// How long hosts have answered probe after probe without a word from their guards. A launcher that
-/// is itself stuck relays nothing, so no rank would ever be reported as standing still.
-#[derive(Default)]
-struct Muteness {
-    since: Option<f64>,
-    last_probe: f64,
+pub fn watch<'a>(job: &'a Job, process: Process, output: &mut Output) -> FinishedRun<'a> {
+    let began = Instant::now();
+    let mut watcher = Watcher {
+        job,
+        process,
+        output,
+        state: RunState::new(job.experiment),
+        clock: Stopwatch::start(TICK),
+        now: 0.0,
+        is_suspended: false,
+        unnoticed_suspension: 0.0,
+        notice: String::new(),
+    };
+    let stop = watcher.follow();
+    let wall_seconds = began.elapsed().as_secs_f64();
+    let Watcher {
+        process,
+        output,
+        mut state,
+        clock,
+        ..
+    } = watcher;
+    let lost = state.heartbeats.lost();
+    let status = process.end(GRACE, &mut |stream, line| {
+        if let (_, Some((rank, event))) = output.take(stream, line) {
+            state.hear_afterwards(rank, &event);
+        }
+    });
+    FinishedRun {
+        experiment: job.experiment,
+        timeouts: &job.timeouts,
+        state,
+        stop: stop.unwrap_or(Stop::Exited(status.unwrap_or(-1))),
+        lost,
+        threads: job.threads(),
+        wall_seconds,
+        suspended_seconds: clock.suspended().as_secs_f64(),
+        output_tail: itertools::join(output.last_lines(), "\n"),
+    }
 }
 
-impl Muteness {
-    fn before_probe(&mut self, now: f64, silence: f64) {
-        // Only a heartbeat could have put the next probe off this long.
-        self.since
-            .take_if(|_| now - self.last_probe > 1.25 * silence + 0.5);
-    }
-
-    fn after_probe(&mut self, is_mute: bool, now: f64) -> f64 {
-        (self.since, self.last_probe) = (is_mute.then(|| self.since.unwrap_or(now)), now);
-        self.since.map_or(0.0, |since| now - since)
-    }
+struct Watcher<'w, 'j, 'o> {
+    job: &'j Job<'j>,
+    process: Process,
+    output: &'w mut Output<'o>,
+    state: RunState,
+    clock: Stopwatch,
+    /// The clock's last reading, in seconds.
+    now: f64,
+    is_suspended: bool,
+    /// Seconds that the clock counted before a probe showed that the job was suspended.
+    unnoticed_suspension: f64,
+    /// The kind of wait that the user was last told of.
+    notice: String,
 }
 
-/// Gives what was seen, why the job stopped, and the hosts that were lost while it ran.
-pub fn watch(job: &Job, mut process: Process, log: &mut Log) -> (Testimony, Stop, Vec<String>) {
-    let start = Instant::now();
-    let now = || start.elapsed().as_secs_f64();
-    let mut testimony = Testimony::new(&job.experiment.placement, job.is_ours());
-    let mut lost = Vec::new();
-    let stop = std::thread::scope(|scope| {
-        let mut probing: Option<ScopedJoinHandle<Vec<String>>> = None;
-        let (mut looked, mut announced) = (0.0, false);
-        let (mut probed, mut muteness) = (Vec::<String>::new(), Muteness::default());
-        loop {
-            let mut take = |stream: Stream, line: &[u8]| {
-                let (output, event) = log.take(stream, line);
-                output
-                    .into_iter()
-                    .for_each(|line| testimony.read(now(), line));
-                event
-                    .into_iter()
-                    .for_each(|(rank, event)| testimony.hear(now(), rank, event));
-            };
-            let is_running = process.pump(TICK, &mut take);
-            let is_done = |probe: &mut ScopedJoinHandle<_>| !is_running || probe.is_finished();
-            if let Some(probe) = probing.take_if(is_done) {
-                lost = probe.join().expect("a probe does not panic");
-                lost.retain(|host| testimony.is_still_silent(host));
-                let is_mute = probed.iter().any(|host| testimony.is_still_silent(host));
-                let mute_for = muteness.after_probe(is_mute, now());
-                testimony.reset_silence(now());
-                if is_running
-                    && lost.is_empty()
-                    && mute_for >= job.patience.hang.unwrap_or(LONGEST_MUTENESS)
+impl Watcher<'_, '_, '_> {
+    /// Gives why the job must be ended; `None` if it has ended by itself.
+    fn follow(&mut self) -> Option<Stop> {
+        let job = self.job;
+        std::thread::scope(|scope| {
+            let mut probing: Option<(f64, ScopedJoinHandle<Answers>)> = None;
+            let mut last_look = Instant::now();
+            loop {
+                let is_running = self.listen();
+                if let Some((began, probe)) =
+                    probing.take_if(|(_, probe)| !is_running || probe.is_finished())
                 {
-                    return Some(Stop::Standstill(mute_for));
+                    self.note_answers(began, probe.join().expect("a probe does not panic"));
+                }
+                if interrupt::is_requested() {
+                    self.take_snapshots();
+                    return Some(Stop::Interrupted);
+                } else if !is_running {
+                    return None;
+                } else if !self.state.heartbeats.lost().is_empty() {
+                    return Some(Stop::HostLost);
+                } else if last_look.elapsed() < TICK {
+                    continue;
+                }
+                last_look = Instant::now();
+                self.output.flush();
+                self.is_suspended = self.finds_job_suspended();
+                self.explain_wait();
+                if probing.is_some() || self.is_suspended {
+                    continue;
+                }
+                if let Some(stop) = self.reason_to_stop() {
+                    return Some(stop);
+                }
+                let silent = self
+                    .state
+                    .heartbeats
+                    .silent_since(self.now - job.timeouts.silence);
+                if !silent.is_empty() {
+                    let probe = scope.spawn(move || probe::ask_each(job, &silent, Action::Answer));
+                    probing = Some((self.now, probe));
                 }
             }
-            if interrupt::is_requested() {
-                return Some(Stop::Interrupted);
-            } else if !is_running {
+        })
+    }
+
+    /// Takes in the output of one tick. False once the launcher has ended.
+    fn listen(&mut self) -> bool {
+        let mut lines = Vec::new();
+        let is_running = self.process.pump(TICK, &mut |stream, line| {
+            lines.push((stream, line.to_vec()))
+        });
+        if self.is_suspended {
+            self.clock.skip();
+        }
+        self.now = self.clock.elapsed().as_secs_f64();
+        for (stream, line) in lines {
+            let (text, event) = self.output.take(stream, &line);
+            if !text.is_empty() {
+                self.state.read(self.now, &text);
+            }
+            if let Some((rank, event)) = event {
+                self.state.hear(self.now, rank, event);
+            }
+        }
+        is_running
+    }
+
+    fn note_answers(&mut self, began: f64, answers: Answers) {
+        for (host, answer) in answers {
+            self.state
+                .heartbeats
+                .note_probe(began, self.now, &host, answer);
+        }
+        if let Some(since) = self.state.heartbeats.suspended_since() {
+            self.unnoticed_suspension += self.now - since;
+        }
+    }
+
+    /// One stopped rank among running ones is a hang, and no suspension.
+    fn finds_job_suspended(&self) -> bool {
+        let is_local = self.job.experiment.placement.hosts.is_empty();
+        let has_stopped_guard = |rank: &Rank| {
+            is_local
+                && rank
+                    .guard
+                    .as_ref()
+                    .is_some_and(|(_, pid)| guard::is_stopped(*pid))
+        };
+        let is_stopped = |rank: &Rank| rank.stopped_since.is_some() || has_stopped_guard(rank);
+        self.process.is_stopped()
+            || self.state.heartbeats.suspended_since().is_some()
+            || (self.state.running().next().is_some() && self.state.running().all(is_stopped))
+    }
+
+    fn reason_to_stop(&mut self) -> Option<Stop> {
+        let timeouts = &self.job.timeouts;
+        let stop = timeouts.reason_to_stop(&self.state, self.now);
+        let timeout = timeouts
+            .timeout
+            .filter(|&limit| self.now - self.unnoticed_suspension >= limit);
+        if stop.is_none() && timeout.is_some() && !self.state.has_snapshots_since(0.0) {
+            // The guards' own snapshots are overdue, as they would be in a suspended job.
+            self.take_snapshots();
+            if self.state.heartbeats.suspended_since().is_some() {
                 return None;
-            } else if !lost.is_empty() {
-                return Some(Stop::HostLost);
-            } else if now() - looked < TICK.as_secs_f64() {
-                continue;
-            }
-            looked = now();
-            log.flush();
-            if probing.is_some() {
-                continue;
-            }
-            if let Some(stop) = reason_to_stop(job, &testimony, looked) {
-                return Some(stop);
-            }
-            announce_standstill(job, &testimony, looked, &mut announced);
-            let silent = testimony.take_silent_hosts(looked - job.patience.silence);
-            if !silent.is_empty() {
-                muteness.before_probe(looked, job.patience.silence);
-                probed.clone_from(&silent);
-                probing = Some(scope.spawn(move || probe::unresponsive(job, &silent, false)));
             }
         }
-    });
-    testimony.close(now());
-    let status = process.end(GRACE, &mut |stream, line| {
-        if let (_, Some((rank, event))) = log.take(stream, line) {
-            testimony.hear_afterwards(rank, &event);
+        stop.or(timeout.map(Stop::Timeout))
+    }
+
+    /// Has every guard say where its rank is now.
+    fn take_snapshots(&mut self) {
+        let (hosts, asked) = (self.state.heartbeats.silent_since(f64::MAX), self.now);
+        let answer =
+            (!hosts.is_empty()).then(|| probe::ask_all(self.job, &hosts, Action::Snapshot));
+        if answer == Some(Some(Answer::Suspended)) {
+            return self.note_answers(
+                asked,
+                hosts
+                    .into_iter()
+                    .map(|host| (host, answer.flatten()))
+                    .collect(),
+            );
         }
-    });
-    (
-        testimony,
-        stop.unwrap_or(Stop::Exited(status.unwrap_or(-1))),
-        lost,
-    )
-}
+        let deadline = Instant::now() + SNAPSHOT_WAIT;
+        while !self.state.has_snapshots_since(asked) && Instant::now() < deadline && self.listen() {
+        }
+    }
 
-fn reason_to_stop(job: &Job, testimony: &Testimony, now: f64) -> Option<Stop> {
-    let patience = &job.patience;
-    let waited = |since: f64, limit: f64| now - since >= limit;
-    if testimony.misfire.is_some() {
-        return Some(Stop::Abandoned);
-    }
-    if testimony
-        .failed_at
-        .is_some_and(|failed| waited(failed, AFTER_FAILURE))
-    {
-        return Some(Stop::Abandoned);
-    }
-    if testimony
-        .all_ended_at()
-        .is_some_and(|ended| waited(ended, AFTER_SUCCESS))
-    {
-        return Some(Stop::Abandoned);
-    }
-    if let Some(limit) = patience.timeout.filter(|&limit| now >= limit)
-        && (testimony.has_seen_all() || waited(limit, LAST_LOOK))
-    {
-        return Some(Stop::Timeout(limit));
-    }
-    if !testimony.has_launched_all() {
-        return waited(testimony.last_launch, patience.launch).then_some(Stop::NotLaunched(now));
-    }
-    let still = testimony.standstill()?;
-    let limit = if still.is_computing {
-        patience.hang_while_computing
-    } else if testimony.is_handling_signal() {
-        Some(AFTER_FAILURE)
-    } else if testimony.is_starting_mpi() {
-        let is_cut = testimony.has_unanswered_packets();
-        Some(patience.launch.max(if is_cut { 0.0 } else { MPI_START }))
-    } else {
-        patience
-            .hang
-            .filter(|_| still.is_in_mpi || !patience.hang_is_guessed)
-    };
-    waited(still.since, limit?).then_some(Stop::Standstill(now - still.since))
-}
-
-/// Tells a waiting user once why nothing happens.
-fn announce_standstill(job: &Job, testimony: &Testimony, now: f64, announced: &mut bool) {
-    let still = testimony
-        .standstill()
-        .filter(|still| !still.is_computing && still.is_in_mpi);
-    let Some(seconds) = still
-        .map(|still| now - still.since)
-        .filter(|&seconds| seconds >= 20.0)
-    else {
-        return;
-    };
-    if !std::mem::replace(announced, true) {
-        let ranks = protocol::text::plural(job.experiment.placement.ranks as usize, "rank");
-        let prospect = match job.patience.hang.map(protocol::text::duration) {
-            Some(limit) => format!("the run ends as a hang at {limit} (--hang-after)"),
-            None => "only --hang-after or --timeout would end the run".into(),
+    /// Tells a waiting user, once for each kind of wait, why nothing happens.
+    fn explain_wait(&mut self) {
+        let still = self.state.standstill().filter(|still| !still.is_computing);
+        let notice = match still.filter(|still| self.now - still.since >= NOTICE_AFTER) {
+            _ if self.is_suspended => {
+                "the job is suspended, and no limit runs until it continues".into()
+            }
+            Some(still) => {
+                let limit = self
+                    .job
+                    .timeouts
+                    .hang_limit(&self.state, &still)
+                    .unwrap_or_default();
+                let (waited, limit) = (duration(NOTICE_AFTER), duration(limit));
+                format!(
+                    "no progress for {waited}; the run ends as a hang at {limit} (--hang-after)"
+                )
+            }
+            None => return,
         };
-        console::say(&format!(
-            "{ranks}: no progress for {}; {prospect}",
-            protocol::text::duration(seconds)
-        ));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn muteness_grows_only_over_probes_in_a_row() {
-        let mut muteness = super::Muteness::default();
-        let mut probe = |start: f64, is_mute| {
-            muteness.before_probe(start, 2.0);
-            muteness.after_probe(is_mute, start + 1.0)
-        };
-        let probes = [
-            (2.0, true),
-            (5.0, true),
-            (8.0, true),
-            (20.0, true),
-            (23.0, false),
-        ];
-        assert_eq!(
-            probes.map(|(start, is_mute)| probe(start, is_mute)),
-            [0.0, 3.0, 6.0, 0.0, 0.0]
-        );
+        if notice != self.notice {
+            console::say(&format!(
+                "{}: {notice}",
+                plural(self.state.ranks.len(), "rank")
+            ));
+            self.notice = notice;
+        }
     }
 }

@@ -1,137 +1,294 @@
 //! Finds the rank that failed first, among those that failed because of it.
 
-use protocol::outcome::Culprit;
-use protocol::sighting::Ending;
+use itertools::Itertools;
+use protocol::cause::Cause;
+use protocol::frame::Owner;
+use protocol::guard_event::{Ending, Exhausted, FatalSignal};
+use protocol::outcome::{Culprit, Verdict};
+use protocol::text::{bytes, plural};
 
-use super::rank::{Moment, Rank};
-use super::{culprit, subject};
+use super::finding::{Finding, at_source, capitalised, culprit, name_rank, name_ranks};
+use super::finished::FinishedRun;
+use crate::state::{Abort, Moment, Rank, Stop};
 
-pub struct Crash {
-    pub rank: usize,
-    pub moment: Moment,
-    pub signal: Option<String>,
-    pub status: Option<i32>,
-    what: String,
+/// How the dynamic loader and shells exit when they cannot start a program.
+const NOT_STARTED: [i32; 2] = [126, 127];
+
+#[derive(Clone, PartialEq)]
+enum Failure {
+    Signal(FatalSignal),
+    Abort(Abort),
+    Exit(i32),
+    OutOfMemory { resident_bytes: u64 },
+    EarlyExit,
+    KilledWithGuard,
 }
 
-fn crash_of(number: usize, rank: &Rank) -> Option<Crash> {
-    let crash = |moment: Moment, signal: Option<&str>, what: String| Crash {
-        rank: number,
-        moment,
-        signal: signal.map(String::from),
-        status: None,
-        what,
-    };
-    if let Some((moment, signal)) = &rank.signal {
-        return Some(crash(*moment, Some(signal), signal.clone()));
-    }
-    if let Some((moment, how)) = rank.abort.filter(|_| !rank.ended_well()) {
-        return Some(crash(moment, None, how.into()));
-    }
-    match *rank.ending.as_ref()? {
-        (_, Ending::Exit(0) | Ending::Dismissed) => None,
-        (moment, Ending::Signal(ref signal)) => Some(crash(moment, Some(signal), signal.clone())),
-        (moment, Ending::OutOfMemory { resident_bytes }) => {
-            let size = (resident_bytes > 0).then(|| format!(" at {} MiB", resident_bytes >> 20));
-            let what = format!(
-                "killed for running out of memory{}",
-                size.unwrap_or_default()
-            );
-            Some(crash(moment, Some("SIGKILL"), what))
+impl Failure {
+    fn of(rank: &Rank) -> Option<(Moment, Self)> {
+        if let Some((moment, signal)) = &rank.signal {
+            return Some((*moment, Self::Signal(signal.clone())));
         }
-        (moment, Ending::Exit(status)) => Some(Crash {
-            status: Some(status),
-            ..crash(moment, None, format!("exit status {status}"))
-        }),
+        let seen = rank.abort.map(|moment| match rank.call() {
+            Some("MPI_Abort") => (moment, Abort::Called),
+            _ => (moment, Abort::MpiError),
+        });
+        match rank.abort_line.filter(|_| !rank.ended_well()).or(seen) {
+            // The guard, if it survived, knows more.
+            Some((_, Abort::OutOfMemory))
+                if rank
+                    .ending
+                    .as_ref()
+                    .is_some_and(|end| end.1 != Ending::Terminated) => {}
+            Some((moment, how)) => return Some((rank.abort.unwrap_or(moment), Self::Abort(how))),
+            None => {}
+        }
+        let (moment, ending) = rank.ending.clone()?;
+        let failure = match ending {
+            Ending::Exit(0) | Ending::Terminated => return None,
+            Ending::Exit(status) => Self::Exit(status),
+            Ending::Signal(name) => Self::Signal(FatalSignal {
+                name,
+                ..FatalSignal::default()
+            }),
+            Ending::OutOfMemory { resident_bytes } => Self::OutOfMemory { resident_bytes },
+        };
+        Some((moment, failure))
     }
+
+    fn cause(&self) -> Cause {
+        match self {
+            Self::Signal(_) => Cause::Signal,
+            Self::OutOfMemory { .. } | Self::Abort(Abort::OutOfMemory) => Cause::OutOfMemory,
+            Self::Abort(_) => Cause::Abort,
+            Self::Exit(_) => Cause::ExitStatus,
+            Self::EarlyExit => Cause::EarlyExit,
+            Self::KilledWithGuard => Cause::Killed,
+        }
+    }
+
+    fn words(&self) -> String {
+        match self {
+            Self::Signal(signal) => signal.name.clone(),
+            Self::Abort(Abort::Called) => "MPI_Abort".into(),
+            Self::Abort(Abort::MpiError) => "a fatal MPI error".into(),
+            Self::Abort(Abort::PetscError) => "a PETSc error".into(),
+            Self::Exit(status) => format!("exit status {status}"),
+            Self::OutOfMemory { resident_bytes: 0 } | Self::Abort(Abort::OutOfMemory) => {
+                "killed for running out of memory".into()
+            }
+            Self::OutOfMemory { resident_bytes } => {
+                format!(
+                    "killed for running out of memory at {} MiB",
+                    resident_bytes >> 20
+                )
+            }
+            Self::EarlyExit => "left early with status 0".into(),
+            Self::KilledWithGuard => "killed together with its guard".into(),
+        }
+    }
+}
+
+pub struct Crash {
+    rank: usize,
+    pub moment: Moment,
+    failure: Failure,
+}
+
+fn crashes(ranks: &[Rank]) -> impl Iterator<Item = Crash> {
+    ranks.iter().enumerate().filter_map(|(number, rank)| {
+        let (moment, failure) = Failure::of(rank)?;
+        Some(Crash {
+            rank: number,
+            moment,
+            failure,
+        })
+    })
 }
 
 /// The first to be heard of; but ranks of one host are ordered by its clock.
 pub fn first(ranks: &[Rank]) -> Option<Crash> {
-    let crashes = || {
-        ranks
-            .iter()
-            .enumerate()
-            .filter_map(|(number, rank)| crash_of(number, rank))
-    };
-    let heard = crashes().min_by_key(|crash| crash.moment.order)?;
+    let heard = crashes(ranks).min_by_key(|crash| crash.moment.order)?;
     let (host, Some(clock)) = (&ranks[heard.rank].host, heard.moment.clock) else {
         return Some(heard);
     };
     let time = |crash: &Crash| crash.moment.clock.unwrap_or(f64::MAX);
-    let earlier = crashes().filter(|crash| ranks[crash.rank].host == *host && time(crash) < clock);
+    let earlier =
+        crashes(ranks).filter(|crash| ranks[crash.rank].host == *host && time(crash) < clock);
     earlier
         .min_by(|a, b| time(a).total_cmp(&time(b)))
         .or(Some(heard))
 }
 
-/// For a job that failed with no rank seen to crash: one that left early, or the only one to vanish.
-pub fn deserter(ranks: &[Rank], launcher_status: i32) -> Option<Crash> {
-    const SLURM_OUT_OF_MEMORY: i32 = 253;
-    let numbered = || ranks.iter().enumerate();
-    let left = numbered().filter(|(_, rank)| rank.ended_well());
-    let left = left.min_by_key(|(_, rank)| rank.ending.as_ref().map(|end| end.0.order));
-    let mut vanished = numbered().filter(|(_, rank)| rank.is_running());
-    let (rank, what) = match (left, vanished.next(), vanished.next()) {
-        (_, Some((rank, _)), None) if launcher_status == SLURM_OUT_OF_MEMORY => {
-            (rank, "killed for running out of memory")
-        }
-        (Some((rank, _)), ..) if !ranks.iter().all(Rank::ended_well) => {
-            (rank, "left early with status 0")
-        }
-        (_, Some((rank, _)), None) => (rank, "killed together with its guard"),
-        _ => return None,
+/// Whether a job that ended badly may just have been signalled, as when an allocation ends.
+pub fn may_be_terminated(run: &FinishedRun) -> bool {
+    let ranks = run.ranks();
+    if !matches!(run.stop, Stop::Exited(_) | Stop::Abandoned) || run.state.launch_error.is_some() {
+        return false;
+    }
+    let Some(crash) = first(ranks) else {
+        return unexplained_end(run).is_some() && !ranks.iter().any(|rank| rank.has_left_early);
     };
-    Some(Crash {
-        rank,
-        moment: Moment::default(),
-        signal: None,
-        status: None,
-        what: what.into(),
-    })
+    let is_terminated_before = |rank: &Rank| matches!(rank.ending, Some((moment, Ending::Terminated)) if moment.order < crash.moment.order);
+    let is_from_outside = match &crash.failure {
+        Failure::Signal(_) => ranks[crash.rank].signal.is_none(),
+        // A shell's way of saying that its child was signalled.
+        Failure::Exit(status) => *status > 128,
+        _ => false,
+    };
+    is_from_outside
+        || ranks
+            .iter()
+            .any(|rank| !rank.is_launched || is_terminated_before(rank))
+}
+
+pub fn crash(run: &FinishedRun) -> Option<Finding> {
+    let crash = first(run.ranks())?;
+    let is_starting = match run.state.is_ours {
+        true => run.state.is_starting_mpi(),
+        false => run.ranks()[crash.rank].position.is_in_mpi_init(),
+    };
+    let never_ran = matches!(crash.failure, Failure::Exit(status) if NOT_STARTED.contains(&status))
+        || (is_starting && crash.signal().is_none());
+    if !never_ran {
+        return Some(crash.finding(run));
+    }
+    let who = capitalised(&name_rank(run.ranks(), crash.rank));
+    let text = format!("{who} ended before MPI had started{}", run.first_words());
+    let finding = Finding::new(Verdict::LaunchFailed, Cause::ProgramNotStarted, text);
+    Some(finding.blaming(crash.culprit(run.ranks())))
+}
+
+/// A job that did not end well, though no rank was seen to crash.
+pub fn unexplained_end(run: &FinishedRun) -> Option<Finding> {
+    let (ranks, status) = (run.ranks(), run.exit_status().unwrap_or(0));
+    let all_ended_well = ranks.iter().all(Rank::ended_well);
+    if all_ended_well && status == 0 {
+        return None;
+    }
+    let left = ranks
+        .iter()
+        .enumerate()
+        .filter(|(_, rank)| rank.ended_well());
+    let left = left.filter(|(_, rank)| rank.has_left_early || !all_ended_well);
+    let left = left.min_by_key(|(_, rank)| {
+        (
+            !rank.has_left_early,
+            rank.ending.as_ref().map(|end| end.0.order),
+        )
+    });
+    let vanished = ranks.iter().positions(Rank::is_running).exactly_one().ok();
+    let (rank, failure) = match (left, vanished) {
+        (Some((rank, _)), _) => (rank, Failure::EarlyExit),
+        (None, Some(rank)) => (rank, Failure::KilledWithGuard),
+        (None, None) => {
+            let words = run.first_words();
+            let text = format!(
+                "The job ended with status {status}, though no rank was seen to fail{words}"
+            );
+            return Some(Finding::new(Verdict::Crash, Cause::Killed, text));
+        }
+    };
+    Some(
+        Crash {
+            rank,
+            moment: Moment::default(),
+            failure,
+        }
+        .finding(run),
+    )
 }
 
 impl Crash {
-    pub fn culprit(&self, ranks: &[Rank]) -> Culprit {
+    pub fn signal(&self) -> Option<&str> {
+        match &self.failure {
+            Failure::Signal(signal) => Some(&signal.name),
+            Failure::OutOfMemory { .. } | Failure::Abort(Abort::OutOfMemory) => Some("SIGKILL"),
+            _ => None,
+        }
+    }
+
+    fn culprit(&self, ranks: &[Rank]) -> Culprit {
         Culprit {
-            signal: self.signal.clone(),
-            exit_status: self.status,
+            signal: self.signal().map(String::from),
+            exit_status: match self.failure {
+                Failure::Exit(status) => Some(status),
+                _ => None,
+            },
             ..culprit(ranks, self.rank)
         }
     }
 
-    /// "Rank 7 on n4, SIGSEGV in MPI_Waitall, solve, iteration 41; 9 ranks were waiting".
-    pub fn explain(&self, ranks: &[Rank]) -> String {
-        let mut position = ranks[self.rank].position.clone();
-        position.call.take_if(|call| *call == self.what);
-        let mut text = format!("{}, {}{position}", subject(ranks, self.rank), self.what);
-        let others = || {
-            ranks
-                .iter()
-                .enumerate()
-                .filter(|(number, _)| *number != self.rank)
-        };
-        let alike = others().filter_map(|(number, rank)| crash_of(number, rank));
-        let alike: Vec<_> = alike
-            .filter(|other| other.what == self.what)
-            .map(|other| other.rank as u32)
-            .collect();
-        if !alike.is_empty() {
-            text += &format!(
-                "; then the same for {}",
-                super::name_ranks(&alike).to_lowercase()
-            );
+    /// "Rank 7 on n4, SIGSEGV in MPI_Waitall at halo.c:41; 9 ranks were waiting".
+    fn finding(&self, run: &FinishedRun) -> Finding {
+        let ranks = run.ranks();
+        let who = capitalised(&name_rank(ranks, self.rank));
+        let (what, place) = (self.failure.words(), self.place(&ranks[self.rank]));
+        let text = format!("{who}, {what}{place}{}", self.other_ranks(ranks));
+        Finding::new(Verdict::Crash, self.failure.cause(), text).blaming(self.culprit(ranks))
+    }
+
+    fn place(&self, rank: &Rank) -> String {
+        let mut position = rank.position.clone();
+        if let Failure::Abort(_) = self.failure {
+            position
+                .call
+                .take_if(|call| ["MPI_Abort", "MPI"].contains(&call.as_str()));
         }
-        let waiting = others()
-            .filter(|(_, rank)| rank.is_launched && !rank.ended_well())
-            .count();
-        match waiting.saturating_sub(alike.len()) {
+        let Failure::Signal(signal) = &self.failure else {
+            return format!("{position}{}", at_source(rank));
+        };
+        // The library function that the program had called, such as `free`.
+        let inner = rank
+            .stack()
+            .iter()
+            .take_while(|frame| frame.owner != Owner::Program);
+        let callee = inner
+            .last()
+            .filter(|frame| frame.source.is_none() && !frame.function.starts_with("0x"));
+        position.call = position.call.or(callee
+            .filter(|_| rank.source().is_some())
+            .map(|frame| frame.function.clone()));
+        let thread = match signal.thread {
+            0 => String::new(),
+            thread => format!(", in thread {thread}"),
+        };
+        let exhausted = signal.exhausted.as_ref().map(|exhausted| match exhausted {
+            Exhausted::Stack(limit) => {
+                format!(": a stack overflow, past the limit of {}", bytes(*limit))
+            }
+            Exhausted::ThreadStack(size) => {
+                format!(": a stack overflow, past the thread's {}", bytes(*size))
+            }
+            Exhausted::FileSystem(folder) => format!(": the file system of {folder} is full"),
+        });
+        format!(
+            "{position}{}{thread}{}",
+            at_source(rank),
+            exhausted.unwrap_or_default()
+        )
+    }
+
+    fn other_ranks(&self, ranks: &[Rank]) -> String {
+        let words = self.failure.words();
+        let alike = crashes(ranks)
+            .filter(|other| other.rank != self.rank && other.failure.words() == words);
+        let alike = alike.map(|other| other.rank as u32).collect_vec();
+        let mut text = String::new();
+        if !alike.is_empty() {
+            text += &format!("; then the same for {}", name_ranks(&alike));
+        }
+        let unfinished = ranks
+            .iter()
+            .positions(|rank| rank.is_launched && !rank.ended_well());
+        match unfinished
+            .filter(|&rank| rank != self.rank)
+            .count()
+            .saturating_sub(alike.len())
+        {
             0 => text,
             1 => text + "; 1 rank was waiting",
-            waiting => format!(
-                "{text}; {} were waiting",
-                protocol::text::plural(waiting, "rank")
-            ),
+            waiting => format!("{text}; {} were waiting", plural(waiting, "rank")),
         }
     }
 }

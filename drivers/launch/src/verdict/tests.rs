@@ -3,55 +3,54 @@
 use fastrand::Rng;
 use protocol::event::Event;
 use protocol::experiment::{Experiment, Placement, Program, Workload};
+use protocol::guard_event::{Ending, FatalSignal, GuardEvent, HostInfo, Snapshot};
 use protocol::outcome::{Outcome, Verdict};
 use protocol::position::Position;
-use protocol::sighting::{Ending, Seat, Sighting, Snapshot};
 
-use super::{Stop, Testimony, Trial, judge};
+use super::{FinishedRun, judge};
+use crate::state::{RunState, Stop, Timeouts};
 
 /// A user's program with one rank on each host, all launched.
 struct History {
     experiment: Experiment,
-    testimony: Testimony,
+    state: RunState,
 }
 
 impl History {
     fn new(ranks: u32) -> Self {
         let hosts: Vec<_> = (0..ranks).map(|rank| format!("n{rank}")).collect();
-        let experiment = Experiment {
-            workload: Workload::Program(Program::default()),
-            placement: Placement::on(hosts.clone(), 1),
+        Self::launched(Workload::Program(Program::default()), &hosts, &hosts)
+    }
+
+    fn launched(workload: Workload, planned: &[String], actual: &[String]) -> Self {
+        let mut experiment = Experiment {
+            workload,
+            placement: Placement::on(planned.into(), 1),
             ..Experiment::default()
         };
-        let testimony = Testimony::new(&experiment.placement, false);
-        let mut history = Self {
-            experiment,
-            testimony,
-        };
-        for (rank, host) in (0..).zip(hosts) {
-            history.see(
-                0.0,
-                rank,
-                Sighting::Launched(Seat {
-                    host,
-                    ..Seat::default()
-                }),
-            );
+        experiment.limits.stall_after = Some(std::time::Duration::from_secs(5));
+        let state = RunState::new(&experiment);
+        let mut history = Self { experiment, state };
+        for (rank, name) in (0..).zip(actual) {
+            let host = HostInfo {
+                name: name.clone(),
+                ..HostInfo::default()
+            };
+            history.hear(0.0, rank, GuardEvent::Launched { host, pid: 0 });
         }
         history
     }
 
-    fn see(&mut self, now: f64, rank: u32, sighting: Sighting) {
-        self.testimony
-            .hear(now, rank, Event::Guard(Box::new(sighting)));
+    fn hear(&mut self, now: f64, rank: u32, event: GuardEvent) {
+        self.state.hear(now, rank, Event::Guard(Box::new(event)));
     }
 
     fn end(&mut self, rank: u32, ending: Ending, at: f64) {
         let position = Position::default();
-        self.see(
+        self.hear(
             99.0,
             rank,
-            Sighting::Ended {
+            GuardEvent::Ended {
                 ending,
                 at,
                 position,
@@ -59,7 +58,7 @@ impl History {
         );
     }
 
-    fn stick(&mut self, now: f64, rank: u32, call: Option<&str>) {
+    fn block(&mut self, now: f64, rank: u32, call: Option<&str>) {
         let snapshot = Snapshot {
             position: Position {
                 call: call.map(String::from),
@@ -68,10 +67,10 @@ impl History {
             busy: true,
             ..Snapshot::default()
         };
-        self.see(
+        self.hear(
             now,
             rank,
-            Sighting::Stuck {
+            GuardEvent::NoProgress {
                 seconds: 1.0,
                 snapshot,
             },
@@ -79,14 +78,15 @@ impl History {
     }
 
     fn judge(self, stop: Stop) -> Outcome {
-        judge(Trial {
+        judge(FinishedRun {
             experiment: &self.experiment,
-            testimony: self.testimony,
+            timeouts: &Timeouts::of(&self.experiment),
+            state: self.state,
             stop,
             lost: Vec::new(),
-            stall_after: Some(5.0),
             threads: 1,
-            trusts_launcher: true,
+            wall_seconds: 99.0,
+            suspended_seconds: 0.0,
             output_tail: String::new(),
         })
     }
@@ -97,7 +97,7 @@ fn any_ending(random: &mut Rng) -> Ending {
         0 => Ending::Exit(0),
         1 => Ending::Exit(1),
         2 => Ending::Signal("SIGABRT".into()),
-        _ => Ending::Dismissed,
+        _ => Ending::Terminated,
     }
 }
 
@@ -107,11 +107,15 @@ fn the_first_crash_is_blamed_whatever_follows_and_whatever_the_clocks_say() {
     for _ in 0..300 {
         let ranks = random.u32(1..40);
         let (first, mut history) = (random.u32(..ranks), History::new(ranks));
-        let (signal, position) = ("SIGSEGV".into(), Position::default());
-        history.see(
+        let signal = FatalSignal {
+            name: "SIGSEGV".into(),
+            ..FatalSignal::default()
+        };
+        let position = Position::default();
+        history.hear(
             1.0,
             first,
-            Sighting::Signalled {
+            GuardEvent::Signalled {
                 signal,
                 at: 50.0,
                 position,
@@ -151,10 +155,10 @@ fn a_run_passes_only_if_every_rank_and_the_launcher_end_well() {
 fn waiting_for_a_rank_that_computes_is_no_stall() {
     for (call, verdict) in [(None, Verdict::Pass), (Some("MPI_Recv"), Verdict::Stall)] {
         let mut history = History::new(2);
-        history.stick(2.0, 0, Some("MPI_Barrier"));
-        history.stick(2.0, 1, call);
-        history.see(20.0, 1, Sighting::Resumed);
-        history.see(20.0, 0, Sighting::Resumed);
+        history.block(2.0, 0, Some("MPI_Barrier"));
+        history.block(2.0, 1, call);
+        history.hear(20.0, 1, GuardEvent::Progress { after: 19.0 });
+        history.hear(20.0, 0, GuardEvent::Progress { after: 19.0 });
         (0..2).for_each(|rank| history.end(rank, Ending::Exit(0), 1.0));
         assert_eq!(history.judge(Stop::Exited(0)).verdict, verdict);
     }
@@ -170,9 +174,9 @@ fn a_hang_blames_the_odd_rank_and_none_among_equals() {
     ] {
         let mut history = History::new(5);
         (0..5).for_each(|rank| {
-            history.stick(2.0, rank, if rank == 3 { odd } else { Some("MPI_Barrier") })
+            history.block(2.0, rank, if rank == 3 { odd } else { Some("MPI_Barrier") })
         });
-        let outcome = history.judge(Stop::Standstill(9.0));
+        let outcome = history.judge(Stop::Hang(9.0));
         assert_eq!(outcome.verdict, Verdict::Hang);
         assert_eq!(outcome.culprit.and_then(|culprit| culprit.rank), blamed);
     }
@@ -180,34 +184,33 @@ fn a_hang_blames_the_odd_rank_and_none_among_equals() {
 
 #[test]
 fn a_probe_whose_hosts_were_reordered_is_refused() {
-    for (seats, is_refused) in [
+    for (actual, is_refused) in [
         (["n0.site", "n1"], false),
         (["alias0", "alias1"], false),
         (["n1", "n0.site"], true),
     ] {
-        let experiment = Experiment {
-            workload: Workload::Probe(protocol::probe::Probe::Inventory),
-            placement: Placement::on(vec!["n0".into(), "n1".into()], 1),
-            ..Experiment::default()
-        };
-        let mut testimony = Testimony::new(&experiment.placement, true);
-        for (rank, host) in (0..).zip(seats) {
-            let seat = Seat {
-                host: host.into(),
-                ..Seat::default()
-            };
-            testimony.hear(0.0, rank, Event::Guard(Box::new(Sighting::Launched(seat))));
-        }
-        let outcome = judge(Trial {
-            experiment: &experiment,
-            testimony,
-            stop: Stop::Exited(0),
-            lost: Vec::new(),
-            stall_after: None,
-            threads: 1,
-            trusts_launcher: true,
-            output_tail: String::new(),
-        });
-        assert_eq!(outcome.refused.is_some(), is_refused, "{seats:?}");
+        let [planned, actual] = [["n0", "n1"], actual].map(|hosts| hosts.map(String::from));
+        let workload = Workload::Probe(protocol::probe::Probe::Inventory);
+        let outcome = History::launched(workload, &planned, &actual).judge(Stop::Exited(0));
+        assert_eq!(outcome.refused.is_some(), is_refused, "{actual:?}");
     }
+}
+
+/// Hydra kills the guards with their ranks, and exits with the code that `MPI_Abort` was given.
+#[test]
+fn a_launcher_that_exits_with_0_does_not_vouch_for_a_rank() {
+    for ended in 0..3 {
+        let mut history = History::new(3);
+        (0..ended).for_each(|rank| history.end(rank, Ending::Exit(0), 1.0));
+        assert_eq!(history.judge(Stop::Exited(0)).verdict, Verdict::Crash);
+    }
+}
+
+#[test]
+fn a_standstill_counts_only_for_as_long_as_the_guards_were_running() {
+    let mut history = History::new(2);
+    (0..2).for_each(|rank| history.block(2.0, rank, Some("MPI_Recv")));
+    (0..2).for_each(|rank| history.hear(90.0, rank, GuardEvent::Progress { after: 2.0 }));
+    (0..2).for_each(|rank| history.end(rank, Ending::Exit(0), 1.0));
+    assert!(history.judge(Stop::Exited(0)).passed());
 }

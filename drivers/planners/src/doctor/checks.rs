@@ -144,12 +144,7 @@ pub fn limits(ranks: &[Inventory]) -> [Check; 2] {
 }
 
 pub fn tracing(outcome: &Outcome) -> Check {
-    match outcome
-        .evidence
-        .notes
-        .iter()
-        .find(|note| note.to_lowercase().contains("trac"))
-    {
+    match outcome.evidence.note(protocol::cause::Caveat::Untraced) {
         Some(note) => Check::warning(
             "tracing",
             note,

@@ -75,7 +75,7 @@ pub fn examine_solver(solver: &Path, template: &Experiment) -> Result<Inventory,
         .env(RANK_VARIABLE, "0");
     let output = command.stdin(Stdio::null()).output();
     let stderr = output.map_or_else(|error| error.to_string().into(), |output| output.stderr);
-    let mut receiver = Receiver::default();
+    let mut receiver = Receiver::new([protocol::wire::NO_TOKEN]);
     let events = stderr
         .split(|&byte| byte == b'\n')
         .filter_map(|line| receiver.take(line).1);

@@ -53,16 +53,12 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a folder, such as ~/.local/share/man/man1
     Manual { dir: PathBuf },
-    /// Start one rank and watch it; sweeps launch this
-    #[command(hide = true)]
-    Guard(guard::Orders),
-    /// Show that this host answers, and end what is left here of the run that TOKEN names
-    #[command(hide = true)]
-    Probe { token: Option<String> },
 }
 
 fn main() -> ExitCode {
-    let ended = if solver::is_called_for() {
+    let ended = if let Some(status) = guard::dispatch() {
+        status.map(ExitCode::from)
+    } else if solver::is_called_for() {
         solver::exec()
     } else {
         Cli::try_parse().map_or_else(usage, |cli| run(cli.command))
@@ -89,11 +85,6 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Solve(_) | Command::Comm(_) => solver::exec(),
         Command::Sweep(args) => sweep::run(&args),
-        Command::Guard(orders) => guard::run(&orders).map(ExitCode::from),
-        Command::Probe { token } => {
-            guard::reap(token.as_deref());
-            Ok(ExitCode::SUCCESS)
-        }
         Command::Isolate(args) => isolate::run(&args),
         Command::Accept(args) => accept::run(&args),
         Command::Doctor(args) => doctor::run(&args),

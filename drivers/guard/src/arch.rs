@@ -1,0 +1,73 @@
+//! All that differs between x86-64 and AArch64. Each `thread` must be stopped under our trace.
+
+use framehop::UnwindRegsNative;
+use libc::{pid_t, user_regs_struct};
+
+pub use this::*;
+
+fn all_registers(thread: pid_t) -> Option<user_regs_struct> {
+    nix::sys::ptrace::getregs(nix::unistd::Pid::from_raw(thread)).ok()
+}
+
+/// The program counter, and the registers from which unwinding starts.
+pub fn registers(thread: pid_t) -> Option<(u64, UnwindRegsNative)> {
+    all_registers(thread).map(for_unwinding)
+}
+
+/// Whether an exiting thread takes its whole process with it.
+pub fn is_ending_process(thread: pid_t) -> bool {
+    all_registers(thread).map(system_call) == Some(libc::SYS_exit_group as u64)
+}
+
+#[cfg(target_arch = "x86_64")]
+mod this {
+    use framehop::UnwindRegsNative;
+    use libc::user_regs_struct;
+
+    /// The code to which a signal handler returns: it calls `rt_sigreturn`.
+    pub const SIGNAL_RETURN: [u8; 8] = [0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f];
+
+    pub(super) fn for_unwinding(all: user_regs_struct) -> (u64, UnwindRegsNative) {
+        (all.rip, UnwindRegsNative::new(all.rip, all.rsp, all.rbp))
+    }
+
+    pub(super) fn system_call(all: user_regs_struct) -> u64 {
+        all.orig_rax
+    }
+
+    /// The return address of a call that led nowhere, as through a null pointer.
+    pub fn undo_call(
+        registers: &mut UnwindRegsNative,
+        read_word: impl FnOnce(u64) -> Result<u64, ()>,
+    ) -> Option<u64> {
+        let top = registers.sp();
+        registers.set_sp(top.checked_add(8)?);
+        read_word(top).ok()
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+mod this {
+    use framehop::UnwindRegsNative;
+    use libc::user_regs_struct;
+
+    pub const SIGNAL_RETURN: [u8; 8] = [0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4];
+
+    pub(super) fn for_unwinding(all: user_regs_struct) -> (u64, UnwindRegsNative) {
+        (
+            all.pc,
+            UnwindRegsNative::new(all.regs[30], all.sp, all.regs[29]),
+        )
+    }
+
+    pub(super) fn system_call(all: user_regs_struct) -> u64 {
+        all.regs[8]
+    }
+
+    pub fn undo_call(
+        registers: &mut UnwindRegsNative,
+        _: impl FnOnce(u64) -> Result<u64, ()>,
+    ) -> Option<u64> {
+        Some(registers.lr())
+    }
+}
