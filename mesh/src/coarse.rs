@@ -66,3 +66,16 @@ pub struct CoarseMesh {
     pub points: Vec<[f64; 3]>,
     pub cells: Vec<Cell>,
 }
+
+/// The lowest and highest corner of a box around the points.
+pub(crate) fn bounds(points: impl Iterator<Item = [f64; 3]>) -> [[f64; 3]; 2] {
+    points.fold(
+        [[f64::INFINITY; 3], [f64::NEG_INFINITY; 3]],
+        |[low, high], point| {
+            [
+                [0, 1, 2].map(|axis| low[axis].min(point[axis])),
+                [0, 1, 2].map(|axis| high[axis].max(point[axis])),
+            ]
+        },
+    )
+}

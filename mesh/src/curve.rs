@@ -19,11 +19,11 @@ pub(crate) struct Block {
 impl Block {
     pub fn new(mesh: &Mesh, patch: usize, cubes: [Range<u32>; 3]) -> Self {
         // Cuts across x come late, because rows along x feed the SIMD lanes.
-        const RELUCTANCE: [f32; 3] = [0.3, 0.97, 1.0];
+        const CUT_PRIORITY: [f32; 3] = [0.3, 0.97, 1.0];
         Self {
             patch,
             cubes,
-            widths: [0, 1, 2].map(|axis| RELUCTANCE[axis] * mesh.axes[axis].finest as f32),
+            widths: [0, 1, 2].map(|axis| CUT_PRIORITY[axis] * mesh.axes[axis].finest as f32),
         }
     }
 
@@ -68,12 +68,12 @@ impl Block {
     }
 }
 
-pub(crate) struct Curve {
+pub(crate) struct SpaceFillingCurve {
     /// Where each patch starts, and the total.
     starts: Vec<u64>,
 }
 
-impl Curve {
+impl SpaceFillingCurve {
     pub fn new(mesh: &Mesh) -> Self {
         let mut starts = vec![0];
         for patch in 0..mesh.patches() {

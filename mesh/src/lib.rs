@@ -1,30 +1,32 @@
 //! Meshes, refinement, partitioners, ownership and ghosts. Nothing here sends a message: each rank
-//! works out its own share, and what it will trade with whom, from the same small description.
+//! works out its own cells, and what it will exchange with whom, from the same small description.
 
 mod axis;
-mod blocks;
+mod block_owners;
 pub mod coarse;
 mod curve;
+mod cuts;
 pub mod gmsh;
-pub mod handover;
+pub mod interface;
 mod lattice;
 mod mesh;
 mod numbering;
 mod overlap;
 mod partition;
+mod partitioners;
 mod patches;
 mod ranges;
-pub mod seam;
-mod share;
+pub mod redistribution;
 mod space;
+mod subdomain;
 
-pub use blocks::PartitionError;
 pub use coarse::Shape;
+pub use interface::Interface;
 pub use lattice::SIMPLEX_EDGES;
 pub use mesh::Mesh;
 pub use overlap::Overlap;
 pub use partition::Partition;
+pub use partitioners::{BlockGraph, PartitionError};
 pub use ranges::RangeSet;
-pub use seam::Seam;
-pub use share::Share;
 pub use space::{Runs, Segment, Space};
+pub use subdomain::Subdomain;

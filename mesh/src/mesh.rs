@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::axis::Axis;
-use crate::coarse::{CoarseMesh, Shape};
+use crate::coarse::{CoarseMesh, Shape, bounds};
 use crate::lattice::{KINDS, Point};
 use crate::patches::Patches;
 use crate::ranges::RangeSet;
@@ -152,6 +152,16 @@ impl Mesh {
                 .iter()
                 .map(|entity| entity.inner_points(steps[0]))
                 .sum(),
+        }
+    }
+
+    /// Whether any node of this order lies off the boundary.
+    pub fn has_free_node(&self, order: usize) -> bool {
+        let steps = self.lattice().map(|cells| cells * order as u32);
+        match self.file() {
+            None => steps.iter().all(|&steps| steps > 1),
+            Some(file) => (file.entities.iter())
+                .any(|entity| !entity.on_boundary && entity.inner_points(steps[0]) > 0),
         }
     }
 
@@ -312,18 +322,6 @@ impl Mesh {
         }
         hash.digest()
     }
-}
-
-pub(crate) fn bounds(points: impl Iterator<Item = [f64; 3]>) -> [[f64; 3]; 2] {
-    points.fold(
-        [[f64::INFINITY; 3], [f64::NEG_INFINITY; 3]],
-        |[low, high], point| {
-            [
-                [0, 1, 2].map(|axis| low[axis].min(point[axis])),
-                [0, 1, 2].map(|axis| high[axis].max(point[axis])),
-            ]
-        },
-    )
 }
 
 /// Kershaw's map: over six layers in x, y and z swing between two mirrored stretchings.

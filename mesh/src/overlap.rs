@@ -1,12 +1,12 @@
 //! A rank's cells with one layer of ghost cells: all that the matrix rows of its nodes depend on.
 
+use crate::interface::Interface;
 use crate::ranges::RangeSet;
-use crate::seam::Seam;
 use crate::space::Space;
 
 pub struct Overlap {
     pub space: Space,
-    /// One for each neighbour of the seam.
+    /// One for each neighbour of the interface.
     pub links: Vec<GhostLink>,
 }
 
@@ -20,8 +20,8 @@ pub struct GhostLink {
 }
 
 impl Overlap {
-    pub fn new(own: &Space, seam: &Seam) -> Self {
-        let ghosts = seam
+    pub fn new(own: &Space, interface: &Interface) -> Self {
+        let ghosts = interface
             .neighbours
             .iter()
             .flat_map(|neighbour| neighbour.theirs.ranges());
@@ -30,7 +30,7 @@ impl Overlap {
             &own.cells.ranges().chain(ghosts).collect(),
             own.order(),
         );
-        let links = seam.neighbours.iter().map(|neighbour| GhostLink {
+        let links = interface.neighbours.iter().map(|neighbour| GhostLink {
             rank: neighbour.rank,
             sends: own
                 .nodes

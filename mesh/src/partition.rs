@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::blocks::Table;
-use crate::curve::Curve;
+use crate::block_owners::BlockOwners;
+use crate::curve::SpaceFillingCurve;
+use crate::cuts::Cuts;
 use crate::mesh::{Mesh, Strip};
 use crate::ranges::RangeSet;
 
@@ -16,47 +17,11 @@ pub struct Partition {
 enum Rule {
     /// Part `p` of the curve goes to rank `p * ranks / parts`.
     Geometric {
-        curve: Curve,
+        curve: SpaceFillingCurve,
         cuts: Cuts,
         ranks: u64,
     },
-    Table(Table),
-}
-
-/// Cuts `0..total` into a first part of a chosen size and equal other parts.
-#[derive(Clone, Copy)]
-pub(crate) struct Cuts {
-    pub total: u64,
-    pub parts: u64,
-    first: u64,
-}
-
-impl Cuts {
-    pub fn new(total: u64, parts: u32, imbalance: f64) -> Self {
-        let first = (imbalance * total as f64 / f64::from(parts)).ceil() as u64;
-        Self {
-            total,
-            parts: parts.into(),
-            first: first.min(total),
-        }
-    }
-
-    pub fn stretch(self, part: u64) -> Range<u64> {
-        let end = |part| self.first + scale(part, self.total - self.first, (self.parts - 1).max(1));
-        part.checked_sub(1).map_or(0, end)..end(part)
-    }
-
-    pub fn part_at(self, place: u64) -> u64 {
-        match place.checked_sub(self.first) {
-            None => 0,
-            Some(place) => (u128::from(place + 1) * u128::from(self.parts - 1))
-                .div_ceil((self.total - self.first).into()) as u64,
-        }
-    }
-}
-
-fn scale(value: u64, times: u64, over: u64) -> u64 {
-    (u128::from(value) * u128::from(times) / u128::from(over)) as u64
+    BlockOwners(BlockOwners),
 }
 
 impl Partition {
@@ -65,9 +30,9 @@ impl Partition {
         Self::along_curve(mesh, Cuts::new(mesh.cells(), ranks, imbalance), ranks)
     }
 
-    /// Leaves ranks idle rather than give any fewer than `share` cells: for coarse levels.
-    pub fn gathered(mesh: &Mesh, ranks: u32, share: u64) -> Self {
-        let parts = (mesh.cells() / share).clamp(1, ranks.into()) as u32;
+    /// Leaves ranks idle rather than give any fewer than `fewest` cells: for coarse levels.
+    pub fn gathered(mesh: &Mesh, ranks: u32, fewest: u64) -> Self {
+        let parts = (mesh.cells() / fewest).clamp(1, ranks.into()) as u32;
         Self::along_curve(mesh, Cuts::new(mesh.cells(), parts, 1.0), ranks)
     }
 
@@ -75,17 +40,17 @@ impl Partition {
         Self {
             mesh: mesh.clone(),
             rule: Rule::Geometric {
-                curve: Curve::new(mesh),
+                curve: SpaceFillingCurve::new(mesh),
                 cuts,
                 ranks: ranks.into(),
             },
         }
     }
 
-    pub(crate) fn from_table(mesh: &Mesh, table: Table) -> Self {
+    pub(crate) fn from_table(mesh: &Mesh, table: BlockOwners) -> Self {
         Self {
             mesh: mesh.clone(),
-            rule: Rule::Table(table),
+            rule: Rule::BlockOwners(table),
         }
     }
 
@@ -96,7 +61,7 @@ impl Partition {
     /// The identifiers of a rank's cells.
     pub fn cells(&self, rank: u32) -> RangeSet {
         match &self.rule {
-            Rule::Table(table) => table.cells(&self.mesh, rank),
+            Rule::BlockOwners(table) => table.cells(&self.mesh, rank),
             Rule::Geometric { curve, cuts, ranks } => {
                 let part = (u64::from(rank) * cuts.parts).div_ceil(*ranks);
                 let has_part = part * ranks / cuts.parts == u64::from(rank);
@@ -110,7 +75,7 @@ impl Partition {
 
     fn owner(&self, cell: Strip) -> u32 {
         match &self.rule {
-            Rule::Table(table) => table.owner(cell),
+            Rule::BlockOwners(table) => table.owner(cell),
             Rule::Geometric { curve, cuts, ranks } => {
                 (curve.part_of(&self.mesh, cell, |place| cuts.part_at(place)) * ranks / cuts.parts)
                     as u32

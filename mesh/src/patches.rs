@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::coarse::{Cell, CoarseMesh, Shape};
+use crate::coarse::{Cell, CoarseMesh, Shape, bounds};
 use crate::lattice::Point;
 
 const NONE: u32 = u32::MAX;
@@ -151,7 +151,8 @@ impl Patches {
             entity: u32,
             next: u32,
         }
-        // An entity is listed with its like at its least connected vertex: lists stay short and near in memory.
+        // Each entity is listed at its least connected vertex, with the others of as many vertices.
+        // So the lists to search stay short.
         let (mut known, mut first) = (Vec::<Known>::new(), vec![[NONE; 4]; self.points.len()]);
         let (mut entities, mut entities_of, mut uses) = (Vec::new(), Vec::new(), Vec::<u8>::new());
         for cell in &self.cells {
@@ -354,7 +355,7 @@ fn spatial_order(coarse: &CoarseMesh) -> Vec<u32> {
         if cells.len() < 2 {
             return;
         }
-        let [low, high] = crate::mesh::bounds(cells.iter().map(|cell| cell.0));
+        let [low, high] = bounds(cells.iter().map(|cell| cell.0));
         let axis = (0..3)
             .max_by(|&a, &b| (high[a] - low[a]).total_cmp(&(high[b] - low[b])))
             .unwrap_or(0);

@@ -5,9 +5,11 @@ use std::path::Path;
 
 use fastrand::Rng;
 use shakedown_mesh::coarse::{Cell, CoarseMesh, Shape};
-use shakedown_mesh::handover::Handover;
-use shakedown_mesh::seam::Source;
-use shakedown_mesh::{Mesh, Overlap, Partition, RangeSet, Seam, Share, Space, gmsh};
+use shakedown_mesh::interface::Source;
+use shakedown_mesh::redistribution::Redistribution;
+use shakedown_mesh::{
+    BlockGraph, Interface, Mesh, Overlap, Partition, RangeSet, Space, Subdomain, gmsh,
+};
 
 fn file(name: &str) -> Mesh {
     Mesh::from_coarse(
@@ -36,7 +38,13 @@ fn random_mesh(rng: &mut Rng) -> Mesh {
 fn partition(mesh: &Mesh, method: u64, ranks: u32) -> Partition {
     match method % 4 {
         0 if ranks < 20 => Partition::random(mesh, ranks, 1.0),
-        1 if ranks < 20 => Partition::graph(mesh, ranks, 1.0).unwrap(),
+        1 if ranks < 20 => match BlockGraph::new(mesh, ranks, 1.0) {
+            Some(graph) => {
+                let owners = graph.owners().unwrap();
+                graph.partition(owners)
+            }
+            None => Partition::geometric(mesh, ranks, 1.0),
+        },
         2 => Partition::geometric(mesh, ranks, 1.5),
         _ => Partition::geometric(mesh, ranks, 1.0),
     }
@@ -72,15 +80,17 @@ fn every_node_has_one_owner_and_each_send_list_matches_its_receive_list() {
         let (mut cells, mut owners) = (0, vec![0; mesh.nodes(order) as usize]);
         let (mut sent, mut received) = (BTreeMap::new(), BTreeMap::new());
         for rank in 0..ranks {
-            let share = Share::new(partition(&mesh, seed, ranks), rank);
-            let space = Space::new(&mesh, &share.cells, order);
-            let seam = Seam::new(&share, &space);
-            let overlap = Overlap::new(&space, &seam);
-            cells += share.cells.len() as u64;
-            for node in globals(&space, &seam.owned(&space)) {
+            let subdomain = Subdomain::new(partition(&mesh, seed, ranks), rank);
+            let space = Space::new(&mesh, &subdomain.cells, order);
+            let interface = Interface::new(&subdomain, &space);
+            let overlap = Overlap::new(&space, &interface);
+            cells += subdomain.cells.len() as u64;
+            for node in globals(&space, &interface.owned(&space)) {
                 owners[node as usize] += 1;
             }
-            for (index, (other, ghosts)) in seam.neighbours.iter().zip(&overlap.links).enumerate() {
+            for (index, (other, ghosts)) in
+                interface.neighbours.iter().zip(&overlap.links).enumerate()
+            {
                 let segments = other
                     .sends
                     .iter()
@@ -90,7 +100,7 @@ fn every_node_has_one_owner_and_each_send_list_matches_its_receive_list() {
                 sent.insert((rank, other.rank), (terms, globals(&space, &ghosts.sends)));
 
                 let mut terms = vec![u64::MAX; other.receives];
-                for term in &seam.terms {
+                for term in &interface.terms {
                     if let Source::Received { neighbour, offset } = term.source
                         && neighbour == index
                     {
@@ -122,16 +132,16 @@ fn both_ends_of_a_handover_agree_on_its_length() {
         let (coarse, ranks) = (fine.coarsened().unwrap(), rng.u32(2..12));
         let (mut from_fine, mut from_coarse) = (BTreeMap::new(), BTreeMap::new());
         for rank in 0..ranks {
-            let shares = [
-                Share::new(partition(&fine, seed, ranks), rank),
-                Share::new(Partition::gathered(&coarse, ranks, 30), rank),
+            let subdomains = [
+                Subdomain::new(partition(&fine, seed, ranks), rank),
+                Subdomain::new(Partition::gathered(&coarse, ranks, 30), rank),
             ];
             let spaces = [
-                Space::new(&fine, &shares[0].cells, 1),
-                Space::new(&coarse, &shares[1].cells, 2),
+                Space::new(&fine, &subdomains[0].cells, 1),
+                Space::new(&coarse, &subdomains[1].cells, 2),
             ];
             for (other, [as_fine, as_coarse]) in
-                Handover::new(shares.each_ref(), spaces.each_ref()).remote
+                Redistribution::new(subdomains.each_ref(), spaces.each_ref()).remote
             {
                 from_fine.insert((rank, other), as_fine.len);
                 from_coarse.insert((other, rank), as_coarse.len);
@@ -162,15 +172,15 @@ fn one_rank_of_a_huge_job_holds_only_its_share() {
     let (mesh, ranks) = (Mesh::cube([2154; 3], 1.0), 100_000);
     assert!(mesh.nodes(1) > 10_000_000_000);
     for rank in [0, 31_337, ranks - 1] {
-        let share = Share::new(Partition::geometric(&mesh, ranks, 1.0), rank);
-        let space = Space::new(&mesh, &share.cells, 1);
-        let seam = Seam::new(&share, &space);
+        let subdomain = Subdomain::new(Partition::geometric(&mesh, ranks, 1.0), rank);
+        let space = Space::new(&mesh, &subdomain.cells, 1);
+        let interface = Interface::new(&subdomain, &space);
         assert!(
             (100_000..130_000).contains(&space.nodes.len()),
             "{} nodes",
             space.nodes.len()
         );
-        assert!((3..40).contains(&seam.neighbours.len()));
+        assert!((3..40).contains(&interface.neighbours.len()));
     }
 }
 

@@ -18,7 +18,7 @@ fn main() {
         .header_contents("petsc.rs.h", "#include <petscksp.h>\n#include <petsc/private/vecimpl.h>\n")
         .clang_args(includes.map(|path| format!("-I{}", path.display())))
         .allowlist_function("(KSP|PC|Mat|Vec)[A-Z].*")
-        .allowlist_function("Petsc(Initialize|Finalize|PushErrorHandler|ErrorMessage|GetVersionNumber|Options.*|LogStage.*|Container.*|Object(Compose|Query))")
+        .allowlist_function("Petsc(Initialize|Finalize|SetFPTrap|PushErrorHandler|ErrorMessage|GetVersionNumber|Options.*|LogStage.*|Container.*|Object(Compose|Query))")
         .allowlist_var("PETSC_COMM_WORLD")
         .allowlist_type("_p_Vec")
         .blocklist_type("MPI_Comm|ompi_communicator_t")

@@ -73,13 +73,19 @@ pub fn text(solved: &Solved) -> String {
                 .clone()
                 .unwrap_or_else(|| "none: these options are not exact".into()),
         ),
-        (
-            "verdict",
-            format!("{}{}", verdict(solved), cause.unwrap_or_default()),
-        ),
     ];
+    let checks = solved
+        .checks
+        .iter()
+        .map(|check| ("checked", check.to_string()));
+    let notes = solved.notes.iter().map(|note| ("note", note.clone()));
+    let verdict = (
+        "verdict",
+        format!("{}{}", verdict(solved), cause.unwrap_or_default()),
+    );
+    let rows = rows.into_iter().chain(checks).chain(notes).chain([verdict]);
     rows.map(|(name, value)| format!("{name:<12} {value}\n"))
-        .concat()
+        .collect()
 }
 
 pub fn json(solved: &Solved) -> String {

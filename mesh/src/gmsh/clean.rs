@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::Fault;
+use super::error::Fault;
 use super::orient::orient;
 use super::sections::{Contents, Node, Origin};
 use crate::coarse::{Cell, CoarseMesh};

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::{Fault, Place};
+use super::error::{Fault, Place};
 
 /// How a binary file stores its numbers.
 #[derive(Clone, Copy)]

@@ -3,61 +3,16 @@
 mod clean;
 mod cursor;
 mod element_type;
+mod error;
 mod orient;
 mod sections;
 
-use std::path::{Path, PathBuf};
-use std::{fmt, fs};
+use std::fs;
+use std::path::Path;
 
 use crate::coarse::CoarseMesh;
 use cursor::Cursor;
-
-/// Why a file is not a usable mesh.
-#[derive(Debug, thiserror::Error)]
-#[error("{}{}: {cause}", path.display(), place.map(|place| format!(", {place}")).unwrap_or_default())]
-pub struct Error {
-    pub path: PathBuf,
-    pub place: Option<Place>,
-    pub cause: String,
-}
-
-/// Where in a file something is wrong.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
-    Line(usize),
-    Byte(usize),
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Line(line) => write!(f, "line {line}"),
-            Self::Byte(byte) => write!(f, "byte {byte}"),
-        }
-    }
-}
-
-/// A cause, and the offset in the file that it concerns.
-struct Fault {
-    offset: Option<usize>,
-    cause: String,
-}
-
-impl Fault {
-    fn at(offset: usize, cause: impl Into<String>) -> Self {
-        Self {
-            offset: Some(offset),
-            cause: cause.into(),
-        }
-    }
-
-    fn in_file(cause: impl Into<String>) -> Self {
-        Self {
-            offset: None,
-            cause: cause.into(),
-        }
-    }
-}
+pub use error::{Error, Place};
 
 /// Reads the cells of the highest dimension, each once and in file order, and the corners that they use,
 /// in order of tag.

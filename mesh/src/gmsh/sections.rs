@@ -1,8 +1,8 @@
 //! The sections of a file, in both versions of the format.
 
-use super::Fault;
 use super::cursor::Cursor;
 use super::element_type::ElementType;
+use super::error::Fault;
 use crate::coarse::Cell;
 
 const SAVE_AGAIN: &str = "save it with `gmsh FILE -save -format msh41 -o NEW.msh`";

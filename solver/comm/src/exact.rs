@@ -17,6 +17,14 @@ impl Default for ExactSum {
     }
 }
 
+impl From<f64> for ExactSum {
+    fn from(term: f64) -> Self {
+        let mut sum = Self::default();
+        sum.add(term);
+        sum
+    }
+}
+
 impl ExactSum {
     /// Up to 2^31 terms fit between two calls of `merge`.
     #[inline]

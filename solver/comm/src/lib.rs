@@ -1,5 +1,8 @@
 //! Halos and exact sums over MPI.
 
+mod allocator;
+mod audited_sums;
+mod error;
 mod exact;
 pub mod halo;
 pub mod memory;
@@ -7,6 +10,9 @@ pub mod process;
 pub mod settings;
 mod world;
 
+pub use allocator::Allocator;
+pub use audited_sums::AuditedSums;
+pub use error::{Error, on_report};
 pub use exact::ExactSum;
 pub use halo::{Halo, Link};
-pub use world::{Stopwatch, World, before_stopping};
+pub use world::{Stopwatch, World};

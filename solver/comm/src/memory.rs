@@ -1,18 +1,40 @@
 //! How much memory this host has, and how much of it this job may still take.
 
 use std::path::Path;
-use std::str::FromStr;
 
-const MEMINFO: &str = "/proc/meminfo";
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+use procfs::process::Process;
+use procfs::{Current, Meminfo, ProcessCGroup};
+
+use crate::error::Error;
 
 pub fn total() -> u64 {
-    kibibytes(MEMINFO, "MemTotal:")
+    Meminfo::current().map_or(0, |memory| memory.mem_total)
+}
+
+/// The error for an allocation that failed. Under a limit that the user set, the case is too large.
+pub fn exhausted(cause: &str) -> Error {
+    let limits = [(Resource::RLIMIT_AS, "-v"), (Resource::RLIMIT_DATA, "-d")];
+    let limit = limits.into_iter().find_map(|(resource, flag)| {
+        let (bytes, _) = getrlimit(resource).ok()?;
+        (bytes != RLIM_INFINITY).then(|| format!("ulimit {flag} {}", bytes >> 10))
+    });
+    match limit {
+        Some(limit) => Error::BadInput(format!(
+            "{cause} under `{limit}`: raise that limit, or use more ranks or a smaller case"
+        )),
+        None => Error::Failed(cause.into()),
+    }
 }
 
 /// What can be taken without swapping, within the limits of every control group above this
 /// process and of its Slurm job, which may be enforced without one.
 pub fn free() -> u64 {
-    let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let groups = Process::myself().and_then(|process| process.cgroups());
+    let groups = groups.map_or(Vec::new(), |groups| groups.0);
+    let available = Meminfo::current()
+        .ok()
+        .and_then(|memory| memory.mem_available);
     let number = |name| {
         std::env::var(name)
             .ok()?
@@ -31,18 +53,17 @@ pub fn free() -> u64 {
     limits
         .into_iter()
         .flatten()
-        .fold(kibibytes(MEMINFO, "MemAvailable:"), u64::min)
+        .fold(available.unwrap_or(0), u64::min)
 }
 
-fn room_in_groups(root: &Path, groups: &str) -> Option<u64> {
-    let room = |line: &str| {
-        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
-        let (root, [limit, used, cache]) = match controllers {
-            "" => (
+fn room_in_groups(root: &Path, groups: &[ProcessCGroup]) -> Option<u64> {
+    let room = |group: &ProcessCGroup| {
+        let (root, [limit, used, cache]) = match &group.controllers[..] {
+            [] => (
                 root.into(),
                 ["memory.max", "memory.current", "inactive_file"],
             ),
-            "memory" => (
+            names if names.iter().any(|name| name == "memory") => (
                 root.join("memory"),
                 [
                     "memory.limit_in_bytes",
@@ -52,26 +73,21 @@ fn room_in_groups(root: &Path, groups: &str) -> Option<u64> {
             ),
             _ => return None,
         };
-        let rooms = Path::new(group.trim_start_matches('/'))
+        let rooms = Path::new(group.pathname.trim_start_matches('/'))
             .ancestors()
             .filter_map(|group| {
-                let read = |file, key| word_after::<u64>(&root.join(group).join(file), key);
+                let read = |file, key| number_after(&root.join(group).join(file), key);
                 let held =
                     read(used, None)?.saturating_sub(read("memory.stat", Some(cache)).unwrap_or(0));
                 Some(read(limit, None)?.saturating_sub(held))
             });
         rooms.min()
     };
-    groups.lines().filter_map(room).min()
+    groups.iter().filter_map(room).min()
 }
 
-/// In bytes, a line such as `MemTotal: 4096 kB`.
-pub(crate) fn kibibytes(file: &str, key: &str) -> u64 {
-    word_after::<u64>(Path::new(file), Some(key)).unwrap_or(0) << 10
-}
-
-/// The word that follows `key` in a file, or with no key the first.
-pub(crate) fn word_after<T: FromStr>(file: &Path, key: Option<&str>) -> Option<T> {
+/// The number that follows `key` in a file of a control group, or with no key the first.
+fn number_after(file: &Path, key: Option<&str>) -> Option<u64> {
     let text = std::fs::read_to_string(file).ok()?;
     let mut words = text.split_whitespace();
     if let Some(key) = key {
@@ -97,8 +113,13 @@ mod tests {
         ] {
             std::fs::write(root.path().join(file), text).unwrap();
         }
-        assert_eq!(room_in_groups(root.path(), "0::/job/step\n"), Some(700));
-        assert_eq!(room_in_groups(root.path(), "0::/\n3:cpu:/job\n"), None);
+        let room = |text: &str| {
+            let groups: procfs::ProcessCGroups =
+                procfs::FromBufRead::from_buf_read(text.as_bytes()).unwrap();
+            room_in_groups(root.path(), &groups.0)
+        };
+        assert_eq!(room("0::/job/step\n"), Some(700));
+        assert_eq!(room("0::/\n3:cpu:/job\n"), None);
         assert!((1..=total()).contains(&free()));
     }
 }

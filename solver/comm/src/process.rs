@@ -1,22 +1,21 @@
 //! What the kernel says of this process.
 
-use std::path::Path;
+use procfs::process::{Process, Status};
 
-use crate::memory::word_after;
-
-const STATUS: &str = "/proc/self/status";
+fn status() -> Option<Status> {
+    Process::myself().and_then(|process| process.status()).ok()
+}
 
 /// The most bytes that this process has held.
 pub fn peak_memory() -> u64 {
-    crate::memory::kibibytes(STATUS, "VmHWM:")
+    status().and_then(|status| status.vmhwm).unwrap_or(0) << 10
 }
 
 /// The logical processors that this process may run on, 32 to a word and the lowest first.
 /// One kernel's masks are equally long.
 pub fn cpu_mask() -> Vec<u64> {
-    let mask: String = word_after(Path::new(STATUS), Some("Cpus_allowed:")).unwrap_or_default();
-    let word = |word| u64::from_str_radix(word, 16).unwrap_or(0);
-    mask.rsplit(',').map(word).collect()
+    let words = status().and_then(|status| status.cpus_allowed);
+    words.into_iter().flatten().rev().map(u64::from).collect()
 }
 
 pub fn cpus_in(mask: &[u64]) -> u32 {

@@ -1,29 +1,21 @@
 //! The ranks of one solve, and their checked reductions.
 
 use std::cell::Cell;
-use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
+use bytemuck::Pod;
 use mpi::collective::SystemOperation;
 use mpi::topology::{Color, SimpleCommunicator};
 use mpi::traits::*;
-use protocol::event::{Event, Wrong};
+use protocol::event::Wrong;
 use protocol::solved::Spread;
-use telemetry::emit;
 use telemetry::status;
 
+use crate::error::Error;
 use crate::exact::ExactSum;
 
 /// Odd, so that multiplying by it loses no bit.
 const WEIGHT: u64 = 0x9e37_79b9_7f4a_7c15;
-
-type Hook = Box<dyn Fn(&Wrong) + Send + Sync>;
-static BEFORE_STOPPING: OnceLock<Hook> = OnceLock::new();
-
-/// Has `record` called on the rank that finds wrong data, before it ends the job.
-pub fn before_stopping(record: impl Fn(&Wrong) + Send + Sync + 'static) {
-    BEFORE_STOPPING.get_or_init(|| Box::new(record));
-}
 
 pub struct World {
     communicator: SimpleCommunicator,
@@ -141,7 +133,10 @@ impl World {
                 .all_reduce_into(&sent[..], &mut received[..], SystemOperation::sum());
         });
         if !is_sound(&received, self.size) {
-            self.stop_for_reduction(!is_sound(&sent, 1));
+            match is_sound(&sent, 1) {
+                true => self.stop_for_reduction(),
+                false => self.blame_for_reduction(Some(self.rank)),
+            }
         }
         words.copy_from_slice(&received[..words.len()]);
     }
@@ -158,45 +153,46 @@ impl World {
             .all_reduce_into(&sent[..], &mut received[..], operation);
         drop(call);
         if received.split_off(values.len()) != received {
-            self.stop_for_reduction(false);
+            self.stop_for_reduction();
         }
         received
     }
 
-    /// A sum that was spoilt on its way out of one rank is bad on all of them, and blames none.
-    /// So unless its own part was spoilt, a rank first listens whether the one before saw it too.
-    fn stop_for_reduction(&self, is_own_part: bool) -> ! {
+    /// A sum that was corrupted on its way out of one rank is bad on all of them, and blames none.
+    /// So a rank first listens whether the one before it saw a bad sum too.
+    pub(crate) fn stop_for_reduction(&self) -> ! {
         const SAW_IT: i32 = 99;
-        let (rank, place) = (self.rank, status::position());
         let [before, after] = [self.size - 1, 1].map(|step| {
             self.communicator
-                .process_at_rank(((rank + step) % self.size) as i32)
+                .process_at_rank(((self.rank + step) % self.size) as i32)
         });
         let mut is_common = false;
-        if self.size > 1 && !is_own_part {
-            std::mem::forget(after.immediate_send_with_tag(
-                mpi::request::StaticScope,
-                &0u8,
-                SAW_IT,
-            ));
+        if self.size > 1 {
+            let scope = mpi::request::StaticScope;
+            std::mem::forget(after.immediate_send_with_tag(scope, &0u8, SAW_IT));
             for _ in 0..100 {
                 std::thread::sleep(Duration::from_millis(10));
                 status::progress();
                 is_common |= before.immediate_probe_with_tag(SAW_IT).is_some();
             }
         }
-        let who = if is_common {
-            "several ranks, so it was spoilt on the way in,".into()
-        } else {
-            format!("rank {rank}")
+        self.blame_for_reduction((!is_common).then_some(self.rank))
+    }
+
+    fn blame_for_reduction(&self, culprit: Option<u32>) -> ! {
+        let who = match culprit {
+            Some(rank) => format!("rank {rank}"),
+            None => "several ranks, so it was corrupted on the way in,".into(),
         };
-        let what = format!("a reduction failed its check on {who}{place}");
         self.stop(Wrong {
-            rank,
-            culprit: (!is_common).then_some(rank),
+            rank: self.rank,
+            culprit,
             peer: None,
             call: Some("MPI_Allreduce".into()),
-            what,
+            what: format!(
+                "a reduction failed its check on {who}{}",
+                status::position()
+            ),
         })
     }
 
@@ -245,11 +241,7 @@ impl World {
     }
 
     pub fn spreads<const N: usize>(&self, values: [f64; N]) -> [Spread; N] {
-        let sums = self.sums(&values.map(|value| {
-            let mut sum = ExactSum::default();
-            sum.add(value);
-            sum
-        }));
+        let sums = self.sums(&values.map(ExactSum::from));
         let most = self.reduce_twice(&values, SystemOperation::max());
         std::array::from_fn(|index| Spread {
             mean: sums[index] / f64::from(self.size),
@@ -262,35 +254,69 @@ impl World {
         self.reduce_twice(bits, SystemOperation::bitwise_or())
     }
 
+    /// The lowest rank on which `holds` is true, and how many such ranks there are.
+    pub fn lowest_where(&self, holds: bool) -> Option<(u32, u32)> {
+        let count = Some(self.count(holds.into()) as u32).filter(|&count| count > 0)?;
+        let candidate = if holds { self.rank } else { self.size };
+        Some((
+            self.reduce_twice(&[candidate], SystemOperation::min())[0],
+            count,
+        ))
+    }
+
+    /// Gives every rank the values of `root`.
+    pub fn broadcast<T: Pod>(&self, root: u32, mut values: Vec<T>) -> Vec<T> {
+        let hash = |values: &[T]| xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(values));
+        let mut header = match self.rank == root {
+            true => [values.len() as u64, hash(&values)],
+            false => [0; 2],
+        };
+        self.add_words(&mut header);
+        values.resize(header[0] as usize, T::zeroed());
+        let call = status::call("MPI_Bcast", Some(root));
+        let sender = self.communicator.process_at_rank(root as i32);
+        sender.broadcast_into(bytemuck::cast_slice_mut::<T, u8>(&mut values));
+        drop(call);
+        if hash(&values) != header[1] {
+            // Any rank that passed it on may have corrupted it.
+            self.stop(Wrong {
+                rank: self.rank,
+                call: Some("MPI_Bcast".into()),
+                what: format!(
+                    "a broadcast failed its checksum on rank {}{}",
+                    self.rank,
+                    status::position()
+                ),
+                ..Wrong::default()
+            });
+        }
+        values
+    }
+
     /// Gives every rank the error of the lowest rank that has one, so that all stop together.
     pub fn agree<T>(&self, result: Result<T, impl ToString>) -> Result<T, String> {
         let result = result.map_err(|error| error.to_string());
-        if self.count(result.is_err().into()) == 0 {
+        let Some((speaker, _)) = self.lowest_where(result.is_err()) else {
             return result;
-        }
-        let candidate = if result.is_err() {
-            self.rank
-        } else {
-            self.size
         };
-        let speaker = self.reduce_twice(&[candidate], SystemOperation::min())[0];
-        let _call = status::call("MPI_Bcast", None);
-        let speaker = self.communicator.process_at_rank(speaker as i32);
-        let mut message = result.err().unwrap_or_default().into_bytes();
-        let mut length = message.len();
-        speaker.broadcast_into(&mut length);
-        message.resize(length, 0);
-        speaker.broadcast_into(&mut message[..]);
+        let message = self.broadcast(speaker, result.err().unwrap_or_default().into_bytes());
         Err(String::from_utf8_lossy(&message).into_owned())
+    }
+
+    /// Does `work` on rank 0 alone, and gives all ranks its error. The others get the default value.
+    pub fn on_first_rank<T: Default, E: ToString>(
+        &self,
+        work: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, String> {
+        self.agree(if self.rank == 0 {
+            work()
+        } else {
+            Ok(T::default())
+        })
     }
 
     /// Ends the job from one rank, which cannot trust the others to follow.
     pub fn stop(&self, wrong: Wrong) -> ! {
-        eprintln!("wrong: {}", wrong.what);
-        if let Some(record) = BEFORE_STOPPING.get() {
-            record(&wrong);
-        }
-        emit(&Event::Wrong(wrong));
-        self.communicator.abort(1)
+        Error::Wrong(wrong).abort_at_once()
     }
 }

@@ -1,19 +1,19 @@
-//! A problem on this rank's share of a mesh, at one order: its nodes, its load and its integrals.
+//! A problem on this rank's subdomain, at one order: its nodes, its load and its integrals.
 
 use std::rc::Rc;
 
-use comm::ExactSum;
+use comm::{ExactSum, World};
 use kernels::forms::Bilinear;
 use kernels::simd::{Arithmetic, Lanes, dot};
 use kernels::{each, on_lanes};
-use mesh::{RangeSet, Share};
+use mesh::{RangeSet, Subdomain};
+use protocol::case::{Case, HaloMethod};
 
-use crate::buffer::Buffer;
-use crate::cells::{CellLoop, Combine, Geometry, Quadrature, chunks};
+use crate::cells::{CellLoop, Combine, Geometry, Interpolation, Quadrature, chunks};
 use crate::layout::{Layout, Network};
-use crate::multigrid::Interpolation;
 use crate::problem::Problem;
-use crate::team;
+use crate::threads;
+use crate::vector::Vector;
 
 pub struct Discretisation<'w> {
     pub network: Network<'w>,
@@ -21,7 +21,7 @@ pub struct Discretisation<'w> {
     pub bilinear: Bilinear,
     /// Gauss points a direction.
     pub points: usize,
-    pub share: Share,
+    pub subdomain: Subdomain,
     pub layout: Rc<Layout>,
     pub geometry: Rc<Geometry>,
 }
@@ -42,29 +42,33 @@ pub struct Integrals {
 }
 
 impl<'w> Discretisation<'w> {
-    pub fn new(
-        network: Network<'w>,
-        problem: Problem,
-        share: Share,
-        [order, points]: [usize; 2],
-        has_steps: bool,
-    ) -> Self {
-        let geometry = Rc::new(Geometry::new(&Layout::new(&share, 1)));
+    pub fn new(world: &'w World, case: &Case, subdomain: Subdomain) -> Self {
+        let network = Network {
+            world,
+            method: case.halo.unwrap_or(HaloMethod::Nonblocking),
+        };
+        let problem = Problem::new(case.problem(), subdomain.mesh());
+        let (order, points) = (case.order(), case.quadrature());
+        let geometry = Rc::new(Geometry::new(&Layout::new(&subdomain, 1)));
         let layout = if order == 1 {
             geometry.layout.clone()
         } else {
-            Layout::new(&share, order)
+            Layout::new(&subdomain, order)
         };
         let bilinear = Bilinear {
             form: problem.form,
-            mass: if has_steps { problem.rate() } else { 0.0 },
+            mass: if case.steps.is_some() {
+                problem.rate()
+            } else {
+                0.0
+            },
         };
         Self {
             network,
             problem,
             bilinear,
             points,
-            share,
+            subdomain,
             layout,
             geometry,
         }
@@ -74,8 +78,8 @@ impl<'w> Discretisation<'w> {
         self.layout.space.order()
     }
 
-    pub fn vector(&self) -> Buffer<f64> {
-        Buffer::new(self.problem.components * self.layout.nodes())
+    pub fn vector(&self) -> Vector<f64> {
+        Vector::new(self.problem.components * self.layout.nodes())
     }
 
     pub fn cell_loop(&self) -> CellLoop<'w, f64> {
@@ -92,7 +96,7 @@ impl<'w> Discretisation<'w> {
     }
 
     pub fn diagonal(&self, diagonal: &mut [f64]) {
-        crate::operators::diagonal(
+        crate::cells::diagonal(
             &mut self.cell_loop(),
             &self.quadrature(self.points),
             self.bilinear,
@@ -104,7 +108,7 @@ impl<'w> Discretisation<'w> {
     pub fn with_positions<R>(&self, work: impl FnOnce(&dyn Fn(usize) -> [f64; 3]) -> R) -> R {
         let (mut raised, len) = (None, self.layout.nodes());
         if self.order() > 1 {
-            let positions = raised.insert(Buffer::new(3 * len));
+            let positions = raised.insert(Vector::new(3 * len));
             Interpolation::new(self.network, &self.geometry.layout, &self.layout, 3)
                 .apply(&self.geometry.positions, positions);
         }
@@ -113,8 +117,8 @@ impl<'w> Discretisation<'w> {
     }
 
     /// The problem's known values at the nodes, component after component.
-    pub fn known_values(&self, nodes: &RangeSet) -> Buffer<f64> {
-        let mut values = Buffer::new(self.problem.components * nodes.len());
+    pub fn known_values(&self, nodes: &RangeSet) -> Vector<f64> {
+        let mut values = Vector::new(self.problem.components * nodes.len());
         self.with_positions(|position| {
             for (c, values) in values.chunks_mut(nodes.len().max(1)).enumerate() {
                 let mut positions = nodes.spans().flatten().map(position);
@@ -136,7 +140,7 @@ impl<'w> Discretisation<'w> {
     pub fn load(&self, previous: Option<Previous>, load: &mut [f64]) {
         let (problem, space, rate) = (&self.problem, &self.layout.space, self.bilinear.mass);
         let [before, now] = previous.as_ref().map_or([1.0; 2], |previous| {
-            [previous.step, previous.step + 1].map(Problem::pulse)
+            [previous.step, previous.step + 1].map(Problem::amplitude)
         });
         let (quadrature, components) = (self.quadrature(self.points), problem.components);
         self.cell_loop().run(
@@ -154,7 +158,7 @@ impl<'w> Discretisation<'w> {
                     }
                 };
                 on_lanes!(|zero: f64| for (point, _, at) in points.each(zero) {
-                    let (frame, weight) = points.frame(zero, point, at);
+                    let (jacobian, weight) = points.jacobian(zero, point, at);
                     let [u, f] = match &x {
                         Some(x) => {
                             problem.solution_and_source(each!(i in 0..3 => zero.load(&x[i][at..])))
@@ -168,7 +172,7 @@ impl<'w> Discretisation<'w> {
                                 .fma(zero.splat(now - before), zero.load(&field[at..]))
                                 .fma(zero.splat(rate), source);
                         }
-                        (source * weight * frame.volume).store(&mut field[at..]);
+                        (source * weight * jacobian.volume).store(&mut field[at..]);
                     }
                 });
                 rows.fill(0.0);
@@ -182,20 +186,20 @@ impl<'w> Discretisation<'w> {
         );
     }
 
-    /// `interpolant` is that of the exact solution, which is `pulse` times the problem's.
+    /// `interpolant` is that of the exact solution, which is `amplitude` times the problem's.
     pub fn integrals(
         &self,
         solution: &[f64],
         interpolant: Option<&[f64]>,
-        pulse: f64,
+        amplitude: f64,
     ) -> Integrals {
         const WIDTH: usize = 32;
         let (problem, space, bilinear) = (&self.problem, &self.layout.space, self.bilinear);
         let components = problem.components;
         // An error is one degree past what the operator's rule integrates.
         let quadrature = self.quadrature(self.order() + 1 + usize::from(interpolant.is_some()));
-        let parts = team::run(team::parts(space.cells.len(), space.width), |part| {
-            let mut spare = Buffer::new((quadrature.spare_rows(6 * components) + 3) * WIDTH);
+        let parts = threads::run(threads::parts(space.cells.len(), space.width), |part| {
+            let mut spare = Vector::new((quadrature.spare_rows(6 * components) + 3) * WIDTH);
             let mut sums = [ExactSum::default(); 3];
             for chunk in &chunks(space, [part], WIDTH) {
                 let mut points = quadrature.at(chunk, &mut spare);
@@ -216,23 +220,24 @@ impl<'w> Discretisation<'w> {
                 });
                 cell_sums.fill(0.0);
                 on_lanes!(|zero: f64| for (point, lane, at) in points.each(zero) {
-                    let (frame, weight) = points.frame(zero, point, at);
+                    let (jacobian, weight) = points.jacobian(zero, point, at);
                     let (mut terms, mut miss) = ([zero; 3], [[zero; 3]; 3]);
                     for c in 0..components {
                         let value = zero.load(&values[c][at..]);
                         terms[0] = terms[0] + value;
                         let Some((x, near)) = &exact else { continue };
-                        let (u, pulse) = (
+                        let (u, amplitude) = (
                             problem.exact(c, each!(i in 0..3 => zero.load(&x[i][at..]))),
-                            zero.splat(pulse),
+                            zero.splat(amplitude),
                         );
-                        let gradient = frame.gradient(each!(d in 0..3 => if d + 1 < near.len() { zero.load(&near[d + 1][c][at..]) } else { zero }));
+                        let gradient = jacobian.gradient(each!(d in 0..3 => if d + 1 < near.len() { zero.load(&near[d + 1][c][at..]) } else { zero }));
                         let (error, gap, inverse) = (
-                            value - pulse * u.value,
-                            zero.load(&near[0][c][at..]) - pulse * u.value,
-                            zero.splat(1.0) / frame.volume,
+                            value - amplitude * u.value,
+                            zero.load(&near[0][c][at..]) - amplitude * u.value,
+                            zero.splat(1.0) / jacobian.volume,
                         );
-                        miss[c] = each!(i in 0..3 => gradient[i] * inverse - pulse * u.gradient[i]);
+                        miss[c] =
+                            each!(i in 0..3 => gradient[i] * inverse - amplitude * u.gradient[i]);
                         terms[1] = error.fma(error, terms[1]);
                         terms[2] = (gap * gap).fma(zero.splat(bilinear.mass), terms[2]);
                     }
@@ -242,7 +247,7 @@ impl<'w> Discretisation<'w> {
                         + dot(flux[1], miss[1])
                         + dot(flux[2], miss[2]);
                     for (term, sums) in terms.into_iter().zip(cell_sums.chunks_exact_mut(WIDTH)) {
-                        term.fma(weight * frame.volume, zero.load(&sums[lane..]))
+                        term.fma(weight * jacobian.volume, zero.load(&sums[lane..]))
                             .store(&mut sums[lane..]);
                     }
                 });

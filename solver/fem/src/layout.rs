@@ -6,12 +6,12 @@ use std::rc::Rc;
 use bytemuck::Pod;
 use comm::{ExactSum, Halo, Link, World};
 use kernels::simd::Real;
-use mesh::{RangeSet, Seam, Share, Space};
+use mesh::{Interface, RangeSet, Space, Subdomain};
 use protocol::case::HaloMethod;
 
-use crate::buffer::Buffer;
 use crate::products::exact_products;
-use crate::team;
+use crate::threads;
+use crate::vector::Vector;
 
 /// The ranks, and how they exchange halos.
 #[derive(Clone, Copy)]
@@ -28,7 +28,7 @@ impl<'w> Network<'w> {
 
 pub struct Layout {
     pub space: Space,
-    pub seam: Seam,
+    pub interface: Interface,
 }
 
 /// The positions of `nodes` in a vector with these components and this many nodes.
@@ -45,10 +45,10 @@ pub fn in_each_component(
 }
 
 impl Layout {
-    pub fn new(share: &Share, order: usize) -> Rc<Self> {
-        let space = Space::new(share.mesh(), &share.cells, order);
+    pub fn new(subdomain: &Subdomain, order: usize) -> Rc<Self> {
+        let space = Space::new(subdomain.mesh(), &subdomain.cells, order);
         Rc::new(Self {
-            seam: Seam::new(share, &space),
+            interface: Interface::new(subdomain, &space),
             space,
         })
     }
@@ -78,18 +78,18 @@ impl Layout {
 
     /// This rank's part of a dot product: every entry, less those that another rank owns.
     pub fn products<T: Real>(&self, x: &[T], y: &[T]) -> ExactSum {
-        let parts = team::run(team::parts(x.len(), 1), |part| {
+        let parts = threads::run(threads::parts(x.len(), 1), |part| {
             exact_products(&x[part.clone()], &y[part], 1.0)
         });
-        let copies = self
-            .spans(&self.seam.copies, x)
-            .fold(ExactSum::default(), |mut sum, span| {
-                if span.len() >= 64 {
-                    return sum.merge(exact_products(&x[span.clone()], &y[span], -1.0));
-                }
-                span.for_each(|index| sum.add(-(x[index].wide() * y[index].wide())));
-                sum
-            });
+        let copies =
+            self.spans(&self.interface.copies, x)
+                .fold(ExactSum::default(), |mut sum, span| {
+                    if span.len() >= 64 {
+                        return sum.merge(exact_products(&x[span.clone()], &y[span], -1.0));
+                    }
+                    span.for_each(|index| sum.add(-(x[index].wide() * y[index].wide())));
+                    sum
+                });
         parts.into_iter().fold(copies, ExactSum::merge)
     }
 
@@ -131,7 +131,7 @@ impl Layout {
     pub fn fingerprint(&self, world: &World, vector: &[f64]) -> u64 {
         let mut sum = [0u64];
         self.for_each_unknown(
-            &self.seam.owned(&self.space),
+            &self.interface.owned(&self.space),
             vector.len() / self.nodes().max(1),
             |at, name| {
                 sum[0] = sum[0].wrapping_add(mix(mix(name + 1) ^ vector[at].to_bits()));
@@ -143,7 +143,7 @@ impl Layout {
 
     /// Gives each copy of a node its owner's value.
     pub fn spread_from_owners<T: Pod>(&self, network: Network, values: &mut [T]) {
-        let neighbours = &self.seam.neighbours;
+        let neighbours = &self.interface.neighbours;
         let mut halo = network.halo(neighbours.iter().map(|other| {
             let sends: Vec<_> = self.spans(&other.shared, values).collect();
             Link {
@@ -170,9 +170,9 @@ impl Layout {
     }
 
     /// Numbers the nodes rank by rank, as PETSc and output files want them.
-    pub fn numbers_by_rank(&self, network: Network) -> Buffer<u64> {
-        let owned = self.seam.owned(&self.space);
-        let mut numbers = Buffer::new(self.nodes());
+    pub fn numbers_by_rank(&self, network: Network) -> Vector<u64> {
+        let owned = self.interface.owned(&self.space);
+        let mut numbers = Vector::new(self.nodes());
         for (node, number) in owned
             .spans()
             .flatten()

@@ -1,48 +1,36 @@
 //! Elements, operators, multigrid and the solve. `solve.rs` reads from top to bottom.
 
-mod buffer;
+mod arithmetic;
 mod cells;
+mod checks;
+mod convergence;
 mod discretisation;
 mod files;
 mod fingerprints;
-mod iterate;
+mod history;
+mod inspect;
+mod krylov;
 mod layout;
 mod multigrid;
 mod operators;
+mod petsc_errors;
 mod plan;
 mod preconditioner;
 mod problem;
 mod products;
+mod size;
 mod solve;
 mod statistics;
 mod steps;
 mod system;
-mod team;
+mod threads;
+mod vector;
 mod verify;
 
-pub use plan::{halo_graph, inspect};
+pub use comm::Error;
+pub use inspect::{halo_graph, inspect};
+pub use petsc_errors::{finish_petsc, start_petsc};
 pub use solve::solve;
-
-/// Why there is no result. Every rank gets the same error.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The case cannot be solved as it was given.
-    #[error("{0}")]
-    BadInput(String),
-    /// A library or the file system failed.
-    #[error("{0}")]
-    Failed(String),
-}
-
-impl From<petsc::Error> for Error {
-    fn from(error: petsc::Error) -> Self {
-        if error.is_refusal() {
-            Self::BadInput(error.to_string())
-        } else {
-            Self::Failed(error.to_string())
-        }
-    }
-}
 
 /// The PETSc and HDF5 that are loaded.
 pub fn libraries() -> [String; 2] {

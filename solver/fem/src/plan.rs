@@ -1,13 +1,15 @@
-//! From a case to a mesh and a method, refusing what cannot work. Nothing here needs MPI.
+//! From a case to a mesh and a method, refusing what cannot work.
 
 use std::path::{Path, PathBuf};
 
-use mesh::{Mesh, Partition, Seam, Shape, Share, Space};
+use comm::World;
+use mesh::{BlockGraph, Mesh, Partition, Shape};
 use protocol::case::{Case, Operator, Partitioner, Problem};
 
-use crate::files::checkpoint;
+use crate::files::checkpoint::{self, State};
+use crate::size::{sized, unrefined};
 
-const DEFAULT_CELLS: u32 = 32;
+const OUR_PRECONDITIONERS: [&str; 3] = ["multigrid", "jacobi", "none"];
 
 pub struct Plan {
     pub case: Case,
@@ -15,6 +17,9 @@ pub struct Plan {
     pub operator: Operator,
     pub preconditioner: String,
     pub unknowns: u64,
+    /// Equal for cases with the same discrete equations.
+    pub equations_id: u64,
+    pub restart: Option<State>,
     refinements: u32,
     ranks: u32,
 }
@@ -24,7 +29,7 @@ impl Plan {
         Self::on(case, &unrefined(case)?, ranks)
     }
 
-    fn on(case: &Case, unrefined: &Mesh, ranks: u32) -> Result<Self, String> {
+    pub fn on(case: &Case, unrefined: &Mesh, ranks: u32) -> Result<Self, String> {
         let (order, shapes) = (case.order(), unrefined.shapes());
         if let Some(shape) = shapes.iter().find(|shape| order > shape.highest_order()) {
             return Err(format!(
@@ -69,36 +74,6 @@ impl Plan {
             .into_iter()
             .flatten()
             .try_for_each(|path| refuse_unwritable(path))?;
-        let plan = Self {
-            case,
-            mesh,
-            operator,
-            preconditioner,
-            unknowns,
-            refinements,
-            ranks,
-        };
-        plan.case
-            .restart
-            .iter()
-            .try_for_each(|path| checkpoint::open(path, &plan).map(drop))?;
-        Ok(plan)
-    }
-
-    pub fn partition(&self) -> Result<Partition, String> {
-        let (mesh, ranks, imbalance) = (&self.mesh, self.ranks, self.case.imbalance.unwrap_or(1.0));
-        let partition = match (&self.case.partition, self.case.partitioner) {
-            (Some(path), _) => Partition::read(mesh, self.refinements, ranks, path),
-            (_, Some(Partitioner::Graph)) => Partition::graph(mesh, ranks, imbalance),
-            (_, Some(Partitioner::Random)) => Ok(Partition::random(mesh, ranks, imbalance)),
-            _ => Ok(Partition::geometric(mesh, ranks, imbalance)),
-        };
-        partition.map_err(|error| error.to_string())
-    }
-
-    /// Equal for cases with the same discrete equations.
-    pub fn equations_id(&self) -> u64 {
-        let Self { case, mesh, .. } = self;
         let equations = format!(
             "{} {} {} {}",
             mesh.digest(),
@@ -106,63 +81,74 @@ impl Plan {
             case.order(),
             case.quadrature()
         );
-        xxhash_rust::xxh3::xxh3_64(equations.as_bytes())
+        let equations_id = xxhash_rust::xxh3::xxh3_64(equations.as_bytes());
+        let restart = case.restart.as_ref().zip(case.steps);
+        let restart = restart
+            .map(|(path, last)| checkpoint::state(path, equations_id, last))
+            .transpose()?;
+        Ok(Self {
+            case,
+            mesh,
+            operator,
+            preconditioner,
+            unknowns,
+            equations_id,
+            restart,
+            refinements,
+            ranks,
+        })
     }
-}
 
-fn unrefined(case: &Case) -> Result<Mesh, String> {
-    match &case.mesh {
-        Some(path) => Ok(Mesh::from_coarse(
-            &mesh::gmsh::read(path).map_err(|error| error.to_string())?,
-        )),
-        None => Ok(Mesh::cube(
-            case.cells.map_or([DEFAULT_CELLS; 3], |cells| cells.0),
-            case.kershaw.unwrap_or(1.0),
-        )),
+    pub fn has_petsc_preconditioner(&self) -> bool {
+        !OUR_PRECONDITIONERS.contains(&self.preconditioner.as_str())
     }
-}
 
-/// The mesh at the size that the case asks for, and how often it was refined.
-fn sized(case: &Case, unrefined: &Mesh, components: u64, ranks: u32) -> Option<(Mesh, u32)> {
-    let per_rank = case
-        .unknowns_per_rank
-        .map(|count| count.0 as f64 * f64::from(ranks));
-    let Some(nodes) = per_rank
-        .or(case.unknowns.map(|count| count.0 as f64))
-        .map(|unknowns| unknowns / components as f64)
-    else {
-        let times = case.refine.unwrap_or(0);
-        return Some((unrefined.refined(times)?, times));
-    };
-    if case.mesh.is_some() {
-        let miss = |mesh: &Mesh| libm::log(mesh.nodes(case.order()) as f64 / nodes).abs();
-        let sizes = (0..=16).map_while(|times| Some((unrefined.refined(times)?, times)));
-        return sizes.min_by(|a, b| miss(&a.0).total_cmp(&miss(&b.0)));
+    /// Why the solve would make no iteration.
+    pub fn lack_of_work(&self) -> Option<String> {
+        match &self.restart {
+            _ if !self.mesh.has_free_node(self.case.order()) => Some(
+                "there is nothing to solve, since every node lies on the boundary: refine the mesh or raise --order".into(),
+            ),
+            Some(State { step, .. }) if Some(*step) == self.case.steps => Some(format!(
+                "there is nothing to solve, since the checkpoint is already of step {step}: raise --steps"
+            )),
+            _ => None,
+        }
     }
-    // The sides differ by one cell at most, which makes the steps in size three times finer.
-    let side = (((libm::cbrt(nodes) - 1.0) / case.order() as f64) as u32).max(1);
-    let sizes = (0..=3).map(|longer| [0, 1, 2].map(|axis| side + u32::from(axis < longer)));
-    let miss = |cells: &[u32; 3]| {
-        (cells
-            .iter()
-            .map(|&cells| f64::from(cells) * case.order() as f64 + 1.0)
-            .product::<f64>()
-            - nodes)
-            .abs()
-    };
-    Some((
-        Mesh::cube(
-            sizes.min_by(|a, b| miss(a).total_cmp(&miss(b)))?,
-            case.kershaw.unwrap_or(1.0),
-        )
-        .refined(0)?,
-        0,
-    ))
+
+    /// The partition in the user's file, if there is one.
+    pub fn read_partition(&self) -> Result<Option<Partition>, String> {
+        let read = |path| Partition::read(&self.mesh, self.refinements, self.ranks, path);
+        self.case
+            .partition
+            .as_deref()
+            .map(read)
+            .transpose()
+            .map_err(|error| error.to_string())
+    }
+
+    /// Collective.
+    pub fn partition(&self, world: &World) -> Result<Partition, String> {
+        let (mesh, ranks, imbalance) = (&self.mesh, self.ranks, self.case.imbalance.unwrap_or(1.0));
+        if let Some(partition) = world.agree(self.read_partition())? {
+            return Ok(partition);
+        }
+        let graph = match self.case.partitioner.unwrap_or(Partitioner::Geometric) {
+            Partitioner::Random => return Ok(Partition::random(mesh, ranks, imbalance)),
+            Partitioner::Graph => BlockGraph::new(mesh, ranks, imbalance),
+            Partitioner::Geometric => None,
+        };
+        let Some(graph) = graph else {
+            return Ok(Partition::geometric(mesh, ranks, imbalance));
+        };
+        let owners = world.on_first_rank(|| graph.owners())?;
+        Ok(graph.partition(world.broadcast(0, owners)))
+    }
 }
 
 fn method(case: &Case, is_hexahedral: bool) -> Result<(Operator, String), String> {
     let wanted = case.pc.as_deref();
-    let is_petscs = wanted.is_some_and(|name| !["multigrid", "jacobi", "none"].contains(&name));
+    let is_petscs = wanted.is_some_and(|name| !OUR_PRECONDITIONERS.contains(&name));
     let usual = if is_hexahedral {
         Operator::MatrixFree
     } else {
@@ -222,47 +208,4 @@ fn refuse_unwritable(path: &Path) -> Result<(), String> {
         )),
         None => Ok(()),
     }
-}
-
-/// Finds the bad input that a solve would meet at any of these rank counts, before one is launched.
-pub fn inspect(case: &Case, counts: &[u32]) -> Result<(), String> {
-    let mesh = unrefined(case)?;
-    let is_alike =
-        case.is_same_at_every_count() && case.partition.is_none() && case.restart.is_none();
-    for &ranks in counts
-        .iter()
-        .filter(|&ranks| !is_alike || Some(ranks) == counts.iter().min())
-    {
-        let plan = Plan::on(case, &mesh, ranks)?;
-        if case.partition.is_some() {
-            plan.partition()?;
-        }
-    }
-    Ok(())
-}
-
-/// The solve's halo on one rank: each neighbour, the values sent to it, and the values received.
-pub fn halo_graph(case: &Case, rank: u32, ranks: u32) -> Result<Vec<(u32, usize, usize)>, String> {
-    let plan = Plan::new(case, ranks)?;
-    let share = Share::new(plan.partition()?, rank);
-    let seam = Seam::new(&share, &Space::new(&plan.mesh, &share.cells, case.order()));
-    let components = (plan.unknowns / plan.mesh.nodes(case.order())) as usize;
-    let sent = |other: &mesh::seam::Neighbour| {
-        other
-            .sends
-            .iter()
-            .map(|slots| slots.places.len())
-            .sum::<usize>()
-    };
-    Ok(seam
-        .neighbours
-        .iter()
-        .map(|other| {
-            (
-                other.rank,
-                components * sent(other),
-                components * other.receives,
-            )
-        })
-        .collect())
 }

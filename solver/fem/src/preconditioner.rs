@@ -1,43 +1,28 @@
-//! Our own preconditioners.
+//! What a preconditioner of ours can do, and the simple ones.
 
-use crate::buffer::Buffer;
 use crate::discretisation::Discretisation;
-use crate::multigrid::Multigrid;
-use crate::team::entrywise;
+use crate::vector::Vector;
+use crate::vector::entrywise;
 
 pub trait Preconditioner {
     /// `size` is the norm of the solve's first residual.
     fn apply(&mut self, residual: &[f64], size: f64, correction: &mut [f64]);
 
     /// Gives back the pages of some work vectors until they are next used.
-    fn rest(&mut self) {}
+    fn release_workspace(&mut self) {}
 }
 
-/// Plain CG forgives the rounding of a single-precision cycle, and other methods may not.
-pub fn named<'w>(
-    name: &str,
-    discretisation: &Discretisation<'w>,
-    is_plain_cg: bool,
-) -> Box<dyn Preconditioner + 'w> {
-    // Single precision must still tell the corners of the smallest cell apart.
-    let is_coarse =
-        || discretisation.share.mesh().shortest_edge() > 1e-5 * discretisation.problem.size;
-    match name {
-        "multigrid" if is_plain_cg && is_coarse() => {
-            Box::new(Multigrid::<f32>::new(discretisation))
-        }
-        "multigrid" => Box::new(Multigrid::<f64>::new(discretisation)),
-        "jacobi" => {
-            let mut inverse = discretisation.vector();
-            discretisation.diagonal(&mut inverse);
-            entrywise!(inverse | => *inverse = 1.0 / *inverse);
-            Box::new(Jacobi(inverse))
-        }
-        _ => Box::new(Identity),
+/// The inverse of the operator's diagonal.
+pub struct Jacobi(Vector<f64>);
+
+impl Jacobi {
+    pub fn new(discretisation: &Discretisation) -> Self {
+        let mut inverse = discretisation.vector();
+        discretisation.diagonal(&mut inverse);
+        entrywise!(inverse | => *inverse = 1.0 / *inverse);
+        Self(inverse)
     }
 }
-
-struct Jacobi(Buffer<f64>);
 
 impl Preconditioner for Jacobi {
     fn apply(&mut self, residual: &[f64], _: f64, correction: &mut [f64]) {

@@ -62,7 +62,7 @@ impl Problem {
     }
 
     /// The factor on the source, and on an exact solution, at a time step. It is 1 at step 0.
-    pub fn pulse(step: u64) -> f64 {
+    pub fn amplitude(step: u64) -> f64 {
         1.0 + 0.5 * libm::sin(0.5 * step as f64)
     }
 
@@ -90,16 +90,16 @@ impl Problem {
             let k = each!(i in 0..3 => zero.splat(sharpness * self.scales[i]));
             let r = each!(i in 0..3 => k[i] * (x[i] - zero.splat(self.origin[i] + self.size * centre[(i + component) % 3])));
             let w = one / (one + dot(r, r));
-            let (slope, kr) = (
+            let (derivative, kr) = (
                 zero.splat(-2.0 * height) * w * w,
                 each!(i in 0..3 => k[i] * r[i]),
             );
-            let bend = zero.splat(-4.0) * slope * w;
+            let bend = zero.splat(-4.0) * derivative * w;
             u.value = w.fma(zero.splat(height), u.value);
-            u.gradient = each!(i in 0..3 => slope.fma(kr[i], u.gradient[i]));
+            u.gradient = each!(i in 0..3 => derivative.fma(kr[i], u.gradient[i]));
             u.hessian = each!(i in 0..3 => each!(j in 0..3 => {
                 let sum = (bend * kr[i]).fma(kr[j], u.hessian[i][j]);
-                if i == j { slope.fma(k[i] * k[i], sum) } else { sum }
+                if i == j { derivative.fma(k[i] * k[i], sum) } else { sum }
             }));
         }
         u
@@ -122,8 +122,8 @@ impl Problem {
         let u = each!(c in 0..3 => self.exact(c, x));
         let source = each!(c in 0..3 => {
             let laplacian = u[c].hessian[0][0] + u[c].hessian[1][1] + u[c].hessian[2][2];
-            let divergence_slope = u[0].hessian[0][c] + u[1].hessian[1][c] + u[2].hessian[2][c];
-            -(zero.splat(MU) * laplacian + zero.splat(LAMBDA + MU) * divergence_slope)
+            let divergence_derivative = u[0].hessian[0][c] + u[1].hessian[1][c] + u[2].hessian[2][c];
+            -(zero.splat(MU) * laplacian + zero.splat(LAMBDA + MU) * divergence_derivative)
         });
         [each!(c in 0..3 => u[c].value), source]
     }

@@ -8,7 +8,7 @@ use comm::ExactSum;
 use kernels::simd::{Lanes, Real};
 use kernels::{each, on_lanes};
 
-use crate::buffer::prefetch;
+use crate::vector::prefetch;
 
 const BLOCK: usize = 512;
 /// From one grid to the next, in bits. It leaves room for the remainders of a whole block.

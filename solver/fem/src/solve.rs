@@ -1,172 +1,139 @@
-//! One solve from start to end: mesh, operator, Krylov method, checks, files.
+//! One solve from start to end: mesh, space and forms, solver, time steps, checks, output.
 
-use std::cell::{Cell, RefCell};
 use std::time::Instant;
 
-use comm::World;
-use mesh::Share;
+use comm::{AuditedSums, Error, World};
+use mesh::Subdomain;
 use petsc::Session;
-use protocol::case::{Case, HaloMethod, Operator as OperatorName};
+use protocol::case::{Case, Operator};
 use protocol::solved::{Check, Solved};
 use telemetry::status;
 
+use crate::checks::Checks;
 use crate::discretisation::Discretisation;
 use crate::files::output;
-use crate::iterate::Solver;
-use crate::layout::Network;
-use crate::operators::{self, Assembly};
+use crate::history::History;
+use crate::krylov::{Guarantee, Solver};
+use crate::operators::Assembly;
 use crate::plan::{Plan, refuse_beyond_indices};
 use crate::preconditioner::Identity;
-use crate::problem::Problem;
 use crate::statistics::{self, Host};
-use crate::steps::Run;
-use crate::system::{Log, System};
+use crate::steps::TimeStepper;
+use crate::system::System;
 use crate::verify::verify;
-use crate::{Error, fingerprints, team};
+use crate::{arithmetic, fingerprints, threads};
 
-/// No method needs less memory an unknown than the five vectors of conjugate gradients.
-const FEWEST_BYTES: u64 = 40;
-
-/// Solves a case on these ranks. Set-up is timed from `started`.
+/// Solves a case on these ranks, which all get the same result or error. Set-up is timed from `started`.
 pub fn solve(
     session: &Session,
     world: &World,
     case: &Case,
     started: Instant,
 ) -> Result<Solved, Error> {
+    // 1. Start the threads, and have each work out a known answer.
+    let simd = world.agree(start_cores(case)).map_err(Error::BadInput)?;
+    arithmetic::check(world)?;
+
+    // 2. Make the mesh, and take this rank's part of it.
     status::phase("mesh set-up");
-    let (plan, host, simd, share) = session
-        .stage(c"Mesh", || prepare(world, case))
-        .map_err(Error::BadInput)?;
-    let (case, network) = (
-        &plan.case,
-        Network {
-            world,
-            method: case.halo.unwrap_or(HaloMethod::Nonblocking),
-        },
-    );
+    let mesh = session.stage(c"Mesh", || {
+        let plan = world.agree(Plan::new(case, world.size()))?;
+        let host = Host::survey(world, case.threads(), plan.unknowns)?;
+        let subdomain = Subdomain::new(plan.partition(world)?, world.rank());
+        Ok((plan, host, subdomain))
+    });
+    let (plan, host, subdomain) = mesh.map_err(Error::BadInput)?;
+    let _polling = (!host.is_oversubscribed).then(threads::Polling::start);
 
+    // 3. Define the finite element space and the forms on it, and from those the operator.
     status::phase("set-up");
-    let _polling = (!host.is_oversubscribed).then(team::Polling::start);
-    let problem = Problem::new(case.problem(), &plan.mesh);
-    let discretisation = Discretisation::new(
-        network,
-        problem,
-        share,
-        [case.order(), case.quadrature()],
-        case.steps.is_some(),
-    );
-    let entries =
-        world.count((discretisation.problem.components * discretisation.layout.nodes()) as u64);
-    refuse_beyond_indices(entries).map_err(Error::BadInput)?;
-    let assembly =
-        (plan.operator != OperatorName::MatrixFree).then(|| Assembly::new(&discretisation));
-    let operator = RefCell::new(operators::for_krylov(&discretisation, assembly.as_ref()));
-    let system = System {
-        discretisation: &discretisation,
-        operator,
-        preconditioner: RefCell::new(Box::new(Identity)),
-        size: Cell::new(1.0),
-    };
-    let log = Log::default();
+    let discretisation = Discretisation::new(world, case, subdomain);
+    let (problem, layout) = (&discretisation.problem, &discretisation.layout);
+    refuse_beyond_indices(world.count((problem.components * layout.nodes()) as u64))
+        .map_err(Error::BadInput)?;
+    let assembly = (plan.operator != Operator::MatrixFree).then(|| Assembly::new(&discretisation));
+    let system = System::new(&discretisation, assembly.as_ref());
+
+    // 4. Set up the Krylov method and its preconditioner.
+    let (history, sums) = (History::default(), AuditedSums::new(world));
+    let reduce = |parts: &mut [f64]| sums.add(parts);
     let mut solver = session.stage(c"Set-up", || {
-        Solver::new(session, &plan, &system, assembly, &log)
-    })?;
-
-    let mut run = Run::new(&plan, &system, started);
-    session.stage(c"Solve", || run.advance(&mut solver))?;
-
-    status::phase("checking the answer");
-    let method = solver.describe(&plan, simd);
-    let case_id = solver.case_id(&plan);
-    let is_exact = solver.is_exact;
-    drop(solver);
-    system.preconditioner.replace(Box::new(Identity));
-    let (integrals, error_failure) = verify(&system, &run.solution, run.step);
-    let fingerprint = is_exact.then(|| {
-        format!(
-            "{:016x}",
-            discretisation.layout.fingerprint(world, &run.solution)
-                ^ run.ending.leftover.rotate_left(1)
+        Solver::new(
+            session,
+            &plan,
+            &system,
+            assembly,
+            &history,
+            (&sums, &reduce),
         )
     });
-    // A restart may follow steps that were solved another way.
-    let known = fingerprints::known(&case_id).filter(|_| case.restart.is_none());
-    let (mut checks, mut known_failure) = (Vec::new(), None);
-    match fingerprint.as_deref().zip(known) {
-        Some((found, known)) if found == known => checks.push(Check::KnownFingerprint),
-        Some((found, known)) => {
-            known_failure = Some(format!(
-                "the fingerprint is {found}, but this case is known to give {known}"
-            ))
-        }
-        None => {}
+    let (method, case_id) = (solver.describe(&plan), solver.case_id(&plan));
+    let is_exact = solver.guarantee == Guarantee::Exact;
+
+    // 5. Solve: once, or for each time step with its checkpoint.
+    let checks = Checks::default();
+    let mut stepper = TimeStepper::new(&plan, &system, &checks, started);
+    session.stage(c"Solve", || stepper.advance(&mut solver))?;
+    drop(solver);
+    system.preconditioner.replace(Box::new(Identity));
+    let (solution, convergence) = (&stepper.solution, &stepper.convergence);
+
+    // 6. Check the answer. A checksum or an audit that failed would have ended the job by now.
+    status::phase("checking the answer");
+    arithmetic::check(world)?;
+    checks.held(Check::Arithmetic);
+    checks.held(Check::Checksums);
+    if sums.audited() > 0 {
+        checks.held(Check::Reductions);
+    }
+    let integrals = verify(&system, solution, stepper.step, &checks);
+    let fingerprint = is_exact.then(|| {
+        let hash =
+            layout.fingerprint(world, solution) ^ convergence.unfinished_repeat.rotate_left(1);
+        format!("{hash:016x}")
+    });
+    if let Some(found) = &fingerprint {
+        fingerprints::check(&case_id, found, &checks);
     }
 
-    if let Some(path) = &case.output {
+    // 7. Save it.
+    if let Some(path) = &plan.case.output {
         status::phase("writing the output");
-        session.stage(c"Output", || {
-            run.io
-                .time(|| output::write(path, &discretisation, &run.solution))
-        })?;
+        let write = || output::write(path, &discretisation, solution);
+        session.stage(c"Output", || stepper.io.time(write))?;
+        checks.held(Check::ReadBack);
     }
+
+    // 8. Gather the figures. JSON has no place for one that is not finite.
     status::phase("finishing");
-    let (seconds, trail) = (run.seconds(&log), log.trail.take());
+    let finite = |figure: f64| figure.is_finite().then_some(figure);
+    let ((checks, failure), residuals) = (checks.take(), history.residuals.take());
     let halo_bytes = system.operator.borrow().halo_bytes();
     Ok(Solved {
-        failure: run.ending.failure.or(error_failure).or(known_failure),
+        failure,
         checks,
+        notes: plan.lack_of_work().into_iter().collect(),
         threads: case.threads() as u32,
         unknowns: plan.unknowns,
-        method,
-        iterations: log.iterations.get(),
-        operator_applications: log.applications.get(),
-        residual: Some(run.ending.residual)
-            .filter(|residual| residual.is_finite())
-            .unwrap_or(f64::MAX),
-        l2_error: discretisation
-            .problem
-            .has_exact_solution()
-            .then_some(integrals.l2_error)
-            .filter(|error| error.is_finite()),
-        solution_integral: Some(integrals.solution)
-            .filter(|integral| integral.is_finite())
-            .unwrap_or(f64::MAX),
+        method: format!("{method}, {simd}"),
+        iterations: history.iterations.get(),
+        operator_applications: history.applications.get(),
+        residual: finite(convergence.residual).unwrap_or(f64::MAX),
+        l2_error: finite(integrals.l2_error).filter(|_| problem.has_exact_solution()),
+        solution_integral: finite(integrals.solution).unwrap_or(f64::MAX),
         fingerprint,
         case_id,
-        trail: trail.marks,
-        trail_stride: 1 << trail.halvings,
-        seconds,
+        trail: residuals.kept,
+        trail_stride: 1 << residuals.halvings,
+        seconds: stepper.seconds(&history),
         ..statistics::of_ranks(&discretisation, &host, halo_bytes)
     })
 }
 
-/// Everything that can refuse a case before any real work, with all ranks refusing together.
-fn prepare(world: &World, case: &Case) -> Result<(Plan, Host, &'static str, Share), String> {
+/// Starts the threads, and chooses and names the instruction set.
+fn start_cores(case: &Case) -> Result<&'static str, String> {
+    threads::start(case.threads())?;
     let wanted = case.simd.map(|simd| simd.to_string());
-    let simd = kernels::simd::choose(wanted.as_deref())
-        .map_err(|sets| format!("--simd: this processor has only {}", sets.join(", ")));
-    let threads = team::start(case.threads()).map_err(|error| format!("--threads: {error}"));
-    let (simd, plan) = world.agree(
-        threads
-            .and(simd)
-            .and_then(|simd| Ok((simd, Plan::new(case, world.size())?))),
-    )?;
-    let host = Host::survey(
-        world,
-        case.threads(),
-        FEWEST_BYTES * plan.unknowns / u64::from(world.size()),
-    );
-    let partition = world.agree(
-        match Some(comm::memory::total()).filter(|&memory| memory < host.total) {
-            Some(memory) => Err(format!(
-                "{} unknowns need over {} GiB on a host that has {} GiB",
-                plan.unknowns,
-                host.total >> 30,
-                memory >> 30
-            )),
-            None => plan.partition(),
-        },
-    )?;
-    Ok((plan, host, simd, Share::new(partition, world.rank())))
+    kernels::simd::choose(wanted.as_deref())
+        .map_err(|sets| format!("--simd: this processor has only {}", sets.join(", ")))
 }

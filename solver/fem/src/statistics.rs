@@ -5,16 +5,18 @@ use protocol::solved::Solved;
 
 use crate::discretisation::Discretisation;
 
+/// No method needs less memory an unknown than the five vectors of conjugate gradients.
+const FEWEST_BYTES: u64 = 40;
+
 /// What the ranks that share memory with this one have in common.
 pub struct Host {
     is_first: bool,
     pub is_oversubscribed: bool,
-    /// The sum over these ranks of the amount given to `survey`.
-    pub total: u64,
 }
 
 impl Host {
-    pub fn survey(world: &World, threads: usize, amount: u64) -> Self {
+    /// Refuses a case whose unknowns cannot fit the memory of some host.
+    pub fn survey(world: &World, threads: usize, unknowns: u64) -> Result<Self, String> {
         let host = world.host();
         let mut cores = process::cpu_mask();
         cores.resize(256, 0);
@@ -26,11 +28,19 @@ impl Host {
         } else {
             usize::MAX
         });
-        Self {
+        let needed = host.count(FEWEST_BYTES * unknowns / u64::from(world.size()));
+        world.agree(match comm::memory::total() {
+            memory if memory < needed => Err(format!(
+                "{unknowns} unknowns need over {} GiB on a host that has {} GiB",
+                needed >> 30,
+                memory >> 30
+            )),
+            _ => Ok(()),
+        })?;
+        Ok(Self {
             is_first: host.rank() == 0,
             is_oversubscribed: threads > usable || threads * host.size() as usize > shared,
-            total: host.count(amount),
-        }
+        })
     }
 }
 
@@ -38,7 +48,7 @@ impl Host {
 pub fn of_ranks(discretisation: &Discretisation, host: &Host, halo_bytes: usize) -> Solved {
     let (world, cells) = (
         discretisation.network.world,
-        discretisation.share.cells.len(),
+        discretisation.subdomain.cells.len(),
     );
     let mut sums = [
         host.is_first.into(),
@@ -52,7 +62,7 @@ pub fn of_ranks(discretisation: &Discretisation, host: &Host, halo_bytes: usize)
     let [cells, neighbours, halo_bytes] = world.spreads(
         [
             cells,
-            discretisation.layout.seam.neighbours.len(),
+            discretisation.layout.interface.neighbours.len(),
             halo_bytes,
         ]
         .map(|count| count as f64),

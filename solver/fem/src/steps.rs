@@ -2,27 +2,30 @@
 
 use std::time::Instant;
 
-use comm::Stopwatch;
-use protocol::solved::Seconds;
+use comm::{Error, Stopwatch};
+use protocol::solved::{Check, Seconds};
 use telemetry::status;
 
-use crate::Error;
-use crate::buffer::Buffer;
+use crate::checks::Checks;
+use crate::convergence::{self, Convergence};
 use crate::discretisation::{Discretisation, Previous};
 use crate::files::checkpoint;
-use crate::iterate::{Ending, Solver};
+use crate::history::History;
+use crate::krylov::Solver;
 use crate::plan::Plan;
 use crate::problem::Problem;
-use crate::system::{Log, System};
+use crate::system::System;
+use crate::vector::Vector;
 
 /// The solution as it goes through its steps, and the time that takes. A steady problem is one step.
-pub struct Run<'a, 'w> {
+pub struct TimeStepper<'a, 'w> {
     plan: &'a Plan,
     system: &'a System<'a, 'w>,
+    checks: &'a Checks,
     /// Boundary values included.
-    pub solution: Buffer<f64>,
+    pub solution: Vector<f64>,
     pub step: u64,
-    pub ending: Ending,
+    pub convergence: Convergence,
     started: Instant,
     setup: Option<f64>,
     pub io: Stopwatch,
@@ -30,22 +33,20 @@ pub struct Run<'a, 'w> {
     spent: [f64; 3],
 }
 
-impl<'a, 'w> Run<'a, 'w> {
-    pub fn new(plan: &'a Plan, system: &'a System<'a, 'w>, started: Instant) -> Self {
-        let (solution, ending) = (
-            system.discretisation.vector(),
-            Ending {
-                residual: 0.0,
-                failure: None,
-                leftover: 0,
-            },
-        );
+impl<'a, 'w> TimeStepper<'a, 'w> {
+    pub fn new(
+        plan: &'a Plan,
+        system: &'a System<'a, 'w>,
+        checks: &'a Checks,
+        started: Instant,
+    ) -> Self {
         Self {
             plan,
             system,
-            solution,
+            checks,
+            solution: system.discretisation.vector(),
             step: 0,
-            ending,
+            convergence: Convergence::default(),
             started,
             setup: None,
             io: Stopwatch::default(),
@@ -63,7 +64,12 @@ impl<'a, 'w> Run<'a, 'w> {
         match &case.restart {
             Some(path) => {
                 self.step = self.io.time(|| {
-                    checkpoint::restore(path, self.plan, discretisation, &mut self.solution)
+                    checkpoint::restore(
+                        path,
+                        self.plan.equations_id,
+                        discretisation,
+                        &mut self.solution,
+                    )
                 })?
             }
             None if discretisation.problem.has_exact_solution() => {
@@ -71,18 +77,21 @@ impl<'a, 'w> Run<'a, 'w> {
             }
             None => self.set_boundary(&boundary),
         }
-        while self.step < last && self.ending.failure.is_none() {
+        while self.step < last && self.checks.all_held() {
             self.step += 1;
             self.solve(solver, &boundary, &mut right)?;
-            if let Some(path) = case
-                .checkpoint
-                .as_ref()
-                .filter(|_| self.ending.failure.is_none())
-            {
+            if let Some(path) = case.checkpoint.as_ref().filter(|_| self.checks.all_held()) {
                 status::phase(&format!("checkpoint of step {}", self.step));
-                self.ending.failure = self.io.time(|| {
-                    checkpoint::save(path, self.plan, discretisation, &self.solution, self.step)
+                self.io.time(|| {
+                    checkpoint::save(
+                        path,
+                        self.plan.equations_id,
+                        discretisation,
+                        &self.solution,
+                        self.step,
+                    )
                 })?;
+                self.checks.held(Check::ReadBack);
             }
         }
         Ok(())
@@ -128,7 +137,13 @@ impl<'a, 'w> Run<'a, 'w> {
         } else {
             format!("step {}", self.step)
         });
-        self.ending = solver.solve(right, &mut self.solution, self.plan.case.iterations)?;
+        self.convergence = convergence::solve(
+            solver,
+            self.checks,
+            right,
+            &mut self.solution,
+            self.plan.case.iterations,
+        )?;
         self.set_boundary(boundary);
         let after = clocks(self.started);
         self.spent = [0, 1, 2].map(|clock| self.spent[clock] + after[clock] - before[clock]);
@@ -139,8 +154,8 @@ impl<'a, 'w> Run<'a, 'w> {
         let Discretisation {
             layout, problem, ..
         } = self.system.discretisation;
-        let pulse = if problem.has_exact_solution() {
-            Problem::pulse(self.step)
+        let amplitude = if problem.has_exact_solution() {
+            Problem::amplitude(self.step)
         } else {
             1.0
         };
@@ -149,16 +164,16 @@ impl<'a, 'w> Run<'a, 'w> {
             .flatten()
             .zip(boundary)
         {
-            self.solution[at] = pulse * value;
+            self.solution[at] = amplitude * value;
         }
     }
 
-    pub fn seconds(&self, log: &Log) -> Seconds {
+    pub fn seconds(&self, history: &History) -> Seconds {
         let [solve, halo_wait, reductions] = self.spent;
         let own = [
             self.setup.unwrap_or(0.0),
             solve,
-            log.operator.seconds(),
+            history.operator.seconds(),
             solve - halo_wait - reductions,
             halo_wait,
             reductions,

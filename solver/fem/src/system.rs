@@ -3,16 +3,13 @@
 
 use std::cell::{Cell, RefCell};
 
-use comm::Stopwatch;
 use itertools::Itertools;
-use petsc::{Algebra, Shell, Storage, Watcher};
-use telemetry::status;
+use petsc::{Algebra, Shell, Storage};
 
 use crate::discretisation::Discretisation;
-use crate::layout::mix;
-use crate::operators::Operator;
-use crate::preconditioner::Preconditioner;
-use crate::team::entrywise;
+use crate::operators::{self, Assembly, Operator};
+use crate::preconditioner::{Identity, Preconditioner};
+use crate::vector::entrywise;
 
 pub struct System<'a, 'w> {
     pub discretisation: &'a Discretisation<'w>,
@@ -22,7 +19,17 @@ pub struct System<'a, 'w> {
     pub size: Cell<f64>,
 }
 
-impl System<'_, '_> {
+impl<'a, 'w> System<'a, 'w> {
+    /// With no preconditioner, until PETSc's options have said whose it will be.
+    pub fn new(discretisation: &'a Discretisation<'w>, assembly: Option<&Assembly>) -> Self {
+        Self {
+            discretisation,
+            operator: RefCell::new(operators::for_krylov(discretisation, assembly)),
+            preconditioner: RefCell::new(Box::new(Identity)),
+            size: Cell::new(1.0),
+        }
+    }
+
     /// b - A x, away from the boundary.
     pub fn residual(&self, b: &[f64], x: &[f64], residual: &mut [f64]) {
         self.apply(x, residual);
@@ -102,47 +109,5 @@ impl Algebra for System<'_, '_> {
 
     fn fill(&self, x: &mut [f64], value: f64) {
         entrywise!(x | => *x = value);
-    }
-}
-
-/// What the Krylov method has done, over all its solves.
-#[derive(Default)]
-pub struct Log {
-    pub operator: Stopwatch,
-    pub applications: Cell<u64>,
-    /// The iterations of finished solves.
-    pub iterations: Cell<u64>,
-    pub trail: RefCell<Trail>,
-}
-
-/// A running hash of the residual norms, kept at every `2^halvings`-th iteration.
-#[derive(Default)]
-pub struct Trail {
-    hash: u64,
-    pub marks: Vec<u32>,
-    pub halvings: u32,
-}
-
-impl Watcher for Log {
-    fn operator(&self, apply: &mut dyn FnMut()) {
-        self.applications.update(|count| count + 1);
-        self.operator.time(apply);
-    }
-
-    fn iterated(&self, iteration: u64, residual: f64) {
-        const MOST_MARKS: usize = 2048;
-        let (iteration, trail) = (
-            self.iterations.get() + iteration,
-            &mut *self.trail.borrow_mut(),
-        );
-        status::iteration(iteration + 1);
-        trail.hash = mix(trail.hash ^ residual.to_bits());
-        if iteration == (trail.marks.len() as u64) << trail.halvings {
-            trail.marks.push(trail.hash as u32);
-        }
-        if trail.marks.len() > MOST_MARKS {
-            trail.marks = trail.marks.iter().copied().step_by(2).collect();
-            trail.halvings += 1;
-        }
     }
 }

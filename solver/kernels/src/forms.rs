@@ -41,13 +41,13 @@ pub struct Bilinear {
 
 /// The map from a reference cell to a real one, at one point.
 #[derive(Clone, Copy)]
-pub struct Frame<V> {
+pub struct Jacobian<V> {
     /// `cofactors[d]` is `volume` times the gradient of reference coordinate `d`.
     pub cofactors: [[V; 3]; 3],
     pub volume: V,
 }
 
-impl<V: Lanes> Frame<V> {
+impl<V: Lanes> Jacobian<V> {
     /// `tangents[d]` is the derivative of position along reference coordinate `d`.
     #[inline(always)]
     pub fn new(tangents: [[V; 3]; 3]) -> Self {

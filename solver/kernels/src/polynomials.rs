@@ -12,7 +12,7 @@ fn jacobi(degree: usize, a: f64, b: f64, x: f64) -> f64 {
     if degree == 0 { 1.0 } else { current }
 }
 
-fn jacobi_slope(degree: usize, a: f64, b: f64, x: f64) -> f64 {
+fn jacobi_derivative(degree: usize, a: f64, b: f64, x: f64) -> f64 {
     (degree as f64 + a + b + 1.0) / 2.0 * jacobi(degree - 1, a + 1.0, b + 1.0, x)
 }
 
@@ -24,7 +24,7 @@ fn jacobi_roots(degree: usize, a: f64, b: f64) -> Vec<f64> {
         for _ in 0..50 {
             let value = jacobi(degree, a, b, x);
             let found: f64 = roots.iter().map(|root| 1.0 / (x - root)).sum();
-            x -= value / (jacobi_slope(degree, a, b, x) - value * found);
+            x -= value / (jacobi_derivative(degree, a, b, x) - value * found);
         }
         roots.push(x);
     }
@@ -36,8 +36,11 @@ pub fn gauss(points: usize, power: u32) -> Vec<(f64, f64)> {
     let rule = jacobi_roots(points, power.into(), 0.0)
         .into_iter()
         .map(|x| {
-            let slope = jacobi_slope(points, power.into(), 0.0, x);
-            ((1.0 + x) / 2.0, 1.0 / ((1.0 - x * x) * slope * slope))
+            let derivative = jacobi_derivative(points, power.into(), 0.0, x);
+            (
+                (1.0 + x) / 2.0,
+                1.0 / ((1.0 - x * x) * derivative * derivative),
+            )
         });
     rule.collect()
 }
@@ -50,18 +53,18 @@ pub fn nodes(order: usize) -> Vec<f64> {
     [0.0].into_iter().chain(inner).chain([1.0]).collect()
 }
 
-/// The value and slope at `t` of each Lagrange polynomial on `nodes`.
+/// The value and derivative at `t` of each Lagrange polynomial on `nodes`.
 pub fn lagrange(nodes: &[f64], t: f64) -> Vec<[f64; 2]> {
     let polynomial = |&own: &f64| {
-        nodes
-            .iter()
-            .filter(|&&other| other != own)
-            .fold([1.0, 0.0], |[value, slope], other| {
+        nodes.iter().filter(|&&other| other != own).fold(
+            [1.0, 0.0],
+            |[value, derivative], other| {
                 [
                     value * (t - other) / (own - other),
-                    (slope * (t - other) + value) / (own - other),
+                    (derivative * (t - other) + value) / (own - other),
                 ]
-            })
+            },
+        )
     };
     nodes.iter().map(polynomial).collect()
 }

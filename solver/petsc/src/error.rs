@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::sync::OnceLock;
 
 use crate::ffi;
 
@@ -13,22 +12,32 @@ pub struct Error {
     code: i64,
 }
 
+/// What an error code says of its cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// A file that an option names, an option's value, or an unknown type.
+    Input,
+    /// PETSc would not or could not do what it was asked: an option may have led to that, and so may corrupted data.
+    Request,
+    Memory,
+    Other,
+}
+
 impl Error {
     pub(crate) fn bad_options(message: String) -> Self {
-        Self { message, code: 62 }
+        Self { message, code: 83 }
     }
 
-    /// Whether PETSc refused what it was asked for, as opposed to failing at it.
-    pub fn is_refusal(&self) -> bool {
-        // Unsupported, bad argument, wrong state, unknown type, no such solver or rank count, bad input.
-        self.is_refusal_even_alone()
-            || matches!(self.code, 56..=58 | 60..=63 | 73 | 75 | 86 | 92 | 94..=96)
-    }
-
-    /// Whether the request is at fault even if the other ranks have no error. Only rank 0 opens
-    /// the files that options name, and only the fullest rank may outgrow a `PetscInt`.
-    pub fn is_refusal_even_alone(&self) -> bool {
-        matches!(self.code, 65 | 66 | 79 | 83 | 84)
+    /// The codes are those of `petscerror.h`.
+    pub fn cause(&self) -> Cause {
+        match self.code {
+            65..=67 | 79 | 83 | 86 => Cause::Input,
+            56..=58 | 60..=63 | 71..=73 | 75 | 81 | 82 | 84 | 85 | 91 | 92 | 94..=96 => {
+                Cause::Request
+            }
+            55 => Cause::Memory,
+            _ => Cause::Other,
+        }
     }
 }
 
@@ -36,35 +45,22 @@ thread_local! {
     static MESSAGE: RefCell<String> = RefCell::default();
 }
 
-type Hook = Box<dyn Fn(&Error) + Send + Sync>;
-static ON_ERROR: OnceLock<Hook> = OnceLock::new();
-
-/// Has `hear` called as soon as a call fails, before any object is destroyed.
-pub fn on_error(hear: impl Fn(&Error) + Send + Sync + 'static) {
-    ON_ERROR.get_or_init(|| Box::new(hear));
-}
-
 pub(crate) fn check(code: ffi::PetscErrorCode) -> Result<(), Error> {
     if code == 0 {
         return Ok(());
     }
     let message = Some(MESSAGE.take()).filter(|message| !message.is_empty());
-    let error = Error {
+    Err(Error {
         message: message.unwrap_or_else(|| format!("error {code}")),
         code: code.into(),
-    };
-    if let Some(hear) = ON_ERROR.get() {
-        hear(&error);
-    }
-    Err(error)
+    })
 }
 
 /// The code that a callback returns to PETSc. The message waits for the `check` of the outer call.
 pub(crate) fn status(result: Result<(), Error>) -> ffi::PetscErrorCode {
-    const ERROR_IN_LIBRARY: ffi::PetscErrorCode = 76;
     let Err(error) = result else { return 0 };
     MESSAGE.set(error.message);
-    ERROR_IN_LIBRARY
+    error.code as ffi::PetscErrorCode
 }
 
 /// Calls a PETSc function for the value that it leaves in its last argument.
@@ -104,4 +100,13 @@ pub(crate) unsafe extern "C" fn remember(
         MESSAGE.set(unsafe { text(message) });
     }
     code
+}
+
+/// The start of an array. An empty slice's own pointer dangles, and a debug build of PETSc reads from it.
+pub(crate) fn start_of<T>(values: &[T]) -> *const T {
+    static PLACEHOLDER: [u128; 4] = [0; 4];
+    match values {
+        [] => PLACEHOLDER.as_ptr().cast(),
+        _ => values.as_ptr(),
+    }
 }

@@ -1,83 +1,40 @@
 //! PETSc's KSP, on our own operator or on an AIJ matrix.
 
-use std::ffi::{CString, c_void};
+use std::ffi::CString;
 use std::ptr::null_mut;
 
 use mpi::ffi::MPI_Comm;
 use mpi::raw::AsRaw;
 use mpi::topology::SimpleCommunicator;
 
-use crate::error::{Error, check, get, status, text};
-use crate::ffi::{self, PetscErrorCode, PetscInt, Vec as Raw};
+use crate::error::{Error, check, get, start_of, text};
+use crate::ffi::{self, PetscInt, Vec as Raw};
 use crate::matrix::Matrix;
+use crate::method::{Finish, Limits, Method, Norm, Stop, krylov_for};
+use crate::reductions::{Reduce, Reductions};
 use crate::session::Session;
-use crate::vector::{Algebra, Family, Vector, mapping, writing};
+use crate::shell::{Context, Monitor, Operator, Shell, diagonal, iterated, multiply, precondition};
+use crate::vector::{Algebra, Vector, VectorType};
 
-/// An operator and preconditioner that PETSc calls but cannot look into.
-pub trait Shell {
-    fn apply(&self, x: &[f64], y: &mut [f64]);
-    fn precondition(&self, residual: &[f64], correction: &mut [f64]);
-    fn diagonal(&self, diagonal: &mut [f64]);
-}
-
-pub trait Watcher {
-    /// Wraps each of the Krylov method's own operator applications.
-    fn operator(&self, apply: &mut dyn FnMut());
-    fn iterated(&self, iteration: u64, residual: f64);
-}
-
-/// What PETSc will run, after all options.
-pub struct Method {
-    pub krylov: String,
-    pub preconditioner: String,
-    pub limits: Limits,
-    /// Whether the residual that it reports is that of the system itself.
-    pub tracks_true_residual: bool,
-}
-
-/// When to stop: at a residual of `rtol` times the first or of `atol`, or after so many iterations.
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    pub rtol: f64,
-    pub atol: f64,
-    pub iterations: u64,
-}
-
-pub struct Finish {
-    pub iterations: u64,
-    pub residual: f64,
-    pub converged: bool,
-    pub reason: String,
-}
-
-enum Operator<'a> {
-    Shell(&'a dyn Shell),
-    Matrix(Matrix<'a>),
-}
-
-struct Context<'a> {
-    operator: Operator<'a>,
-    watcher: &'a dyn Watcher,
-}
-
-/// Fields drop in order: the vectors before their family.
+/// Fields drop in order: the vectors before what their operations use.
 pub struct Krylov<'a> {
     ksp: ffi::KSP,
     len: usize,
     vectors: [Vector; 2],
-    family: Option<Box<Family<'a>>>,
+    vector_type: Option<Box<VectorType<'a>>>,
+    reductions: Option<Box<Reductions<'a>>>,
     context: Box<Context<'a>>,
 }
 
 impl<'a> Krylov<'a> {
-    /// Conjugate gradients on vectors of `len` entries a rank, unless the options say otherwise.
+    /// On vectors of `len` entries a rank, with the shell's preconditioner.
     pub fn on_shell(
         _: &'a Session,
         communicator: &'a SimpleCommunicator,
         len: usize,
         shell: &'a dyn Shell,
         algebra: &'a dyn Algebra,
-        watcher: &'a dyn Watcher,
+        monitor: &'a dyn Monitor,
     ) -> Result<Self, Error> {
         let mut krylov = Self::new(
             communicator.as_raw(),
@@ -85,20 +42,20 @@ impl<'a> Krylov<'a> {
             1,
             Context {
                 operator: Operator::Shell(shell),
-                watcher,
+                monitor,
             },
         )?;
-        let family = krylov.family.insert(Family::new(
+        let vector_type = krylov.vector_type.insert(VectorType::new(
             algebra,
             communicator.as_raw(),
             &krylov.vectors[0],
         ));
-        // SAFETY: the vectors and the KSP are destroyed before the family and the context.
+        // SAFETY: the vectors and the KSP are destroyed before their type and the context.
         unsafe {
             krylov
                 .vectors
                 .iter()
-                .try_for_each(|vector| family.adopt(vector.0))?;
+                .try_for_each(|vector| vector_type.adopt(vector.0))?;
             let pc = get!(KSPGetPC(krylov.ksp))?;
             check(ffi::PCSetType(pc, c"shell".as_ptr()))?;
             check(ffi::PCShellSetContext(pc, krylov.context.pointer()))?;
@@ -108,28 +65,33 @@ impl<'a> Krylov<'a> {
         Ok(krylov)
     }
 
-    /// Conjugate gradients with PETSc's own vectors and the preconditioner of this name.
+    /// On PETSc's own vectors, with its preconditioner of this name.
     pub fn on_matrix(
         matrix: Matrix<'a>,
         preconditioner: &str,
-        watcher: &'a dyn Watcher,
+        reduce: Reduce<'a>,
+        monitor: &'a dyn Monitor,
     ) -> Result<Self, Error> {
-        let krylov = Self::new(
-            matrix.communicator(),
+        let communicator = matrix.communicator();
+        let mut krylov = Self::new(
+            communicator,
             matrix.rows,
             matrix.block,
             Context {
                 operator: Operator::Matrix(matrix),
-                watcher,
+                monitor,
             },
         )?;
+        let vectors = krylov.vectors.each_ref().map(|vector| vector.0);
+        // SAFETY: the vectors and the KSP are destroyed before the field that keeps this.
+        krylov.reductions = Some(unsafe { Reductions::take_over(vectors, communicator, reduce) }?);
         let name = CString::new(preconditioner).unwrap_or_default();
         // SAFETY: the KSP is alive, and PETSc copies the name.
         unsafe { check(ffi::PCSetType(get!(KSPGetPC(krylov.ksp))?, name.as_ptr()))? };
         Ok(krylov)
     }
 
-    /// The Krylov method always multiplies through a shell, so that the watcher sees it.
+    /// The Krylov method always multiplies through a shell, so that the monitor sees it.
     fn new(
         communicator: MPI_Comm,
         len: usize,
@@ -151,7 +113,8 @@ impl<'a> Krylov<'a> {
                 ksp: get!(KSPCreate(communicator))?,
                 len,
                 vectors,
-                family: None,
+                vector_type: None,
+                reductions: None,
                 context: Box::new(context),
             };
             let (rows, context) = (len as PetscInt, krylov.context.pointer());
@@ -174,14 +137,34 @@ impl<'a> Krylov<'a> {
             };
             check(ffi::KSPSetOperators(krylov.ksp, shell, visible))?;
             check(ffi::MatDestroy(&mut shell))?;
-            check(ffi::KSPSetType(krylov.ksp, c"cg".as_ptr()))?;
-            check(ffi::KSPMonitorSet(krylov.ksp, Some(monitor), context, None))?;
+            check(ffi::KSPMonitorSet(
+                krylov.ksp,
+                Some(iterated),
+                context,
+                None,
+            ))?;
             Ok(krylov)
         }
     }
 
-    /// Lays the options over these defaults and sets the preconditioner up. `only_copies` says that
-    /// the shell's preconditioner is the identity.
+    /// The global lengths that PETSc has worked out for its vectors and matrices, each by a reduction.
+    pub fn lengths(&self) -> Result<Vec<i64>, Error> {
+        let (mut matrices, mut lengths) = ([null_mut(); 2], Vec::new());
+        // SAFETY: the KSP is alive, and lends its matrices.
+        unsafe {
+            let [shell, visible] = &mut matrices;
+            check(ffi::KSPGetOperators(self.ksp, shell, visible))?;
+            for (matrix, vector) in matrices.into_iter().zip(&self.vectors) {
+                let (mut rows, mut columns) = (0, 0);
+                check(ffi::MatGetSize(matrix, &mut rows, &mut columns))?;
+                lengths.extend([rows, columns, get!(VecGetSize(vector.0))?].map(i64::from));
+            }
+        }
+        Ok(lengths)
+    }
+
+    /// Lays the options over these limits and a Krylov method that suits the preconditioner, and sets
+    /// that up. `only_copies` says that the shell's preconditioner is the identity.
     pub fn configure(
         &mut self,
         session: &Session,
@@ -191,18 +174,31 @@ impl<'a> Krylov<'a> {
         self.limit(limits)?;
         // SAFETY: the KSP is alive, and owns the preconditioner and the strings.
         unsafe {
+            let pc = get!(KSPGetPC(self.ksp))?;
+            let preconditioner = session
+                .option(c"-pc_type")
+                .unwrap_or(text(get!(PCGetType(pc))?));
+            check(ffi::KSPSetType(
+                self.ksp,
+                krylov_for(&preconditioner).as_ptr(),
+            ))?;
             check(ffi::KSPSetFromOptions(self.ksp))?;
-            let (krylov, pc) = (text(get!(KSPGetType(self.ksp))?), get!(KSPGetPC(self.ksp))?);
+            let krylov = text(get!(KSPGetType(self.ksp))?);
             // The natural norm is then the residual's own, and CG has it without another dot product.
-            let true_norm =
-                match only_copies && krylov == "cg" && text(get!(PCGetType(pc))?) == "shell" {
-                    true => ffi::KSP_NORM_NATURAL,
-                    false => ffi::KSP_NORM_UNPRECONDITIONED,
+            let true_norm = match only_copies && krylov == "cg" && preconditioner == "shell" {
+                true => ffi::KSP_NORM_NATURAL,
+                false => ffi::KSP_NORM_UNPRECONDITIONED,
+            };
+            if !session.has_option(c"-ksp_norm_type") && !session.has_option(c"-ksp_pc_side") {
+                let side = match krylov.as_str() {
+                    "cg" | "pipecg" | "groppcg" | "fcg" => Some(ffi::PC_LEFT),
+                    "gmres" if !session.has_option(c"-ksp_type") => Some(ffi::PC_RIGHT),
+                    _ => None,
                 };
-            if ["cg", "pipecg", "groppcg", "fcg"].contains(&krylov.as_str())
-                && !session.has_option(c"-ksp_norm_type")
-            {
-                check(ffi::KSPSetNormType(self.ksp, true_norm))?;
+                if let Some(side) = side {
+                    check(ffi::KSPSetPCSide(self.ksp, side))?;
+                    check(ffi::KSPSetNormType(self.ksp, true_norm))?;
+                }
             }
             check(ffi::PCSetUseAmat(pc, false.into()))?;
             check(ffi::PCSetUp(pc))?;
@@ -214,17 +210,22 @@ impl<'a> Krylov<'a> {
                 null_mut(),
                 &mut most,
             ))?;
-            let tracks_true_residual = [true_norm, ffi::KSP_NORM_UNPRECONDITIONED]
-                .contains(&get!(KSPGetNormType(self.ksp))?);
+            let norm = match get!(KSPGetNormType(self.ksp))? {
+                norm if norm == true_norm => Norm::Unpreconditioned,
+                ffi::KSP_NORM_UNPRECONDITIONED => Norm::Unpreconditioned,
+                ffi::KSP_NORM_NATURAL => Norm::Natural,
+                ffi::KSP_NORM_NONE => Norm::None,
+                _ => Norm::Preconditioned,
+            };
             Ok(Method {
                 krylov,
-                preconditioner: text(get!(PCGetType(pc))?),
+                preconditioner,
                 limits: Limits {
                     rtol,
                     atol,
                     iterations: most as u64,
                 },
-                tracks_true_residual,
+                norm,
             })
         }
     }
@@ -239,22 +240,53 @@ impl<'a> Krylov<'a> {
 
     /// Solves from a guess of zero.
     pub fn solve(&mut self, b: &[f64], x: &mut [f64], limits: Limits) -> Result<Finish, Error> {
-        assert!(b.len() == self.len && x.len() == self.len);
         self.limit(limits)?;
-        let [right, solution] = &self.vectors;
-        // SAFETY: the lengths fit, and the solve writes only to the solution.
+        // SAFETY: the KSP is alive, and the solve writes only to the solution.
         unsafe {
             check(ffi::KSPSetInitialGuessNonzero(self.ksp, false.into()))?;
-            right.on(b.as_ptr(), || {
-                solution.on(x.as_mut_ptr(), || {
-                    check(ffi::KSPSolve(self.ksp, right.0, solution.0))
-                })
-            })?;
+            self.on(b, x, |b, x| check(ffi::KSPSolve(self.ksp, b, x)))?;
             Ok(Finish {
-                iterations: get!(KSPGetIterationNumber(self.ksp))? as u64,
+                // Pipelined methods count the iteration that they have begun.
+                iterations: (get!(KSPGetIterationNumber(self.ksp))? as u64).min(limits.iterations),
                 residual: get!(KSPGetResidualNorm(self.ksp))?,
-                converged: get!(KSPGetConvergedReason(self.ksp))? > 0,
+                stop: match get!(KSPGetConvergedReason(self.ksp))? {
+                    1.. => Stop::Converged,
+                    ffi::KSP_DIVERGED_ITS => Stop::OutOfIterations,
+                    _ => Stop::Breakdown,
+                },
                 reason: text(get!(KSPGetConvergedReasonString(self.ksp))?),
+            })
+        }
+    }
+
+    /// y = A x, by PETSc.
+    pub fn multiply(&self, x: &[f64], y: &mut [f64]) -> Result<(), Error> {
+        let mut matrix = null_mut();
+        // SAFETY: the KSP is alive and lends its matrix, and the product writes only to `y`.
+        unsafe {
+            check(ffi::KSPGetOperators(self.ksp, null_mut(), &mut matrix))?;
+            self.on(x, y, |x, y| check(ffi::MatMult(matrix, x, y)))
+        }
+    }
+
+    /// # Safety
+    /// `work` has PETSc write only to its second vector.
+    unsafe fn on(
+        &self,
+        input: &[f64],
+        output: &mut [f64],
+        work: impl FnOnce(Raw, Raw) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        assert!(input.len() == self.len && output.len() == self.len);
+        let [first, second] = &self.vectors;
+        let writable = match output {
+            [] => start_of(input),
+            _ => output.as_mut_ptr(),
+        };
+        // SAFETY: the lengths fit, and the caller's promise.
+        unsafe {
+            first.on(start_of(input), || {
+                second.on(writable, || work(first.0, second.0))
             })
         }
     }
@@ -265,76 +297,4 @@ impl Drop for Krylov<'_> {
         // SAFETY: we hold the one reference.
         unsafe { ffi::KSPDestroy(&mut self.ksp) };
     }
-}
-
-impl Context<'_> {
-    fn pointer(&self) -> *mut c_void {
-        std::ptr::from_ref(self).cast_mut().cast()
-    }
-
-    /// # Safety
-    /// `fetch` writes a pointer from `pointer`, whose context is still alive.
-    unsafe fn from<'a>(
-        fetch: impl FnOnce(*mut c_void) -> PetscErrorCode,
-    ) -> Result<&'a Self, Error> {
-        let mut context: *const Self = std::ptr::null();
-        check(fetch((&raw mut context).cast()))?;
-        // SAFETY: the caller's promise.
-        Ok(unsafe { &*context })
-    }
-}
-
-unsafe extern "C" fn multiply(shell: ffi::Mat, x: Raw, y: Raw) -> PetscErrorCode {
-    // SAFETY: PETSc passes our shell, and two distinct vectors of its size.
-    status(unsafe {
-        Context::from(|context| ffi::MatShellGetContext(shell, context)).and_then(|context| {
-            let mut result = Ok(());
-            context.watcher.operator(&mut || {
-                result = match &context.operator {
-                    Operator::Shell(shell) => mapping(x, y, |x, y| shell.apply(x, y)),
-                    Operator::Matrix(matrix) => check(ffi::MatMult(matrix.raw, x, y)),
-                }
-            });
-            result
-        })
-    })
-}
-
-unsafe extern "C" fn diagonal(shell: ffi::Mat, diagonal: Raw) -> PetscErrorCode {
-    // SAFETY: PETSc passes our shell, and a vector of its size.
-    status(unsafe {
-        Context::from(|context| ffi::MatShellGetContext(shell, context)).and_then(|context| {
-            match &context.operator {
-                Operator::Shell(shell) => writing(diagonal, |diagonal| shell.diagonal(diagonal)),
-                Operator::Matrix(matrix) => check(ffi::MatGetDiagonal(matrix.raw, diagonal)),
-            }
-        })
-    })
-}
-
-unsafe extern "C" fn precondition(pc: ffi::PC, residual: Raw, correction: Raw) -> PetscErrorCode {
-    // SAFETY: PETSc passes our preconditioner, and two distinct vectors of its size.
-    status(unsafe {
-        Context::from(|context| ffi::PCShellGetContext(pc, context)).and_then(|context| {
-            match &context.operator {
-                Operator::Shell(shell) => {
-                    mapping(residual, correction, |r, z| shell.precondition(r, z))
-                }
-                Operator::Matrix(_) => unreachable!("a matrix has PETSc's preconditioners"),
-            }
-        })
-    })
-}
-
-unsafe extern "C" fn monitor(
-    _: ffi::KSP,
-    iteration: PetscInt,
-    residual: f64,
-    context: *mut c_void,
-) -> PetscErrorCode {
-    // SAFETY: `Krylov::new` passed its context along with this function.
-    unsafe { &*context.cast::<Context>() }
-        .watcher
-        .iterated(iteration as u64, residual);
-    0
 }

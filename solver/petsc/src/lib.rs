@@ -2,20 +2,22 @@
 #![allow(unsafe_code)]
 
 mod error;
+mod ffi;
 mod krylov;
 mod matrix;
+mod method;
+mod reductions;
 mod session;
+mod shell;
 mod vector;
 
-#[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks)]
-mod ffi {
-    include!(concat!(env!("OUT_DIR"), "/bindings.rs"));
-}
-
-pub use error::{Error, on_error};
-pub use krylov::{Finish, Krylov, Limits, Method, Shell, Watcher};
-pub use matrix::{Matrix, Row};
+pub use error::{Cause, Error};
+pub use krylov::Krylov;
+pub use matrix::{Matrix, MatrixRow};
+pub use method::{Finish, Limits, Method, Norm, Stop};
+pub use reductions::Reduce;
 pub use session::{Session, version};
+pub use shell::{Monitor, Shell};
 pub use vector::{Algebra, Storage};
 
 /// The longest vector that this PETSc can index.

@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use mpi::raw::AsRaw;
 use mpi::topology::SimpleCommunicator;
 
-use crate::error::{Error, check, get};
+use crate::error::{Error, check, get, start_of};
 use crate::ffi::{self, PetscInt};
 use crate::session::Session;
 use crate::vector::writing;
@@ -20,47 +20,48 @@ pub struct Matrix<'a> {
 }
 
 /// A row by global numbers. It may belong to another rank.
-pub struct Row {
+pub struct MatrixRow {
     pub number: u64,
     pub entries: Vec<(u64, f64)>,
 }
 
 impl<'a> Matrix<'a> {
-    /// A symmetric positive definite matrix. For each of this rank's rows, `room` counts the entries
+    /// A symmetric positive definite matrix. For each of this rank's rows, `lengths` counts the entries
     /// in this rank's columns and in the others'.
     pub fn assemble(
         _: &'a Session,
         communicator: &'a SimpleCommunicator,
         block: usize,
-        room: &[[usize; 2]],
-        rows: impl Iterator<Item = Row>,
+        lengths: &[[usize; 2]],
+        rows: impl Iterator<Item = MatrixRow>,
     ) -> Result<Self, Error> {
         let communicator = communicator.as_raw();
         let [near, far] = [0, 1].map(|side| {
-            room.iter()
-                .map(|room| room[side] as PetscInt)
+            lengths
+                .iter()
+                .map(|lengths| lengths[side] as PetscInt)
                 .collect::<Vec<_>>()
         });
         // SAFETY: each array is as long as the count passed with it, and PETSc copies them.
         unsafe {
             let matrix = Self {
                 raw: get!(MatCreate(communicator))?,
-                rows: room.len(),
+                rows: lengths.len(),
                 block,
                 communicator,
                 session: PhantomData,
             };
-            let (raw, len) = (matrix.raw, room.len() as PetscInt);
+            let (raw, len) = (matrix.raw, lengths.len() as PetscInt);
             check(ffi::MatSetSizes(raw, len, len, -1, -1))?;
             check(ffi::MatSetBlockSize(raw, block as PetscInt))?;
             check(ffi::MatSetType(raw, c"aij".as_ptr()))?;
-            check(ffi::MatSeqAIJSetPreallocation(raw, 0, near.as_ptr()))?;
+            check(ffi::MatSeqAIJSetPreallocation(raw, 0, start_of(&near)))?;
             check(ffi::MatMPIAIJSetPreallocation(
                 raw,
                 0,
-                near.as_ptr(),
+                start_of(&near),
                 0,
-                far.as_ptr(),
+                start_of(&far),
             ))?;
             for row in rows {
                 let (columns, values): (Vec<_>, Vec<_>) = row

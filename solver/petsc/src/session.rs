@@ -7,6 +7,8 @@ use std::ptr::{null, null_mut};
 use crate::error::{Error, check, get, remember, text};
 use crate::ffi;
 
+const NO_SIGNAL_HANDLER: &str = "-no_signal_handler";
+
 /// PETSc between its start and its end. MPI must outlive it.
 pub struct Session {
     words: Vec<String>,
@@ -26,7 +28,7 @@ impl Session {
             return Err(malformed("each option must start with a dash"));
         }
         // PETSc's handler would turn a segfault into an abort, and hide it from the guard.
-        let all = ["shakedown", "-no_signal_handler"]
+        let all = ["shakedown", NO_SIGNAL_HANDLER]
             .into_iter()
             .chain(words.iter().map(String::as_str));
         let all: Result<Vec<_>, _> = all
@@ -39,7 +41,9 @@ impl Session {
         keeping_mpi_errors_fatal(|| unsafe {
             check(ffi::PetscPushErrorHandler(Some(remember), null_mut()))?;
             let mut all = all.leak().as_mut_ptr();
-            check(ffi::PetscInitialize(&mut count, &mut all, null(), null()))
+            check(ffi::PetscInitialize(&mut count, &mut all, null(), null()))?;
+            // `-fp_trap` would stop at SIMD lanes that hold no cell, whose results are never used.
+            check(ffi::PetscSetFPTrap(ffi::PETSC_FP_TRAP_OFF))
         })?;
         Ok(Self {
             words,
@@ -59,18 +63,50 @@ impl Session {
         unsafe { get!(PetscOptionsHasName(null_mut(), null(), name.as_ptr())) }.is_ok_and(is_true)
     }
 
+    /// The value of an option that has one.
+    pub fn option(&self, name: &CStr) -> Option<String> {
+        let mut value = [0; 4096];
+        // SAFETY: as in `has_option`, and PETSc writes a C string of at most that length.
+        let value = unsafe {
+            get!(PetscOptionsGetString(
+                null_mut(),
+                null(),
+                name.as_ptr(),
+                value.as_mut_ptr(),
+                value.len()
+            ))
+            .ok()?;
+            text(value.as_ptr())
+        };
+        Some(value).filter(|value| !value.is_empty())
+    }
+
+    /// The file that `-log_view` names, which PETSc opens only when it ends.
+    pub fn log_file(&self) -> Option<String> {
+        let viewer = self.option(c"-log_view")?;
+        let name = viewer.split(':').nth(1)?;
+        (!["", "stdout", "stderr"].contains(&name)).then(|| name.into())
+    }
+
+    /// Ends PETSc, which then writes what options such as `-log_view` ask for.
+    pub fn finish(self) -> Result<(), Error> {
+        std::mem::forget(self);
+        // SAFETY: every PETSc object borrows the session, so none is left.
+        check(unsafe { ffi::PetscFinalize() })
+    }
+
     pub fn set_option(&self, name: &CStr, value: &CStr) -> Result<(), Error> {
         // SAFETY: as in `has_option`, and PETSc copies both strings.
         check(unsafe { ffi::PetscOptionsSetValue(null_mut(), name.as_ptr(), value.as_ptr()) })
     }
 
-    /// The names of all options, wherever they came from.
+    /// The names of the user's options, wherever they came from.
     pub fn option_names(&self) -> Vec<String> {
         // SAFETY: PETSc has started. The text is ours, and too small to be worth its allocator's free.
         let all = unsafe { get!(PetscOptionsGetAll(null_mut())).map(|all| text(all)) };
         all.unwrap_or_default()
             .split_whitespace()
-            .filter(|word| word.starts_with('-'))
+            .filter(|word| word.starts_with('-') && *word != NO_SIGNAL_HANDLER)
             .map(str::to_lowercase)
             .collect()
     }

@@ -28,14 +28,54 @@ pub trait Algebra {
 }
 
 /// What the replaced operations need. It must outlive the vectors made from it.
-pub(crate) struct Family<'a> {
+pub(crate) struct VectorType<'a> {
     algebra: &'a dyn Algebra,
     communicator: MPI_Comm,
     original: ffi::_VecOps,
     arrays: RefCell<Vec<(Raw, Storage)>>,
 }
 
-const FAMILY: &std::ffi::CStr = c"shakedown family";
+const CONTEXT: &std::ffi::CStr = c"shakedown context";
+
+/// Lets the operations of `vector`, and of PETSc's duplicates of it, find `context`.
+///
+/// # Safety
+/// The vector is alive, and no operation on it outlasts `context`.
+pub(crate) unsafe fn attach<T>(
+    vector: Raw,
+    communicator: MPI_Comm,
+    context: &T,
+) -> Result<(), Error> {
+    // SAFETY: the vector holds the only reference to the container from here on.
+    unsafe {
+        let mut container = get!(PetscContainerCreate(communicator))?;
+        check(ffi::PetscContainerSetPointer(
+            container,
+            std::ptr::from_ref(context).cast_mut().cast(),
+        ))?;
+        check(ffi::PetscObjectCompose(
+            vector.cast(),
+            CONTEXT.as_ptr(),
+            container.cast(),
+        ))?;
+        check(ffi::PetscContainerDestroy(&mut container))
+    }
+}
+
+/// # Safety
+/// `attach` gave the vector a `T`.
+pub(crate) unsafe fn attached<'a, T>(vector: Raw) -> Result<&'a T, Error> {
+    let mut pointer: *mut std::ffi::c_void = null_mut();
+    // SAFETY: the caller's promise.
+    unsafe {
+        let container = get!(PetscObjectQuery(vector.cast(), CONTEXT.as_ptr()))?;
+        check(ffi::PetscContainerGetPointer(
+            container.cast(),
+            (&raw mut pointer).cast(),
+        ))?;
+        Ok(&*pointer.cast())
+    }
+}
 
 /// A vector that has no array of its own.
 pub(crate) struct Vector(pub Raw);
@@ -77,7 +117,7 @@ impl Drop for Vector {
     }
 }
 
-impl<'a> Family<'a> {
+impl<'a> VectorType<'a> {
     pub fn new(algebra: &'a dyn Algebra, communicator: MPI_Comm, plain: &Vector) -> Box<Self> {
         // SAFETY: the vector is alive.
         let original = unsafe { (*plain.0).ops[0] };
@@ -90,21 +130,11 @@ impl<'a> Family<'a> {
     }
 
     /// # Safety
-    /// `vector` is an MPI vector, destroyed before this family is.
+    /// `vector` is an MPI vector, destroyed before this type is.
     pub unsafe fn adopt(&self, vector: Raw) -> Result<(), Error> {
-        // SAFETY: the vector holds the only reference to the container from here on.
+        // SAFETY: the caller's promise.
         unsafe {
-            let mut container = get!(PetscContainerCreate(self.communicator))?;
-            check(ffi::PetscContainerSetPointer(
-                container,
-                std::ptr::from_ref(self).cast_mut().cast(),
-            ))?;
-            check(ffi::PetscObjectCompose(
-                vector.cast(),
-                FAMILY.as_ptr(),
-                container.cast(),
-            ))?;
-            check(ffi::PetscContainerDestroy(&mut container))?;
+            attach(vector, self.communicator, self)?;
             let ops = &mut (*vector).ops[0];
             ops.duplicate = Some(duplicate);
             ops.destroy = Some(destroy);
@@ -200,15 +230,12 @@ pub(crate) unsafe fn mapping(
 
 /// Defines entries of the table. The first argument of each is an adopted vector.
 macro_rules! operations {
-    ($(fn $name:ident $(<const $flag:ident: bool>)? ($family:ident, $this:ident $(, $argument:ident: $type:ty)*) $body:block)*) => {$(
+    ($(fn $name:ident $(<const $flag:ident: bool>)? ($vector_type:ident, $this:ident $(, $argument:ident: $type:ty)*) $body:block)*) => {$(
         unsafe extern "C" fn $name $(<const $flag: bool>)? ($this: Raw $(, $argument: $type)*) -> PetscErrorCode {
             // SAFETY: PETSc has checked that the vectors are alive, of one length, and distinct where
-            // one is written, and that the other pointers are valid. `adopt` stored the family.
+            // one is written, and that the other pointers are valid. `adopt` attached the type.
             let run = || unsafe {
-                let container = get!(PetscObjectQuery($this.cast(), FAMILY.as_ptr()))?;
-                let mut pointer: *mut std::ffi::c_void = null_mut();
-                check(ffi::PetscContainerGetPointer(container.cast(), (&raw mut pointer).cast()))?;
-                let $family = &*pointer.cast::<Family>();
+                let $vector_type = attached::<VectorType>($this)?;
                 $body
             };
             status(run())
@@ -217,48 +244,48 @@ macro_rules! operations {
 }
 
 operations! {
-    fn duplicate(family, model, made: *mut Raw) {
-        let mut array = family.algebra.allocate();
-        *made = get!(VecCreateMPIWithArray(family.communicator, 1, array.len() as PetscInt, get!(VecGetSize(model))?, array.as_mut_ptr()))?;
-        family.arrays.borrow_mut().push((*made, array));
-        family.adopt(*made)
+    fn duplicate(vector_type, model, made: *mut Raw) {
+        let mut array = vector_type.algebra.allocate();
+        *made = get!(VecCreateMPIWithArray(vector_type.communicator, 1, array.len() as PetscInt, get!(VecGetSize(model))?, array.as_mut_ptr()))?;
+        vector_type.arrays.borrow_mut().push((*made, array));
+        vector_type.adopt(*made)
     }
 
-    fn destroy(family, x) {
-        family.arrays.borrow_mut().retain(|(vector, _)| *vector != x);
-        family.original.destroy.map_or(Ok(()), |destroy| check(destroy(x)))
+    fn destroy(vector_type, x) {
+        vector_type.arrays.borrow_mut().retain(|(vector, _)| *vector != x);
+        vector_type.original.destroy.map_or(Ok(()), |destroy| check(destroy(x)))
     }
 
-    fn duplicate_many(_family, model, count: PetscInt, made: *mut *mut Raw) {
+    fn duplicate_many(_vector_type, model, count: PetscInt, made: *mut *mut Raw) {
         let vectors: Box<[Raw]> = (0..count).map(|_| get!(VecDuplicate(model))).collect::<Result<_, _>>()?;
         *made = Box::into_raw(vectors).cast();
         Ok(())
     }
 
-    fn dots<const GLOBAL: bool>(family, x, count: PetscInt, others: *const Raw, products: *mut f64) {
+    fn dots<const GLOBAL: bool>(vector_type, x, count: PetscInt, others: *const Raw, products: *mut f64) {
         let vectors = [&[x], std::slice::from_raw_parts(others, count as usize)].concat();
         let found = reading(&vectors, |arrays| match GLOBAL {
-            true => family.algebra.dots(arrays[0], &arrays[1..]),
-            false => arrays[1..].iter().map(|other| family.algebra.local_dot(arrays[0], other)).collect(),
+            true => vector_type.algebra.dots(arrays[0], &arrays[1..]),
+            false => arrays[1..].iter().map(|other| vector_type.algebra.local_dot(arrays[0], other)).collect(),
         })?;
         products.copy_from(found.as_ptr(), count as usize);
         Ok(())
     }
 
-    fn dot<const GLOBAL: bool>(_family, x, y: Raw, product: *mut f64) {
+    fn dot<const GLOBAL: bool>(_vector_type, x, y: Raw, product: *mut f64) {
         check(dots::<GLOBAL>(x, 1, &y, product))
     }
 
-    fn dot_and_square(_family, x, y: Raw, product: *mut f64, square: *mut f64) {
+    fn dot_and_square(_vector_type, x, y: Raw, product: *mut f64, square: *mut f64) {
         let mut both = [0.0; 2];
         check(dots::<true>(y, 2, [x, y].as_ptr(), both.as_mut_ptr()))?;
         [*product, *square] = both;
         Ok(())
     }
 
-    fn norm<const GLOBAL: bool>(family, x, kind: ffi::NormType, length: *mut f64) {
+    fn norm<const GLOBAL: bool>(vector_type, x, kind: ffi::NormType, length: *mut f64) {
         if kind != ffi::NORM_2 {
-            let original = if GLOBAL { family.original.norm } else { family.original.norm_local };
+            let original = if GLOBAL { vector_type.original.norm } else { vector_type.original.norm_local };
             return original.map_or(Ok(()), |norm| check(norm(x, kind, length)));
         }
         check(dot::<GLOBAL>(x, x, length))?;
@@ -266,20 +293,20 @@ operations! {
         Ok(())
     }
 
-    fn axpy(family, y, a: f64, x: Raw) {
-        mapping(x, y, |x, y| family.algebra.axpy(y, a, x))
+    fn axpy(vector_type, y, a: f64, x: Raw) {
+        mapping(x, y, |x, y| vector_type.algebra.axpy(y, a, x))
     }
 
-    fn aypx(family, y, a: f64, x: Raw) {
-        mapping(x, y, |x, y| family.algebra.aypx(y, a, x))
+    fn aypx(vector_type, y, a: f64, x: Raw) {
+        mapping(x, y, |x, y| vector_type.algebra.aypx(y, a, x))
     }
 
-    fn copy(family, x, y: Raw) {
-        mapping(x, y, |x, y| family.algebra.copy(x, y))
+    fn copy(vector_type, x, y: Raw) {
+        mapping(x, y, |x, y| vector_type.algebra.copy(x, y))
     }
 
-    fn fill(family, x, value: f64) {
-        writing(x, |x| family.algebra.fill(x, value))
+    fn fill(vector_type, x, value: f64) {
+        writing(x, |x| vector_type.algebra.fill(x, value))
     }
 }
 

@@ -6,8 +6,7 @@ use std::ffi::c_int;
 use mpi::ffi::*;
 use telemetry::status::call;
 
-use super::Route;
-use super::transport::{Wire, int};
+use super::routes::{Buffers, Route, int};
 use crate::world::Stopwatch;
 
 pub(super) struct Graph {
@@ -17,7 +16,7 @@ pub(super) struct Graph {
 }
 
 impl Graph {
-    pub fn new(wire: &Wire, routes: &[Route]) -> Self {
+    pub fn new(buffers: &Buffers, routes: &[Route]) -> Self {
         // The spare entry gives a rank with no neighbours real arrays. A dangling pointer could
         // equal one of MPI's marks, such as `MPI_UNWEIGHTED`.
         let list = |entry: fn(&Route) -> usize| -> Vec<c_int> {
@@ -25,7 +24,7 @@ impl Graph {
         };
         let (ranks, ones) = (list(|route| route.link.rank as usize), list(|_| 1));
         let (degree, ranks, ones) = (int(routes.len()), ranks.as_ptr(), ones.as_ptr());
-        let (world, mut graph) = (wire.communicator, wire.communicator);
+        let (world, mut graph) = (buffers.communicator, buffers.communicator);
         let _call = call("MPI_Dist_graph_create_adjacent", None);
         // SAFETY: both arrays have at least `degree` entries.
         unsafe {
@@ -45,18 +44,18 @@ impl Graph {
         }
     }
 
-    pub fn run(&self, wire: &Wire, meanwhile: impl FnOnce(), waiting: &Stopwatch) {
+    pub fn run(&self, buffers: &Buffers, meanwhile: impl FnOnce(), waiting: &Stopwatch) {
         let [sent, sent_at, received, received_at] = self.lists.each_ref().map(Vec::as_ptr);
         let starting = call("MPI_Ineighbor_alltoallv", None);
         // SAFETY: the lists have an entry for each neighbour, and outlive the wait.
         let mut request = unsafe {
             let mut request = RSMPI_REQUEST_NULL;
             MPI_Ineighbor_alltoallv(
-                wire.outgoing.at(0),
+                buffers.outgoing.at(0),
                 sent,
                 sent_at,
                 RSMPI_UINT64_T,
-                wire.incoming.at(0),
+                buffers.incoming.at(0),
                 received,
                 received_at,
                 RSMPI_UINT64_T,

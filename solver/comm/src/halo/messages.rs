@@ -8,8 +8,7 @@ use itertools::izip;
 use mpi::ffi::*;
 use telemetry::status::call;
 
-use super::Route;
-use super::transport::{Wire, int};
+use super::routes::{Buffers, Route, int};
 
 const VALUES: c_int = 1;
 const CHECKSUM: c_int = 2;
@@ -55,10 +54,10 @@ impl Requests {
         Self::new(2 * routes.len(), Kind::Fresh)
     }
 
-    pub fn persistent(wire: &Wire, routes: &[Route]) -> Self {
+    pub fn persistent(buffers: &Buffers, routes: &[Route]) -> Self {
         let mut new = Self::new(2 * routes.len(), Kind::Persistent);
         let names = ["MPI_Recv_init", "MPI_Send_init"];
-        new.post(wire, routes, names, MPI_Recv_init, MPI_Send_init);
+        new.post(buffers, routes, names, MPI_Recv_init, MPI_Send_init);
         new
     }
 
@@ -73,11 +72,11 @@ impl Requests {
     }
 
     /// The caller keeps `source` borrowed until `wait` is over.
-    pub fn start(&mut self, wire: &Wire, routes: &[Route], source: &[u8]) {
+    pub fn start(&mut self, buffers: &Buffers, routes: &[Route], source: &[u8]) {
         match &self.kind {
             Kind::Fresh => {
                 let names = ["MPI_Irecv", "MPI_Isend"];
-                self.post(wire, routes, names, MPI_Irecv, MPI_Isend);
+                self.post(buffers, routes, names, MPI_Irecv, MPI_Isend);
             }
             Kind::Persistent => {
                 let _call = call("MPI_Startall", None);
@@ -87,7 +86,7 @@ impl Requests {
             Kind::Gathering(gathered) => {
                 for (route, values, handles) in izip!(routes, gathered, self.handles.chunks_mut(4))
                 {
-                    values.post(wire, route, source, handles);
+                    values.post(buffers, route, source, handles);
                 }
             }
         }
@@ -104,23 +103,23 @@ impl Requests {
 
     fn post(
         &mut self,
-        wire: &Wire,
+        buffers: &Buffers,
         routes: &[Route],
         names: [&str; 2],
         receive: Post<*mut c_void>,
         send: Post<*const c_void>,
     ) {
         // SAFETY: a constant of the MPI library.
-        let (word, comm) = (unsafe { RSMPI_UINT64_T }, wire.communicator);
+        let (word, comm) = (unsafe { RSMPI_UINT64_T }, buffers.communicator);
         for (route, handles) in routes.iter().zip(self.handles.chunks_mut(2)) {
             let _call = call(names[0], Some(route.link.rank));
-            let (to, count) = wire.incoming.part(&route.incoming);
+            let (to, count) = buffers.incoming.part(&route.incoming);
             // SAFETY: the buffer holds the route.
             unsafe { receive(to, count, word, route.peer(), VALUES, comm, &mut handles[0]) };
         }
         for (route, handles) in routes.iter().zip(self.handles.chunks_mut(2)) {
             let _call = call(names[1], Some(route.link.rank));
-            let ((from, count), peer) = (wire.outgoing.part(&route.outgoing), route.peer());
+            let ((from, count), peer) = (buffers.outgoing.part(&route.outgoing), route.peer());
             // SAFETY: the buffer holds the route.
             unsafe { send(from, count, word, peer, VALUES, comm, &mut handles[1]) };
         }
@@ -154,13 +153,13 @@ fn datatype(parts: &[Range<usize>], width: usize) -> MPI_Datatype {
 
 impl Gathered {
     /// Our own packed copy only gave the checksum, which follows the values.
-    fn post(&self, wire: &Wire, route: &Route, source: &[u8], handles: &mut [MPI_Request]) {
+    fn post(&self, buffers: &Buffers, route: &Route, source: &[u8], handles: &mut [MPI_Request]) {
         let _call = call("MPI_Isend", Some(route.link.rank));
-        let (peer, comm, count) = (route.peer(), wire.communicator, self.incoming_bytes);
+        let (peer, comm, count) = (route.peer(), buffers.communicator, self.incoming_bytes);
         let from = source[..self.reach].as_ptr().cast();
-        let to = wire.incoming.at(route.incoming.start);
-        let theirs = wire.incoming.at(route.incoming.end - 1);
-        let ours = wire.outgoing.at(route.outgoing.end - 1);
+        let to = buffers.incoming.at(route.incoming.start);
+        let theirs = buffers.incoming.at(route.incoming.end - 1);
+        let ours = buffers.outgoing.at(route.outgoing.end - 1);
         // SAFETY: the datatype stays inside `source`, and the buffers hold the route.
         unsafe {
             let byte = RSMPI_UINT8_T;
@@ -180,12 +179,12 @@ impl Drop for Gathered {
 }
 
 /// Every rank takes its neighbours in rising order, so no ring of waits can form.
-pub(super) fn send_and_receive(wire: &Wire, routes: &[Route]) {
+pub(super) fn send_and_receive(buffers: &Buffers, routes: &[Route]) {
     for route in routes {
         let _call = call("MPI_Sendrecv", Some(route.link.rank));
-        let (from, sent) = wire.outgoing.part(&route.outgoing);
-        let (to, received) = wire.incoming.part(&route.incoming);
-        let (peer, comm) = (route.peer(), wire.communicator);
+        let (from, sent) = buffers.outgoing.part(&route.outgoing);
+        let (to, received) = buffers.incoming.part(&route.incoming);
+        let (peer, comm) = (route.peer(), buffers.communicator);
         // SAFETY: the buffers hold the route.
         unsafe {
             let (word, status) = (RSMPI_UINT64_T, RSMPI_STATUS_IGNORE);

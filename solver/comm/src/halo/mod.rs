@@ -2,6 +2,7 @@
 
 mod graph;
 mod messages;
+mod routes;
 mod transport;
 mod window;
 
@@ -12,31 +13,13 @@ use bytemuck::Pod;
 use protocol::case::HaloMethod;
 use protocol::event::Wrong;
 use telemetry::status;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::world::World;
+pub use routes::Link;
+use routes::Route;
 use transport::Transport;
 pub use transport::sending_call;
-
-/// What goes to one rank and comes from it. That rank must have a link back.
-pub struct Link {
-    pub rank: u32,
-    /// The parts of the source array that make up the message.
-    pub sends: Vec<Range<usize>>,
-    pub receives: usize,
-}
-
-/// A link's place in the buffers, in words. A message is its values, padding and a checksum.
-struct Route {
-    link: Link,
-    outgoing: Range<usize>,
-    incoming: Range<usize>,
-}
-
-impl Route {
-    fn peer(&self) -> i32 {
-        self.link.rank as i32
-    }
-}
 
 pub struct Halo<'w, T> {
     world: &'w World,
@@ -111,7 +94,7 @@ impl<'w, T: Pod> Halo<'w, T> {
                     many => many.copy_from_slice(&source[part.clone()]),
                 }
             }
-            *checksum = seal(words, [world.rank(), link.rank], number);
+            *checksum = checksum_of(words, [world.rank(), link.rank], number);
         }
         let source = bytemuck::cast_slice(source);
         self.transport
@@ -120,7 +103,7 @@ impl<'w, T: Pod> Halo<'w, T> {
             let (checksum, words) = self.transport.incoming()[incoming.clone()]
                 .split_last()
                 .expect("a checksum");
-            if *checksum != seal(words, [link.rank, world.rank()], number) {
+            if *checksum != checksum_of(words, [link.rank, world.rank()], number) {
                 return Err(link.rank);
             }
         }
@@ -141,12 +124,53 @@ impl<'w, T: Pod> Halo<'w, T> {
 }
 
 /// Tied to both ends and to the exchange, so that stale or misdelivered data fails too.
-fn seal(words: &[u64], [from, to]: [u32; 2], exchange: u64) -> u64 {
+///
+/// The words are first folded into a few lanes, which is faster than hashing them all. Each step is a
+/// bijection, so a change to one word always changes its lane.
+fn checksum_of(words: &[u64], [from, to]: [u32; 2], exchange: u64) -> u64 {
+    const LANES: usize = 16;
+    let fold = |lanes: &mut [u64; LANES], words: &[u64]| {
+        for (lane, &word) in lanes.iter_mut().zip(words) {
+            let sum = lane.wrapping_add(word);
+            *lane = sum ^ sum >> 29;
+        }
+    };
+    let (mut lanes, (blocks, rest)) = ([0; LANES], words.as_chunks::<LANES>());
+    blocks.iter().for_each(|block| fold(&mut lanes, block));
+    fold(&mut lanes, rest);
     let label = [
-        twox_hash::XxHash3_64::oneshot(bytemuck::cast_slice(words)),
+        xxh3_64(bytemuck::cast_slice(&lanes)),
         from.into(),
         to.into(),
         exchange,
     ];
-    twox_hash::XxHash3_64::oneshot(bytemuck::cast_slice(&label))
+    xxh3_64(bytemuck::cast_slice(&label))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::checksum_of;
+
+    #[test]
+    fn flipped_bits_and_moved_words_change_the_checksum() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let words: Vec<u64> = (0..rng.usize(40..200))
+                .map(|_| rng.f64().to_bits())
+                .collect();
+            let (mut changed, first) = (words.clone(), rng.usize(..8));
+            let (second, bit) = (first + 16 * rng.usize(1..=2), 1 << rng.u32(..64));
+            match rng.u32(..3) {
+                0 => changed[first] ^= bit,
+                1 => [first, second]
+                    .into_iter()
+                    .for_each(|at| changed[at] ^= bit),
+                _ => changed.swap(first, second),
+            }
+            assert_ne!(
+                checksum_of(&words, [0, 1], 1),
+                checksum_of(&changed, [0, 1], 1)
+            );
+        }
+    }
 }

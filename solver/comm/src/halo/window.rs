@@ -7,8 +7,7 @@ use mpi::topology::UserGroup;
 use mpi::traits::*;
 use telemetry::status::call;
 
-use super::Route;
-use super::transport::{Wire, Words};
+use super::routes::{Buffers, Route, Words};
 use crate::world::{Stopwatch, World};
 
 pub(super) struct Window {
@@ -50,7 +49,7 @@ impl Window {
 
     pub fn run(
         &self,
-        wire: &Wire,
+        buffers: &Buffers,
         routes: &[Route],
         meanwhile: impl FnOnce(),
         waiting: &Stopwatch,
@@ -65,7 +64,7 @@ impl Window {
         });
         for (route, &target) in routes.iter().zip(&self.targets) {
             let _call = call("MPI_Put", Some(route.link.rank));
-            let (from, count) = wire.outgoing.part(&route.outgoing);
+            let (from, count) = buffers.outgoing.part(&route.outgoing);
             // SAFETY: the neighbour named `target` as the start of room for this message.
             unsafe {
                 let (word, at) = (RSMPI_UINT64_T, target as MPI_Aint);

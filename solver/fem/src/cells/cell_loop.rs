@@ -12,14 +12,14 @@ use itertools::Itertools;
 use kernels::on_lanes;
 use kernels::simd::{Lanes, Real};
 use mesh::Space;
-use mesh::seam::{Slots, Source};
+use mesh::interface::{Slots, Source};
 use telemetry::status;
 
-use super::chunk::{Chunk, Run, chunks};
+use super::chunk::{Chunk, Span, chunks};
 use super::schedule::{Results, Stage, schedule};
-use crate::buffer::Buffer;
 use crate::layout::{Layout, Network};
-use crate::team;
+use crate::threads;
+use crate::vector::Vector;
 
 /// How the cells' results at a node become its value.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,9 +35,9 @@ pub struct CellLoop<'w, T> {
     width: usize,
     workers: Vec<Worker<T>>,
     /// Row `layout.space.width * component + node` has an entry for each early cell.
-    stash: Buffer<T>,
+    stash: Vector<T>,
     halo: Halo<'w, T>,
-    /// The seam's terms, each as its link (none for the stash), its offset there, and its nodes.
+    /// The interface's terms, each as its link (none for the stash), its offset there, and its nodes.
     terms: Vec<(Option<usize>, usize, Range<usize>)>,
 }
 
@@ -46,7 +46,7 @@ struct Worker<T> {
     early: Vec<Chunk>,
     nodes: Range<usize>,
     stages: Vec<Stage>,
-    rows: Buffer<T>,
+    rows: Vector<T>,
 }
 
 impl<'w, T: Real> CellLoop<'w, T> {
@@ -66,9 +66,9 @@ impl<'w, T: Real> CellLoop<'w, T> {
         layout: &Rc<Layout>,
         components: usize,
     ) -> Self {
-        let Layout { space, seam } = &**layout;
+        let Layout { space, interface } = &**layout;
         let width = (bytes / size_of::<T>() / space.width / components).clamp(32, 128) / 16 * 16;
-        let parts = team::parts(layout.nodes(), components);
+        let parts = threads::parts(layout.nodes(), components);
         let (early, stages) = schedule(layout, &parts, width);
         let shares = (0..parts.len())
             .map(|part| early.len() * part / parts.len()..early.len() * (part + 1) / parts.len());
@@ -85,7 +85,7 @@ impl<'w, T: Real> CellLoop<'w, T> {
                     early: chunks(space, places, width),
                     nodes,
                     stages,
-                    rows: Buffer::new(0),
+                    rows: Vector::new(0),
                 }
             },
         );
@@ -93,9 +93,9 @@ impl<'w, T: Real> CellLoop<'w, T> {
             slots.node * early.len()
                 + early
                     .index_of(slots.places.start as u64)
-                    .expect("a cell at the seam is early")
+                    .expect("a cell at the interface is early")
         };
-        let links = seam.neighbours.iter().map(|other| {
+        let links = interface.neighbours.iter().map(|other| {
             let sends = itertools::iproduct!(0..components, &other.sends).map(|(c, slots)| {
                 let start = c * space.width * early.len() + stashed(slots);
                 start..start + slots.places.len()
@@ -106,7 +106,7 @@ impl<'w, T: Real> CellLoop<'w, T> {
                 receives: components * other.receives,
             }
         });
-        let terms = seam.terms.iter().map(|term| match &term.source {
+        let terms = interface.terms.iter().map(|term| match &term.source {
             Source::Own(slots) => (None, stashed(slots), term.nodes.clone()),
             Source::Received { neighbour, offset } => {
                 (Some(*neighbour), *offset, term.nodes.clone())
@@ -117,7 +117,7 @@ impl<'w, T: Real> CellLoop<'w, T> {
             components,
             width,
             workers: workers.collect(),
-            stash: Buffer::new(components * space.width * early.len()),
+            stash: Vector::new(components * space.width * early.len()),
             halo: network.halo(links),
             terms: terms.collect(),
         }
@@ -168,40 +168,40 @@ impl<'w, T: Real> CellLoop<'w, T> {
         let (space, components) = (&layout.space, *components);
         let early = stash.len() / (components * space.width);
         if early > 0 {
-            let shares = deal(
+            let shares = split_rows(
                 stash,
                 early,
                 workers
                     .iter()
                     .map(|worker| worker.early.iter().map(|chunk| chunk.cells).sum()),
             );
-            team::run(workers.iter_mut().zip(shares), |(worker, stash)| {
+            threads::run(workers.iter_mut().zip(shares), |(worker, stash)| {
                 worker.stash_early(space, stash, compute)
             });
         }
         let stash = &stash[..];
         halo.exchange(stash, || {
-            let shares = deal(
+            let shares = split_rows(
                 output,
                 layout.nodes(),
                 workers.iter().map(|worker| worker.nodes.len()),
             );
-            team::run(
+            threads::run(
                 workers.iter_mut().zip(shares),
                 |(worker, mut output)| match combine {
                     Combine::Sum => {
-                        worker.go_through::<true>(space, (stash, early), &mut output, compute)
+                        worker.sum_in_order::<true>(space, (stash, early), &mut output, compute)
                     }
                     Combine::Last => {
-                        worker.go_through::<false>(space, (stash, early), &mut output, compute)
+                        worker.sum_in_order::<false>(space, (stash, early), &mut output, compute)
                     }
                 },
             );
         });
-        for span in layout.spans(&layout.seam.shared, output) {
+        for span in layout.spans(&layout.interface.shared, output) {
             output[span].fill(T::default());
         }
-        let sources: Vec<&[T]> = (0..layout.seam.neighbours.len())
+        let sources: Vec<&[T]> = (0..layout.interface.neighbours.len())
             .map(|link| halo.received(link))
             .collect();
         for (c, output) in output.chunks_exact_mut(layout.nodes().max(1)).enumerate() {
@@ -215,7 +215,7 @@ impl<'w, T: Real> CellLoop<'w, T> {
             );
             on_lanes!(|zero: T| for (link, offset, nodes) in &self.terms {
                 let (run, from) = (
-                    Run::new(zero, nodes.len()),
+                    Span::new(zero, nodes.len()),
                     &link.map_or(own, |link| received[link])[*offset..],
                 );
                 match combine {
@@ -236,18 +236,14 @@ fn join(a: Range<usize>, b: Range<usize>) -> Result<Range<usize>, (Range<usize>,
 }
 
 /// Gives each worker its stretch of every row.
-fn deal<T>(
+fn split_rows<T>(
     rows: &mut [T],
     row: usize,
     stretches: impl Iterator<Item = usize>,
 ) -> Vec<Vec<&mut [T]>> {
     let mut rows = rows.chunks_exact_mut(row.max(1)).collect_vec();
     stretches
-        .map(|len| {
-            rows.iter_mut()
-                .map(|row| crate::buffer::take(row, len))
-                .collect()
-        })
+        .map(|len| rows.iter_mut().map(|row| threads::take(row, len)).collect())
         .collect()
 }
 
@@ -267,14 +263,14 @@ impl<T: Real> Worker<T> {
                 .zip(self.rows.chunks(nodes * chunk.width))
             {
                 for (stash, row) in stash.iter_mut().zip(rows.chunks(chunk.width)) {
-                    Run::new(zero, chunk.cells).transfer::<false>(row, &mut stash[done..], 0);
+                    Span::new(zero, chunk.cells).transfer::<false>(row, &mut stash[done..], 0);
                 }
             });
             done += chunk.cells;
         }
     }
 
-    fn go_through<const ADD: bool>(
+    fn sum_in_order<const ADD: bool>(
         &mut self,
         space: &Space,
         (stash, early): (&[T], usize),
@@ -344,7 +340,7 @@ fn scatter<V: Lanes, const ADD: bool>(
                 let ours = nodes.start.max(first)..nodes.end.min(first + output.len());
                 if !ours.is_empty() {
                     let from = &rows[index * row + (ours.start - nodes.start)..];
-                    Run::new(zero, ours.len()).transfer::<ADD>(
+                    Span::new(zero, ours.len()).transfer::<ADD>(
                         from,
                         &mut output[ours.start - first..],
                         segment.ahead,
@@ -355,7 +351,7 @@ fn scatter<V: Lanes, const ADD: bool>(
             let runs = segment.firsts.iter().enumerate().rev();
             let runs =
                 runs.map(|(index, &node)| (index * row, node as usize + segment.skip - first));
-            Run::new(zero, segment.places.len()).transfer_each::<ADD>(
+            Span::new(zero, segment.places.len()).transfer_each::<ADD>(
                 rows,
                 output,
                 runs,

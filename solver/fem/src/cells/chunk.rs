@@ -8,7 +8,7 @@ use kernels::simd::{Lanes, Real};
 use kernels::{each, on_lanes};
 use mesh::{Segment, Shape, Space};
 
-use crate::buffer::prefetch;
+use crate::vector::prefetch;
 
 pub struct Chunk {
     pub shape: Shape,
@@ -57,7 +57,7 @@ impl Chunk {
             |_, segment, vector, rows| {
                 let runs = segment.firsts.iter().enumerate();
                 let runs = runs.map(|(node, &first)| (first as usize, node * self.width));
-                Run::new(zero, segment.places.len()).transfer_each::<false>(
+                Span::new(zero, segment.places.len()).transfer_each::<false>(
                     vector,
                     rows,
                     runs,
@@ -140,13 +140,13 @@ impl Chunk {
 }
 
 /// A number of consecutive values, with their mask made once for many copies.
-pub struct Run<V: Lanes> {
+pub struct Span<V: Lanes> {
     zero: V,
     len: usize,
     part: V::Part,
 }
 
-impl<V: Lanes> Run<V> {
+impl<V: Lanes> Span<V> {
     #[inline(always)]
     pub fn new(zero: V, len: usize) -> Self {
         Self {

@@ -5,7 +5,7 @@ use kernels::polynomials::{gauss, lagrange, nodes};
 use mesh::{SIMPLEX_EDGES, Shape};
 use ndarray::Array2;
 
-use super::table::{Factors, multiplied_out};
+use super::small_matrix::{Factors, multiplied_out};
 
 pub struct Element {
     pub weights: Vec<f64>,

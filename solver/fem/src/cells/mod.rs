@@ -2,13 +2,15 @@
 
 mod cell_loop;
 mod chunk;
+mod diagonal;
 mod element;
+mod interpolation;
 mod points;
 mod schedule;
-mod table;
+mod small_matrix;
 
 pub use cell_loop::{CellLoop, Combine};
 pub use chunk::{Chunk, chunks};
-pub use element::interpolation;
+pub use diagonal::diagonal;
+pub use interpolation::Interpolation;
 pub use points::{Corners, Geometry, Quadrature};
-pub use table::Table;

@@ -3,20 +3,21 @@
 use std::rc::Rc;
 
 use kernels::each;
-use kernels::forms::Frame;
+use kernels::forms::Jacobian;
 use kernels::simd::{Lanes, Real};
 use mesh::{Shape, Space};
 
 use super::chunk::Chunk;
 use super::element::Element;
-use super::table::Table;
-use crate::buffer::{Buffer, take};
+use super::small_matrix::SmallMatrix;
 use crate::layout::Layout;
+use crate::threads::take;
+use crate::vector::Vector;
 
 /// The positions of a rank's vertices: a vector with three components on a first-order layout.
 pub struct Geometry {
     pub layout: Rc<Layout>,
-    pub positions: Buffer<f64>,
+    pub positions: Vector<f64>,
 }
 
 impl Geometry {
@@ -27,8 +28,8 @@ impl Geometry {
         }
     }
 
-    pub fn positions(space: &Space) -> Buffer<f64> {
-        let (len, mut positions) = (space.nodes.len(), Buffer::new(3 * space.nodes.len()));
+    pub fn positions(space: &Space) -> Vector<f64> {
+        let (len, mut positions) = (space.nodes.len(), Vector::new(3 * space.nodes.len()));
         let values = &mut positions[..];
         space.for_each_vertex(|node, [x, y, z]| {
             (values[node], values[len + node], values[2 * len + node]) = (x, y, z)
@@ -70,9 +71,9 @@ pub struct Quadrature<'a> {
 pub struct Rule {
     pub element: Element,
     /// Each list has the value, then the derivative along each reference axis.
-    geometry: Vec<Table<f64>>,
-    trial: Vec<Table<f64>>,
-    test: Vec<Table<f64>>,
+    geometry: Vec<SmallMatrix<f64>>,
+    trial: Vec<SmallMatrix<f64>>,
+    test: Vec<SmallMatrix<f64>>,
 }
 
 /// Rows for each point, one array for each quantity.
@@ -88,17 +89,17 @@ impl<'a> Quadrature<'a> {
             let geometry = corners
                 .tables
                 .iter()
-                .map(|factors| Table::new(factors))
+                .map(|factors| SmallMatrix::new(factors))
                 .collect();
             let trial = element
                 .tables
                 .iter()
-                .map(|factors| Table::new(factors))
+                .map(|factors| SmallMatrix::new(factors))
                 .collect();
             let test = element
                 .tables
                 .iter()
-                .map(|factors| Table::transposed(factors))
+                .map(|factors| SmallMatrix::transposed(factors))
                 .collect();
             (
                 shape,
@@ -218,7 +219,7 @@ impl<'c> Points<'c> {
         self.rule.test[what].add(self.width, field, nodal, self.work);
     }
 
-    pub fn contract(&mut self, table: &Table<f64>, field: &[f64], nodal: &mut [f64]) {
+    pub fn contract(&mut self, table: &SmallMatrix<f64>, field: &[f64], nodal: &mut [f64]) {
         table.add(self.width, field, nodal, self.work);
     }
 
@@ -235,13 +236,18 @@ impl<'c> Points<'c> {
 
     /// The map from the reference cell, and the weight of the point in that cell.
     #[inline(always)]
-    pub fn frame<V: Lanes<Real = f64>>(&self, zero: V, point: usize, at: usize) -> (Frame<V>, V) {
+    pub fn jacobian<V: Lanes<Real = f64>>(
+        &self,
+        zero: V,
+        point: usize,
+        at: usize,
+    ) -> (Jacobian<V>, V) {
         let tangents = each!(d in 0..3 => each!(i in 0..3 => match self.tangents[d][i] {
             [] => zero.splat(f64::from(d == i)),
             field => zero.load(&field[at..]),
         }));
         (
-            Frame::new(tangents),
+            Jacobian::new(tangents),
             zero.splat(self.rule.element.weights[point]),
         )
     }

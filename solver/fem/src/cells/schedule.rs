@@ -49,14 +49,14 @@ pub fn schedule(
         .iter()
         .filter(|(_, _, threads, _)| threads.len() > 1)
         .map(|(_, places, ..)| places);
-    let at_seam = layout
-        .seam
+    let at_interface = layout
+        .interface
         .neighbours
         .iter()
         .flat_map(|other| &other.sends)
         .map(|slots| &slots.places);
     let early: RangeSet = between_threads
-        .chain(at_seam)
+        .chain(at_interface)
         .map(|places| places.start as u64..places.end as u64)
         .collect();
 

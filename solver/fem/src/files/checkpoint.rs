@@ -10,33 +10,38 @@ use std::path::Path;
 use itertools::Itertools;
 use ndarray::Array2;
 
-use super::Draft;
-use crate::Error;
+use comm::Error;
+
+use super::dataset::Rows;
+use super::draft::Draft;
 use crate::discretisation::Discretisation;
-use crate::plan::Plan;
 
 const FORMAT: u64 = 1;
 
-pub struct Checkpoint {
-    file: hdf5::File,
-    step: u64,
-    fingerprint: u64,
+/// Which solution a checkpoint holds.
+pub struct State {
+    pub step: u64,
+    pub fingerprint: u64,
 }
 
-/// Replaces the file only if it reads back right, and otherwise says what is wrong.
+struct Checkpoint {
+    file: hdf5::File,
+    state: State,
+}
+
 pub fn save(
     path: &Path,
-    plan: &Plan,
+    equations_id: u64,
     discretisation: &Discretisation,
     solution: &[f64],
     step: u64,
-) -> Result<Option<String>, Error> {
+) -> Result<(), Error> {
     let (world, layout, components) = (
         discretisation.network.world,
         &discretisation.layout,
         discretisation.problem.components,
     );
-    let (owned, nodes) = (layout.seam.owned(&layout.space), &layout.space.nodes);
+    let (owned, nodes) = (layout.interface.owned(&layout.space), &layout.space.nodes);
     let values = owned
         .spans()
         .flatten()
@@ -49,56 +54,43 @@ pub fn save(
     let ranges = globals
         .map(|(range, _)| [range.start, range.end - range.start])
         .collect_vec();
-    let fingerprint = layout.fingerprint(world, solution);
-    let draft = Draft::write(world, path, |writer| {
-        for (name, value) in [
-            ("shakedown_checkpoint", FORMAT),
-            ("equations", plan.equations_id()),
-            ("step", step),
-            ("fingerprint", fingerprint),
-        ] {
-            writer.attribute(name, value);
-        }
-        let ([first_value, _], [first_range, _]) = (
-            writer.table("values", 1, &values),
-            writer.table("ranges", 2, ranges.as_flattened()),
-        );
-        let (lowest, beyond) = (
-            ranges.first().map_or(0, |range| range[0]),
-            ranges.last().map_or(0, |range| range[0] + range[1]),
-        );
-        writer.table(
-            "writers",
-            5,
-            &[
-                lowest,
-                beyond,
-                (first_value / components) as u64,
-                first_range as u64,
-                ranges.len() as u64,
-            ],
-        );
-    })?;
-    let mut read = discretisation.vector();
-    let is_same = restore(&draft.draft, plan, discretisation, &mut read)
-        .map_err(|error| error.to_string())
-        .and_then(|_| match read[..] == *solution {
-            true => Ok(()),
-            false => Err(format!(
-                "rank {} read other values than it wrote",
-                world.rank()
-            )),
-        });
-    match world.agree(is_same) {
-        Ok(()) => draft.publish().map(|()| None),
-        Err(cause) => Ok(Some(format!(
-            "the checkpoint of step {step} did not read back: {cause}"
-        ))),
+    let attributes = [
+        ("shakedown_checkpoint", FORMAT),
+        ("equations", equations_id),
+        ("step", step),
+        ("fingerprint", layout.fingerprint(world, solution)),
+    ];
+    let value_rows = Rows::new(world, "values", 1, &values);
+    let range_rows = Rows::new(world, "ranges", 2, ranges.as_flattened());
+    let writer = [
+        ranges.first().map_or(0, |range| range[0]),
+        ranges.last().map_or(0, |range| range[0] + range[1]),
+        (value_rows.own.start / components) as u64,
+        range_rows.own.start as u64,
+        ranges.len() as u64,
+    ];
+    let writer_rows = Rows::new(world, "writers", 5, &writer);
+    Draft::hdf5(
+        world,
+        path,
+        &attributes,
+        &[&value_rows, &range_rows, &writer_rows],
+    )?
+    .publish()
+}
+
+/// What a file holds, if it is a checkpoint from which these equations can go on to `last_step`.
+pub fn state(path: &Path, equations_id: u64, last_step: u64) -> Result<State, String> {
+    match open(path, equations_id)?.state {
+        State { step, .. } if step > last_step => Err(format!(
+            "{}: the checkpoint is of step {step}, which is past --steps {last_step}",
+            path.display()
+        )),
+        state => Ok(state),
     }
 }
 
-/// Checks that a file is a checkpoint that this case can go on from.
-pub fn open(path: &Path, plan: &Plan) -> Result<Checkpoint, String> {
+fn open(path: &Path, equations_id: u64) -> Result<Checkpoint, String> {
     let bad = |cause: &str| format!("{}: {cause}", path.display());
     std::fs::metadata(path).map_err(|error| bad(&error.to_string()))?;
     let file =
@@ -113,42 +105,35 @@ pub fn open(path: &Path, plan: &Plan) -> Result<Checkpoint, String> {
         return Err(bad(&format!(
             "a checkpoint of format {format}, which needs a newer Shakedown"
         )));
-    } else if attribute("equations")? != plan.equations_id() {
+    } else if attribute("equations")? != equations_id {
         return Err(bad(
             "a checkpoint of another case: its mesh, problem, order or quadrature differs",
         ));
     }
     let (step, fingerprint) = (attribute("step")?, attribute("fingerprint")?);
-    match plan.case.steps.filter(|&last| last < step) {
-        Some(last) => Err(bad(&format!(
-            "the checkpoint is of step {step}, which is past --steps {last}"
-        ))),
-        None => Ok(Checkpoint {
-            file,
-            step,
-            fingerprint,
-        }),
-    }
+    Ok(Checkpoint {
+        file,
+        state: State { step, fingerprint },
+    })
 }
 
 /// Fills `solution`, and returns its step.
 pub fn restore(
     path: &Path,
-    plan: &Plan,
+    equations_id: u64,
     discretisation: &Discretisation,
     solution: &mut [f64],
 ) -> Result<u64, Error> {
     let (world, damaged) = (discretisation.network.world, |cause: &str| {
         format!("{}: the checkpoint is damaged: {cause}", path.display())
     });
-    let read =
-        open(path, plan).and_then(
-            |checkpoint| match checkpoint.read(discretisation, solution) {
-                Ok(()) => Ok((checkpoint.step, checkpoint.fingerprint)),
-                Err(error) => Err(damaged(&error.to_string())),
-            },
-        );
-    let (step, fingerprint) = world.agree(read).map_err(Error::BadInput)?;
+    let read = open(path, equations_id).and_then(|checkpoint| {
+        match checkpoint.read(discretisation, solution) {
+            Ok(()) => Ok(checkpoint.state),
+            Err(error) => Err(damaged(&error.to_string())),
+        }
+    });
+    let State { step, fingerprint } = world.agree(read).map_err(Error::BadInput)?;
     match discretisation.layout.fingerprint(world, solution) == fingerprint {
         true => Ok(step),
         false => Err(Error::BadInput(damaged(

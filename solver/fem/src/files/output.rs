@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use comm::Error;
 use itertools::{Itertools, iproduct};
 use mesh::Shape;
 
-use super::Draft;
-use crate::Error;
+use super::dataset::Rows;
+use super::draft::Draft;
 use crate::discretisation::Discretisation;
 
 const FORMAT: u64 = 1;
@@ -60,15 +61,15 @@ pub fn write(path: &Path, discretisation: &Discretisation, solution: &[f64]) -> 
         network,
         layout,
         problem,
-        share,
+        subdomain,
         ..
     } = discretisation;
-    let (world, shapes) = (network.world, share.mesh().shapes());
+    let (world, shapes) = (network.world, subdomain.mesh().shapes());
     // Refining a pyramid makes tetrahedra too.
     let only = Some(Drawing::new(shapes[0], discretisation.order()))
         .filter(|_| shapes.len() == 1 && shapes[0] != Shape::Pyramid);
     let (owned, numbers) = (
-        layout.seam.owned(&layout.space),
+        layout.interface.owned(&layout.space),
         layout.numbers_by_rank(*network),
     );
     let points = discretisation
@@ -103,21 +104,18 @@ pub fn write(path: &Path, discretisation: &Discretisation, solution: &[f64]) -> 
             }
         }
     }
-    let (corners, mut sizes) = (
-        only.as_ref().map_or(1, |drawing| drawing.cells[0].len()),
-        [0; 3],
-    );
-    let draft = Draft::write(world, path, |writer| {
-        writer.attribute("shakedown_output", FORMAT);
-        writer.table("solution", columns, &values);
-        sizes = [
-            writer.table("points", 3, &points),
-            writer.table("cells", corners, &topology),
-            writer.table("rank", 1, &ranks),
-        ]
-        .map(|[_, total]| total);
-    })?;
-    let [nodes, entries, cells] = sizes;
+    let corners = only.as_ref().map_or(1, |drawing| drawing.cells[0].len());
+    let values = Rows::new(world, "solution", columns, &values);
+    let points = Rows::new(world, "points", 3, &points);
+    let topology = Rows::new(world, "cells", corners, &topology);
+    let ranks = Rows::new(world, "rank", 1, &ranks);
+    let draft = Draft::hdf5(
+        world,
+        path,
+        &[("shakedown_output", FORMAT)],
+        &[&values, &points, &topology, &ranks],
+    )?;
+    let [nodes, entries, cells] = [points.total, topology.total, ranks.total];
     let file = path
         .file_name()
         .unwrap_or_default()
@@ -155,6 +153,7 @@ pub fn write(path: &Path, discretisation: &Discretisation, solution: &[f64]) -> 
         data("solution", "Float", 8, nodes, columns),
         data("rank", "Int", 4, cells, 1),
     );
-    draft.on_first_rank(|| std::fs::write(path.with_extension("xdmf"), xdmf))?;
-    draft.publish()
+    let description = Draft::text(world, &path.with_extension("xdmf"), &xdmf)?;
+    draft.publish()?;
+    description.publish()
 }

@@ -3,7 +3,7 @@
 //! It differs from the true operator by as much as a cell differs from a parallelepiped, which costs
 //! a preconditioner next to nothing, and it needs a fifth of the multiplications.
 
-use kernels::forms::{Bilinear, Form, Frame};
+use kernels::forms::{Bilinear, Form, Jacobian};
 use kernels::simd::{Lanes, Real, dot};
 use kernels::{each, on_lanes};
 use mesh::Space;
@@ -79,8 +79,8 @@ impl<V: Lanes> Cell<V> {
     #[inline(always)]
     fn new(corners: [[V; 8]; 3], mass: f64) -> Self {
         let modes = each!(axis in 0..3 => hadamard(corners[axis]));
-        let Frame { cofactors, volume } =
-            Frame::new(each!(d in 0..3 => each!(axis in 0..3 => modes[axis][1 << d])));
+        let Jacobian { cofactors, volume } =
+            Jacobian::new(each!(d in 0..3 => each!(axis in 0..3 => modes[axis][1 << d])));
         let scale = volume.constant(-1.0 / 64.0) / volume;
         let metric = each!(d in 0..3 => each!(e in 0..3 => scale * dot(cofactors[usize::min(d, e)], cofactors[usize::max(d, e)])));
         Self {

@@ -6,35 +6,35 @@ use std::rc::Rc;
 use comm::World;
 use kernels::simd::Real;
 
-use crate::buffer::Buffer;
 use crate::layout::Layout;
 use crate::operators::Operator;
-use crate::team::entrywise;
+use crate::vector::Vector;
+use crate::vector::entrywise;
 
 pub struct Level<'w, T> {
     pub layout: Rc<Layout>,
     operator: Box<dyn Operator<T> + 'w>,
     /// Zero on the boundary, which keeps corrections off it whatever the residual holds there.
-    inverse_diagonal: Buffer<T>,
+    inverse_diagonal: Vector<T>,
     /// The eigenvalues to damp, and the degree of the polynomial.
     pub band: Range<f64>,
     pub degree: usize,
-    pub right: Buffer<T>,
-    pub solution: Buffer<T>,
-    pub product: Buffer<T>,
+    pub right: Vector<T>,
+    pub solution: Vector<T>,
+    pub product: Vector<T>,
     /// Free between smoothings, and perhaps longer than a vector.
-    pub step: Buffer<T>,
+    pub step: Vector<T>,
 }
 
 impl<'w, T: Real> Level<'w, T> {
     pub fn new(
         layout: &Rc<Layout>,
         operator: Box<dyn Operator<T> + 'w>,
-        mut diagonal: Buffer<T>,
+        mut diagonal: Vector<T>,
     ) -> Self {
         entrywise!(diagonal | => *diagonal = T::of(1.0) / *diagonal);
         layout.clear_boundary(&mut diagonal);
-        let [right, solution, product, step] = [(); 4].map(|()| Buffer::new(diagonal.len()));
+        let [right, solution, product, step] = [(); 4].map(|()| Vector::new(diagonal.len()));
         Self {
             layout: layout.clone(),
             operator,
@@ -126,7 +126,7 @@ impl<'w, T: Real> Level<'w, T> {
         let scaled = &mut step[..residual.len()];
         layout.noise(residual);
         entrywise!(residual, direction | inverse => {
-            // Weighted so that small cells start with their fair share.
+            // Weighted by the diagonal, so that small cells count as much as large ones.
             *residual = if inverse == T::default() { inverse } else { *residual / T::of(inverse.wide().sqrt()) };
             *direction = inverse * *residual;
         });

@@ -11,22 +11,21 @@ use std::rc::Rc;
 
 use kernels::forms::Bilinear;
 use kernels::hexahedra::Precision;
-use mesh::{Partition, Share};
+use mesh::{Partition, Subdomain};
 
-use crate::buffer::Buffer;
-use crate::cells::{CellLoop, Corners, Geometry, Quadrature};
+use crate::cells::{CellLoop, Corners, Geometry, Quadrature, diagonal};
 use crate::discretisation::Discretisation;
 use crate::layout::Layout;
-use crate::operators::{Bricks, MatrixFree, diagonal};
+use crate::operators::{Bricks, MatrixFree};
 use crate::preconditioner::Preconditioner;
-use crate::team::entrywise;
+use crate::vector::Vector;
+use crate::vector::entrywise;
 use centred::Centred;
 use level::Level;
-pub use transfer::Interpolation;
 use transfer::Transfer;
 
 /// A coarse level leaves ranks idle rather than give them fewer cells than this.
-const SMALLEST_SHARE: u64 = 512;
+const FEWEST_CELLS: u64 = 512;
 const LANCZOS_STEPS: usize = 8;
 /// Lanczos's estimate of the largest eigenvalue is from below.
 const MARGIN: f64 = 1.15;
@@ -44,7 +43,7 @@ impl<'w, T: Precision> Multigrid<'w, T> {
         let Discretisation {
             network,
             problem,
-            share,
+            subdomain,
             ..
         } = discretisation;
         let (world, components) = (network.world, problem.components);
@@ -58,30 +57,30 @@ impl<'w, T: Precision> Multigrid<'w, T> {
         {
             let low = match high.space.order() / 2 {
                 1 => grid.vertices.clone(),
-                order => Layout::new(share, order),
+                order => Layout::new(subdomain, order),
             };
             let spare = &mut levels.last_mut().expect("the finest level").product;
             transfers.push(Transfer::in_order(*network, &high, &low, components, spare));
             levels.push(grid.level(&low));
         }
-        let mut coarse_share = None;
+        let mut coarse_subdomain = None;
         while let Some(mesh) = grid.vertices.space.mesh().coarsened() {
-            let coarse = Share::new(
-                Partition::gathered(&mesh, world.size(), SMALLEST_SHARE),
+            let coarse = Subdomain::new(
+                Partition::gathered(&mesh, world.size(), FEWEST_CELLS),
                 world.rank(),
             );
             grid = Grid::coarse(discretisation, Layout::new(&coarse, 1));
             let fine = levels.last_mut().expect("the finest level");
-            let shares = [coarse_share.as_ref().unwrap_or(share), &coarse];
+            let subdomains = [coarse_subdomain.as_ref().unwrap_or(subdomain), &coarse];
             transfers.push(Transfer::in_space(
                 *network,
-                shares,
+                subdomains,
                 fine,
                 &grid.vertices,
                 components,
             ));
             levels.push(grid.level(&grid.vertices.clone()));
-            coarse_share = Some(coarse);
+            coarse_subdomain = Some(coarse);
         }
         let (coarsest, finer) = levels.split_last_mut().expect("the finest level");
         for (depth, level) in finer.iter_mut().enumerate() {
@@ -117,9 +116,9 @@ impl<'w, T: Precision> Multigrid<'w, T> {
 }
 
 impl<T: Precision> Preconditioner for Multigrid<'_, T> {
-    fn rest(&mut self) {
+    fn release_workspace(&mut self) {
         let Level { product, step, .. } = &mut self.levels[0];
-        (*product, *step) = (Buffer::new(product.len()), Buffer::new(step.len()));
+        (*product, *step) = (Vector::new(product.len()), Vector::new(step.len()));
     }
 
     fn apply(&mut self, residual: &[f64], size: f64, correction: &mut [f64]) {
@@ -191,7 +190,7 @@ impl<'a, 'w> Grid<'a, 'w> {
             CellLoop::wide(*network, layout, problem.components),
             layout.space.order(),
         );
-        let mut entries = Buffer::new(problem.components * layout.nodes());
+        let mut entries = Vector::new(problem.components * layout.nodes());
         if Bricks::<T>::suits(&layout.space, self.bilinear) {
             let mut bricks = Bricks::new(cell_loop, self.bilinear);
             bricks.diagonal(&mut entries);
@@ -211,7 +210,7 @@ impl<'a, 'w> Grid<'a, 'w> {
         }
         let quadrature =
             Quadrature::new(&self.vertices.space, &geometry.positions, order, order + 1);
-        let (mut wide, scale) = (Buffer::new(entries.len()), 1.0 / problem.size);
+        let (mut wide, scale) = (Vector::new(entries.len()), 1.0 / problem.size);
         diagonal(
             &mut CellLoop::new(*network, layout, problem.components),
             &quadrature,

@@ -4,87 +4,24 @@ use std::rc::Rc;
 
 use comm::{Halo, Link};
 use kernels::simd::Real;
-use mesh::handover::{Handover, Parcel};
-use mesh::{Shape, Share};
+use mesh::Subdomain;
+use mesh::redistribution::{Message, Redistribution};
 
 use super::level::Level;
-use crate::buffer::{Buffer, take};
-use crate::cells::{CellLoop, Combine, Table, interpolation};
+use crate::cells::{Combine, Interpolation};
 use crate::layout::{Layout, Network};
-use crate::team::{self, entrywise};
-
-/// A table applied to each cell, from one order to another on the same cells.
-pub struct Interpolation<'w, T> {
-    from: Rc<Layout>,
-    cell_loop: CellLoop<'w, T>,
-    tables: Vec<(Shape, Table<T>)>,
-    combine: Combine,
-}
-
-impl<'w, T: Real> Interpolation<'w, T> {
-    /// Going down in order, it is the transpose of going up, with shared nodes counted in every cell.
-    pub fn new(
-        network: Network<'w>,
-        from: &Rc<Layout>,
-        to: &Rc<Layout>,
-        components: usize,
-    ) -> Self {
-        let (a, b) = (from.space.order(), to.space.order());
-        let table = |shape| {
-            if a < b {
-                Table::new(&interpolation(shape, a, b))
-            } else {
-                Table::transposed(&interpolation(shape, b, a))
-            }
-        };
-        let tables = to
-            .space
-            .shapes
-            .iter()
-            .map(|&(shape, _)| (shape, table(shape)))
-            .collect();
-        Self {
-            from: from.clone(),
-            cell_loop: CellLoop::new(network, to, components),
-            tables,
-            combine: if a < b { Combine::Last } else { Combine::Sum },
-        }
-    }
-
-    pub fn apply(&mut self, input: &[T], output: &mut [T]) {
-        let (from, tables, components) =
-            (&self.from.space, &self.tables, self.cell_loop.components);
-        let spare_rows = components * from.width
-            + tables
-                .iter()
-                .map(|(_, table)| table.spare_rows())
-                .max()
-                .unwrap_or(0);
-        self.cell_loop.run(
-            output,
-            self.combine,
-            spare_rows,
-            |chunk, rows, mut spare| {
-                let (_, table) = tables
-                    .iter()
-                    .find(|(shape, _)| *shape == chunk.shape)
-                    .expect("a table for each shape");
-                let nodal = take(&mut spare, components * table.inputs() * chunk.width);
-                chunk.gather(from, input, nodal);
-                table.apply(chunk.width, nodal, rows, spare);
-            },
-        );
-    }
-}
+use crate::threads;
+use crate::vector::Vector;
+use crate::vector::entrywise;
 
 pub struct Transfer<'w, T> {
     up: Interpolation<'w, T>,
     down: Interpolation<'w, T>,
     /// The number of cells at each of the higher order's nodes, or zero at a node that is no vertex
     /// of the fine mesh.
-    counts: Buffer<u8>,
+    counts: Vector<u8>,
     /// Present where the meshes differ.
-    relay: Option<Relay<'w, T>>,
+    redistributor: Option<Redistributor<'w, T>>,
 }
 
 impl<'w, T: Real> Transfer<'w, T> {
@@ -97,7 +34,7 @@ impl<'w, T: Real> Transfer<'w, T> {
     ) -> Self {
         let (mut up, mut counts) = (
             Interpolation::new(network, low, high, components),
-            Buffer::new(components * high.nodes()),
+            Vector::new(components * high.nodes()),
         );
         let spare = &mut spare[..counts.len()];
         up.cell_loop
@@ -107,25 +44,25 @@ impl<'w, T: Real> Transfer<'w, T> {
             up,
             down: Interpolation::new(network, high, low, components),
             counts,
-            relay: None,
+            redistributor: None,
         }
     }
 
     /// `coarse` is of first order, like the fine level, whose work vectors this uses and lengthens.
     pub fn in_space(
         network: Network<'w>,
-        shares: [&Share; 2],
+        subdomains: [&Subdomain; 2],
         fine: &mut Level<T>,
         coarse: &Rc<Layout>,
         components: usize,
     ) -> Self {
-        let halves = Layout::new(shares[1], 2);
+        let halves = Layout::new(subdomains[1], 2);
         fine.step.grow(components * halves.nodes());
         let mut transfer = Self::in_order(network, &halves, coarse, components, &mut fine.step);
-        let handover = Handover::new(shares, [&fine.layout.space, &halves.space]);
-        let mut relay = Relay::new(
+        let redistribution = Redistribution::new(subdomains, [&fine.layout.space, &halves.space]);
+        let mut redistributor = Redistributor::new(
             network,
-            handover,
+            redistribution,
             [fine.layout.nodes(), halves.nodes()],
             components,
         );
@@ -135,10 +72,10 @@ impl<'w, T: Real> Transfer<'w, T> {
         );
         fine.product.fill(T::of(1.0));
         is_vertex.fill(T::default());
-        relay.copy::<0, 1>(&fine.product, is_vertex);
+        redistributor.copy::<0, 1>(&fine.product, is_vertex);
         entrywise!(counts | is_vertex => *counts *= u8::from(is_vertex != T::default()));
         Self {
-            relay: Some(relay),
+            redistributor: Some(redistributor),
             ..transfer
         }
     }
@@ -146,10 +83,10 @@ impl<'w, T: Real> Transfer<'w, T> {
     /// Spoils `fine`.
     pub fn restrict(&mut self, fine: &mut [T], coarse: &mut [T], spare: &mut [T]) {
         let counts = &self.counts;
-        let high = match &mut self.relay {
+        let high = match &mut self.redistributor {
             None => fine,
-            Some(relay) => {
-                relay.copy::<0, 1>(fine, &mut spare[..counts.len()]);
+            Some(redistributor) => {
+                redistributor.copy::<0, 1>(fine, &mut spare[..counts.len()]);
                 &mut spare[..counts.len()]
             }
         };
@@ -158,18 +95,18 @@ impl<'w, T: Real> Transfer<'w, T> {
     }
 
     pub fn prolong(&mut self, coarse: &[T], fine: &mut [T], spare: &mut [T]) {
-        let Some(relay) = &mut self.relay else {
+        let Some(redistributor) = &mut self.redistributor else {
             return self.up.apply(coarse, fine);
         };
         let halves = &mut spare[..self.counts.len()];
         self.up.apply(coarse, halves);
-        relay.copy::<1, 0>(halves, fine);
+        redistributor.copy::<1, 0>(halves, fine);
     }
 }
 
-/// Carries out a handover. Side 0 is the fine vector, and side 1 the second-order coarse one.
-struct Relay<'w, T> {
-    handover: Handover,
+/// Carries out a redistribution. Side 0 is the fine vector, and side 1 the second-order coarse one.
+struct Redistributor<'w, T> {
+    redistribution: Redistribution,
     nodes: [usize; 2],
     components: usize,
     /// By the side that sends.
@@ -177,22 +114,27 @@ struct Relay<'w, T> {
     outgoing: Vec<T>,
 }
 
-impl<'w, T: Real> Relay<'w, T> {
-    fn new(network: Network<'w>, handover: Handover, nodes: [usize; 2], components: usize) -> Self {
+impl<'w, T: Real> Redistributor<'w, T> {
+    fn new(
+        network: Network<'w>,
+        redistribution: Redistribution,
+        nodes: [usize; 2],
+        components: usize,
+    ) -> Self {
         let halos = [0, 1].map(|side| {
             let mut end = 0;
-            network.halo(handover.remote.iter().map(|(&rank, parcels)| {
+            network.halo(redistribution.remote.iter().map(|(&rank, messages)| {
                 let start = end;
-                end += components * parcels[side].len;
+                end += components * messages[side].len;
                 Link {
                     rank,
                     sends: std::iter::once(start..end).collect(),
-                    receives: components * parcels[1 - side].len,
+                    receives: components * messages[1 - side].len,
                 }
             }))
         });
         Self {
-            handover,
+            redistribution,
             nodes,
             components,
             halos,
@@ -202,40 +144,40 @@ impl<'w, T: Real> Relay<'w, T> {
 
     fn copy<const FROM: usize, const TO: usize>(&mut self, from: &[T], to: &mut [T]) {
         let Self {
-            handover,
+            redistribution,
             nodes,
             components,
             halos,
             outgoing,
         } = self;
         outgoing.clear();
-        for (parcels, c) in itertools::iproduct!(handover.remote.values(), 0..*components) {
+        for (messages, c) in itertools::iproduct!(redistribution.remote.values(), 0..*components) {
             let start = outgoing.len();
-            outgoing.resize(start + parcels[FROM].len, T::default());
+            outgoing.resize(start + messages[FROM].len, T::default());
             copy::<T, FROM, TO>(
-                &parcels[FROM],
+                &messages[FROM],
                 &from[c * nodes[FROM]..],
                 &mut outgoing[start..],
                 0,
             );
         }
         halos[FROM].exchange(outgoing, || {
-            let (parts, local) = (team::parts(nodes[TO], 1), &handover.local);
+            let (parts, local) = (threads::parts(nodes[TO], 1), &redistribution.local);
             for (from, to) in from
                 .chunks(nodes[FROM].max(1))
                 .zip(to.chunks_mut(nodes[TO].max(1)))
             {
-                team::run(parts.iter().zip(team::cut(to, &parts)), |(part, to)| {
+                threads::run(parts.iter().zip(threads::cut(to, &parts)), |(part, to)| {
                     copy::<T, FROM, TO>(local, from, to, part.start)
                 });
             }
         });
-        for ((link, parcels), c) in
-            itertools::iproduct!(handover.remote.values().enumerate(), 0..*components)
+        for ((link, messages), c) in
+            itertools::iproduct!(redistribution.remote.values().enumerate(), 0..*components)
         {
             copy::<T, FROM, TO>(
-                &parcels[TO],
-                &halos[FROM].received(link)[c * parcels[TO].len..],
+                &messages[TO],
+                &halos[FROM].received(link)[c * messages[TO].len..],
                 &mut to[c * nodes[TO]..],
                 0,
             );
@@ -245,12 +187,12 @@ impl<'w, T: Real> Relay<'w, T> {
 
 /// Copies the values that land in `to`, which starts at position `first`.
 fn copy<T: Real, const FROM: usize, const TO: usize>(
-    parcel: &Parcel,
+    message: &Message,
     from: &[T],
     to: &mut [T],
     first: usize,
 ) {
-    kernels::on_lanes!(|_: T| for stride in &parcel.strides {
+    kernels::on_lanes!(|_: T| for stride in &message.strides {
         let ([source, target], [step, pace]) = (
             [FROM, TO].map(|side| stride.starts[side] as usize),
             [FROM, TO].map(|side| usize::from(stride.steps[side])),

@@ -2,16 +2,16 @@
 
 use itertools::{Itertools, iproduct};
 use kernels::forms::Form;
-use petsc::{Matrix, Row, Session};
+use petsc::{Matrix, MatrixRow, Session};
 
-use super::Assembly;
+use super::assembly::Assembly;
 use crate::discretisation::Discretisation;
 use crate::layout::Layout;
 
 /// For each of PETSc's rows on this rank, its position in one of our vectors.
 pub fn positions(layout: &Layout, components: usize) -> Vec<usize> {
     iproduct!(
-        layout.seam.owned(&layout.space).spans().flatten(),
+        layout.interface.owned(&layout.space).spans().flatten(),
         0..components
     )
     .map(|(node, c)| c * layout.nodes() + node)
@@ -59,7 +59,7 @@ pub fn matrix<'a>(
         let kept = entries.filter(|&(column, _)| {
             column == row || (is_free[row % nodes] && is_free[column % nodes])
         });
-        Row {
+        MatrixRow {
             number: number(row),
             entries: kept
                 .map(|(column, &value)| (number(column), value))
@@ -69,7 +69,7 @@ pub fn matrix<'a>(
     };
     let owned = positions(layout, components);
     let first = owned.first().map_or(0, |&position| row_at(position).number);
-    let room = owned.iter().map(|&position| {
+    let lengths = owned.iter().map(|&position| {
         let entries = row_at(position).entries;
         let near = entries
             .iter()
@@ -79,7 +79,7 @@ pub fn matrix<'a>(
     });
     // The highest rank that holds a node sets its rows, so that they reach the owner through PETSc's assembly.
     let higher = layout
-        .seam
+        .interface
         .neighbours
         .iter()
         .filter(|other| other.rank > network.world.rank());
@@ -91,7 +91,7 @@ pub fn matrix<'a>(
         session,
         network.world.communicator(),
         components,
-        &room.collect_vec(),
+        &lengths.collect_vec(),
         to_set,
     )?;
     if discretisation.problem.form == Form::Elasticity {

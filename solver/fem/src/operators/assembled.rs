@@ -5,11 +5,12 @@ use std::ops::Range;
 use comm::Halo;
 use itertools::Itertools;
 
+use super::assembly::Assembly;
 use super::bands::Bands;
-use super::loose_rows::LooseRows;
-use super::{Assembly, Operator};
+use super::csr_rows::CsrRows;
+use super::operator::Operator;
 use crate::discretisation::Discretisation;
-use crate::team;
+use crate::threads;
 
 /// Shorter runs of like rows are not worth a band.
 const SHORTEST_BAND: usize = 4;
@@ -26,8 +27,8 @@ pub struct Assembled<'w> {
 /// One thread's rows.
 struct Part {
     bands: Bands,
-    inner: LooseRows,
-    with_ghosts: LooseRows,
+    inner: CsrRows,
+    with_ghosts: CsrRows,
 }
 
 impl<'w> Assembled<'w> {
@@ -48,8 +49,8 @@ impl<'w> Assembled<'w> {
             .spans(&layout.space.boundary, &rows)
             .for_each(|span| is_free[span].fill(false));
 
-        let ranges = team::parts(rows.len(), 4);
-        let parts = team::run(ranges.clone(), |range| {
+        let ranges = threads::parts(rows.len(), 4);
+        let parts = threads::run(ranges.clone(), |range| {
             let entries = range
                 .clone()
                 .map(|row| assembly.row(rows[row]).0.len())
@@ -94,9 +95,8 @@ impl<'w> Assembled<'w> {
                     inner.extend(first..end);
                 }
             }
-            let [inner, with_ghosts] = [inner, with_ghosts].map(|loose| {
-                LooseRows::new(loose, |row| (columns(row), assembly.row(rows[row]).1))
-            });
+            let [inner, with_ghosts] = [inner, with_ghosts]
+                .map(|loose| CsrRows::new(loose, |row| (columns(row), assembly.row(rows[row]).1)));
             Part {
                 bands,
                 inner,
@@ -123,8 +123,8 @@ impl Operator<f64> for Assembled<'_> {
             parts,
         } = self;
         halo.exchange(x, || {
-            team::run(
-                itertools::izip!(&*parts, &*ranges, team::cut(y, ranges)),
+            threads::run(
+                itertools::izip!(&*parts, &*ranges, threads::cut(y, ranges)),
                 |(part, range, y)| {
                     part.bands.multiply(x, y, range.start);
                     part.inner.multiply(|column| x[column], y, range.start);
@@ -133,8 +133,8 @@ impl Operator<f64> for Assembled<'_> {
         });
         ghosts.clear();
         (0..*links).for_each(|link| ghosts.extend_from_slice(halo.received(link)));
-        team::run(
-            itertools::izip!(&*parts, &*ranges, team::cut(y, ranges)),
+        threads::run(
+            itertools::izip!(&*parts, &*ranges, threads::cut(y, ranges)),
             |(part, range, y)| {
                 part.with_ghosts.multiply(
                     |column| {

@@ -13,10 +13,10 @@ use ndarray::Array2;
 use sprs::CsMatI;
 
 use super::pattern::Pattern;
-use crate::buffer::Buffer;
 use crate::cells::{Chunk, Geometry, Quadrature, chunks};
 use crate::discretisation::Discretisation;
 use crate::layout::{Network, in_each_component};
+use crate::vector::Vector;
 
 /// Cells in a chunk.
 const WIDTH: usize = 16;
@@ -33,7 +33,7 @@ pub struct Assembly {
 impl Assembly {
     pub fn new(discretisation: &Discretisation) -> Self {
         let (layout, components) = (&discretisation.layout, discretisation.problem.components);
-        let overlap = Overlap::new(&layout.space, &layout.seam);
+        let overlap = Overlap::new(&layout.space, &layout.interface);
         let (space, own) = (
             &overlap.space,
             overlap.space.nodes.indices_of(&layout.space.nodes),
@@ -51,8 +51,8 @@ impl Assembly {
 
         let pattern = Pattern::new(space, &own);
         let mut values = vec![0.0; components * components * pattern.entries()];
-        let mut spare = Buffer::new(quadrature.spare_rows(4 * components) * WIDTH);
-        let mut cell_matrices = Buffer::new((components * space.width).pow(2) * WIDTH);
+        let mut spare = Vector::new(quadrature.spare_rows(4 * components) * WIDTH);
+        let mut cell_matrices = Vector::new((components * space.width).pow(2) * WIDTH);
         for chunk in chunks(space, std::iter::once(0..space.cells.len()), WIDTH) {
             integrate(
                 &quadrature,
@@ -125,17 +125,19 @@ fn integrate(
         .zip(matrices.chunks_exact_mut(components * nodes * WIDTH))
     {
         on_lanes!(|zero: f64| for (point, _, at) in points.each(zero) {
-            let (frame, weight) = points.frame(zero, point, at);
-            let slopes = each!(d in 0..3 => zero.splat(basis.get(d + 1).map_or(0.0, |table| table[(point, node)])));
+            let (jacobian, weight) = points.jacobian(zero, point, at);
+            let derivatives = each!(d in 0..3 => zero.splat(basis.get(d + 1).map_or(0.0, |table| table[(point, node)])));
             let tested = match bilinear.form {
-                Form::Diffusion => [frame.weak_form(Form::Diffusion, weight, [slopes])[0]; 3],
-                form => frame.weak_form(
+                Form::Diffusion => {
+                    [jacobian.weak_form(Form::Diffusion, weight, [derivatives])[0]; 3]
+                }
+                form => jacobian.weak_form(
                     form,
                     weight,
-                    each!(c in 0..3 => if c == trial { slopes } else { [zero; 3] }),
+                    each!(c in 0..3 => if c == trial { derivatives } else { [zero; 3] }),
                 ),
             };
-            (weight * frame.volume * zero.splat(bilinear.mass * basis[0][(point, node)]))
+            (weight * jacobian.volume * zero.splat(bilinear.mass * basis[0][(point, node)]))
                 .store(&mut fields[4 * trial][at..]);
             for (fields, tested) in fields.chunks_exact_mut(4).zip(tested) {
                 for (field, tested) in fields[1..].iter_mut().zip(tested) {

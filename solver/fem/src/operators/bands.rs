@@ -5,7 +5,7 @@ use std::ops::Range;
 use kernels::simd::Lanes;
 use kernels::{each, on_lanes};
 
-use crate::buffer::{Buffer, prefetch};
+use crate::vector::{Vector, prefetch};
 
 /// Runs of rows whose columns all move along by one from row to row, as on a structured mesh.
 ///
@@ -14,7 +14,7 @@ use crate::buffer::{Buffer, prefetch};
 pub struct Bands {
     bands: Vec<Band>,
     diagonals: Vec<Diagonal>,
-    values: Buffer<f64>,
+    values: Vector<f64>,
     stored: usize,
 }
 
@@ -36,7 +36,7 @@ impl Bands {
         Self {
             bands: Vec::new(),
             diagonals: Vec::new(),
-            values: Buffer::new(2 * entries + 8),
+            values: Vector::new(2 * entries + 8),
             stored: 0,
         }
     }

@@ -10,9 +10,9 @@ use kernels::simd::{Lanes, Real, along_edges};
 use kernels::{each, on_lanes};
 use mesh::{Runs, Space};
 
-use super::Operator;
-use crate::buffer::prefetch;
+use super::operator::Operator;
 use crate::cells::{CellLoop, Chunk, Combine};
+use crate::vector::prefetch;
 
 pub struct Bricks<'w, T> {
     cell_loop: CellLoop<'w, T>,

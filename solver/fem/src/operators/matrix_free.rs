@@ -3,7 +3,7 @@
 use kernels::forms::Bilinear;
 use kernels::hexahedra::{Kernel, Precision, Rows};
 
-use super::Operator;
+use super::operator::Operator;
 use crate::cells::{CellLoop, Combine, Corners};
 
 pub struct MatrixFree<'w, T> {

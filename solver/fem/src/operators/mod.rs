@@ -5,9 +5,9 @@ mod assembled;
 mod assembly;
 mod bands;
 mod bricks;
-mod diagonal;
-mod loose_rows;
+mod csr_rows;
 mod matrix_free;
+mod operator;
 mod pattern;
 
 use crate::cells::{CellLoop, Corners};
@@ -15,15 +15,8 @@ use crate::discretisation::Discretisation;
 use assembled::Assembled;
 pub use assembly::Assembly;
 pub use bricks::{Bricks, hadamard};
-pub use diagonal::diagonal;
 pub use matrix_free::MatrixFree;
-
-pub trait Operator<T> {
-    /// y = A x, at least at the nodes that are not on the boundary. Collective.
-    fn apply(&mut self, x: &[T], y: &mut [T]);
-    /// What this rank sends in one application.
-    fn halo_bytes(&self) -> usize;
-}
+pub use operator::Operator;
 
 /// The operator in double precision: from the rows if they were assembled, else matrix-free.
 pub fn for_krylov<'w>(

@@ -3,18 +3,18 @@
 //! It interpolates to the Gauss points and differentiates there, a plane of points at a time, so that
 //! the work stays in the first cache.
 
+use super::rule::{Rule, form, one_by_one};
 use super::trilinear::Trilinear;
-use super::{Kernel, form, one_by_one};
 use crate::each;
 use crate::simd::{Column, Lanes, Real};
 
 /// Each component of a quantity on one plane of points, by y and x.
 type Field<V, const C: usize, const Q: usize> = [[[V; Q]; Q]; C];
 
-pub struct Room<V, const C: usize, const Q: usize> {
+pub struct Workspace<V, const C: usize, const Q: usize> {
     planes: [Plane<V, C, Q>; Q],
     /// ∂u/∂x and ∂u/∂y on the plane in hand.
-    slopes: [Field<V, C, Q>; 2],
+    derivatives: [Field<V, C, Q>; 2],
 }
 
 #[derive(Clone, Copy)]
@@ -26,7 +26,7 @@ struct Plane<V, const C: usize, const Q: usize> {
     stagger: V,
 }
 
-impl<V: Copy, const C: usize, const Q: usize> Room<V, C, Q> {
+impl<V: Copy, const C: usize, const Q: usize> Workspace<V, C, Q> {
     #[inline(always)]
     pub fn blank(zero: V) -> Self {
         let field = [[[zero; Q]; Q]; C];
@@ -36,25 +36,28 @@ impl<V: Copy, const C: usize, const Q: usize> Room<V, C, Q> {
                 dz: field,
                 stagger: zero,
             }; Q],
-            slopes: [field; 2],
+            derivatives: [field; 2],
         }
     }
 }
 
-impl<T: Real> Kernel<T> {
+impl<T: Real> Rule<T> {
     #[inline(always)]
     pub(super) fn factorised<V: Lanes<Real = T>, const C: usize, const N: usize, const Q: usize>(
         &self,
         cell: &mut Trilinear<V, Q>,
         mut nodal: Column<V, &mut [T]>,
-        Room { planes, slopes }: &mut Room<V, C, Q>,
+        Workspace {
+            planes,
+            derivatives,
+        }: &mut Workspace<V, C, Q>,
     ) {
         for c in 0..C {
             self.interpolate::<V, C, N, Q>(&nodal, c, planes);
         }
         for z in 0..Q {
             cell.enter_plane(self.line.points[z]);
-            self.plane(cell, z, &mut planes[z], slopes);
+            self.plane(cell, z, &mut planes[z], derivatives);
         }
         for c in 0..C {
             self.integrate::<V, C, N, Q>(planes, c, &mut nodal);
@@ -85,10 +88,10 @@ impl<T: Real> Kernel<T> {
         }
         for at in 0..Q * Q {
             let u = each!(z in 0..N, from any => planes[z].u[c].as_flattened()[at]);
-            let (values, slopes): ([V; Q], [V; Q]) = (line.values(u), line.slopes(u));
+            let (values, derivatives): ([V; Q], [V; Q]) = (line.values(u), line.derivatives(u));
             for z in 0..Q {
                 planes[z].u[c].as_flattened_mut()[at] = values[z];
-                planes[z].dz[c].as_flattened_mut()[at] = slopes[z];
+                planes[z].dz[c].as_flattened_mut()[at] = derivatives[z];
             }
         }
     }
@@ -104,8 +107,8 @@ impl<T: Real> Kernel<T> {
         let (line, any) = (&self.line, planes[0].u[0][0][0]);
         for at in 0..Q * Q {
             let values = each!(z in 0..Q, from any => planes[z].u[c].as_flattened()[at]);
-            let slopes = each!(z in 0..Q, from any => planes[z].dz[c].as_flattened()[at]);
-            let tested: [V; N] = line.test_both(values, slopes);
+            let derivatives = each!(z in 0..Q, from any => planes[z].dz[c].as_flattened()[at]);
+            let tested: [V; N] = line.test_both(values, derivatives);
             for z in 0..N {
                 planes[z].u[c].as_flattened_mut()[at] = tested[z];
             }
@@ -139,19 +142,20 @@ impl<T: Real> Kernel<T> {
         let (line, weights, any) = (&self.line, self.weights::<Q>(z), u[0][0][0]);
         for c in 0..C {
             for y in 0..Q {
-                dx[c][y] = line.slopes_at_points(u[c][y]);
+                dx[c][y] = line.derivatives_at_points(u[c][y]);
             }
             for x in 0..Q {
-                let slopes = line.slopes_at_points(each!(y in 0..Q, from any => u[c][y][x]));
+                let derivatives =
+                    line.derivatives_at_points(each!(y in 0..Q, from any => u[c][y][x]));
                 for y in 0..Q {
-                    dy[c][y][x] = slopes[y];
+                    dy[c][y][x] = derivatives[y];
                 }
             }
         }
         for y in 0..Q {
             let row = cell.row(&line.points, y, z);
             for x in one_by_one::<Q>() {
-                let tested = row.frame(x, any.splat(line.points[x])).weak_form(
+                let tested = row.jacobian(x, any.splat(line.points[x])).weak_form(
                     form::<C>(),
                     any.splat(weights[y][x]),
                     each!(c in 0..C, from [any; 3] => [dx[c][y][x], dy[c][y][x], dz[c][y][x]]),
@@ -163,20 +167,21 @@ impl<T: Real> Kernel<T> {
         }
         for c in 0..C {
             for y in 0..Q {
-                dx[c][y] = line.test_slopes_at_points(dx[c][y]);
+                dx[c][y] = line.test_derivatives_at_points(dx[c][y]);
             }
             if let Some(mass) = self.mass {
                 for y in 0..Q {
                     let row = cell.row(&line.points, y, z);
                     for x in 0..Q {
-                        let volume = row.frame(x, any.splat(line.points[x])).volume;
+                        let volume = row.jacobian(x, any.splat(line.points[x])).volume;
                         dx[c][y][x] =
                             u[c][y][x].fma(volume * any.splat(mass * weights[y][x]), dx[c][y][x]);
                     }
                 }
             }
             for x in 0..Q {
-                let tested = line.test_slopes_at_points(each!(y in 0..Q, from any => dy[c][y][x]));
+                let tested =
+                    line.test_derivatives_at_points(each!(y in 0..Q, from any => dy[c][y][x]));
                 for y in 0..Q {
                     u[c][y][x] = dx[c][y][x] + tested[y];
                 }

@@ -1,11 +1,11 @@
 //! Order 1: the solution is trilinear as the geometry is, and its eight coefficients stay in registers.
 
+use super::rule::{Rule, form, one_by_one};
 use super::trilinear::{Trilinear, monomials, test_monomials};
-use super::{Kernel, form, one_by_one};
 use crate::each;
 use crate::simd::{Column, Lanes, Real};
 
-impl<T: Real> Kernel<T> {
+impl<T: Real> Rule<T> {
     #[inline(always)]
     pub(super) fn first_order<V: Lanes<Real = T>, const C: usize, const Q: usize>(
         &self,
@@ -27,10 +27,10 @@ impl<T: Real> Kernel<T> {
                 let mut along = [[-zero; 3]; C];
                 for qx in one_by_one::<Q>() {
                     let x = zero.splat(points[qx]);
-                    let tested = row.frame(qx, x).weak_form(
+                    let tested = row.jacobian(qx, x).weak_form(
                         form::<C>(),
                         zero.splat(weights[qy][qx]),
-                        each!(c in 0..C, from [zero; 3] => slopes(u[c], [x, y, z])),
+                        each!(c in 0..C, from [zero; 3] => derivatives(u[c], [x, y, z])),
                     );
                     for (c, [fx, fy, fz]) in tested.into_iter().enumerate() {
                         along[c] = [along[c][0] + fx, along[c][1] + fz, fz.fma(x, along[c][2])];
@@ -85,7 +85,7 @@ impl<T: Real> Kernel<T> {
                         any.splat(points[qz]),
                     ];
                     let powers = [any.constant(1.0), x, y, x * y, z, x * z, y * z, x * y * z];
-                    let weight = row.frame(qx, x).volume * any.splat(mass * weights[qx]);
+                    let weight = row.jacobian(qx, x).volume * any.splat(mass * weights[qx]);
                     for c in 0..C {
                         let mut value = u[c][0];
                         for k in 1..8 {
@@ -100,7 +100,7 @@ impl<T: Real> Kernel<T> {
 }
 
 #[inline(always)]
-fn slopes<V: Lanes>(m: [V; 8], [x, y, z]: [V; 3]) -> [V; 3] {
+fn derivatives<V: Lanes>(m: [V; 8], [x, y, z]: [V; 3]) -> [V; 3] {
     let twist = m[7].fma(z, m[3]);
     [
         twist.fma(y, m[5].fma(z, m[1])),

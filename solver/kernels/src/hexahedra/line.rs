@@ -68,8 +68,8 @@ pub struct Line<T> {
     pub points: [T; MOST_POINTS],
     /// Each matrix, and its transpose.
     values: [Mirrored<T>; 2],
-    slopes: [Mirrored<T>; 2],
-    slopes_at_points: [Mirrored<T>; 2],
+    derivatives: [Mirrored<T>; 2],
+    derivatives_at_points: [Mirrored<T>; 2],
 }
 
 impl<T: Real> Line<T> {
@@ -85,8 +85,8 @@ impl<T: Real> Line<T> {
         Self {
             points: std::array::from_fn(|q| T::of(rule.get(q).copied().unwrap_or(0.0))),
             values: matrices(&nodes(order), 0),
-            slopes: matrices(&nodes(order), 1),
-            slopes_at_points: matrices(&rule, 1),
+            derivatives: matrices(&nodes(order), 1),
+            derivatives_at_points: matrices(&rule, 1),
         }
     }
 
@@ -96,14 +96,17 @@ impl<T: Real> Line<T> {
     }
 
     #[inline(always)]
-    pub fn slopes<V: Lanes<Real = T>, const N: usize, const Q: usize>(&self, u: [V; N]) -> [V; Q] {
-        self.slopes[0].apply::<V, N, Q, true>(u)
+    pub fn derivatives<V: Lanes<Real = T>, const N: usize, const Q: usize>(
+        &self,
+        u: [V; N],
+    ) -> [V; Q] {
+        self.derivatives[0].apply::<V, N, Q, true>(u)
     }
 
     /// From the values at the points, not at the nodes.
     #[inline(always)]
-    pub fn slopes_at_points<V: Lanes<Real = T>, const Q: usize>(&self, u: [V; Q]) -> [V; Q] {
-        self.slopes_at_points[0].apply::<V, Q, Q, true>(u)
+    pub fn derivatives_at_points<V: Lanes<Real = T>, const Q: usize>(&self, u: [V; Q]) -> [V; Q] {
+        self.derivatives_at_points[0].apply::<V, Q, Q, true>(u)
     }
 
     /// The transpose of `values`.
@@ -115,23 +118,26 @@ impl<T: Real> Line<T> {
         self.values[1].apply::<V, Q, N, false>(f)
     }
 
-    /// The transposes of `values` and `slopes`, added.
+    /// The transposes of `values` and `derivatives`, added.
     #[inline(always)]
     pub fn test_both<V: Lanes<Real = T>, const N: usize, const Q: usize>(
         &self,
         values: [V; Q],
-        slopes: [V; Q],
+        derivatives: [V; Q],
     ) -> [V; N] {
         let (a, b): ([V; N], [V; N]) = (
             self.test_values(values),
-            self.slopes[1].apply::<V, Q, N, true>(slopes),
+            self.derivatives[1].apply::<V, Q, N, true>(derivatives),
         );
         each!(n in 0..N, from a[0] => a[n] + b[n])
     }
 
-    /// The transpose of `slopes_at_points`.
+    /// The transpose of `derivatives_at_points`.
     #[inline(always)]
-    pub fn test_slopes_at_points<V: Lanes<Real = T>, const Q: usize>(&self, f: [V; Q]) -> [V; Q] {
-        self.slopes_at_points[1].apply::<V, Q, Q, true>(f)
+    pub fn test_derivatives_at_points<V: Lanes<Real = T>, const Q: usize>(
+        &self,
+        f: [V; Q],
+    ) -> [V; Q] {
+        self.derivatives_at_points[1].apply::<V, Q, Q, true>(f)
     }
 }

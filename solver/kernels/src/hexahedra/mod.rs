@@ -9,13 +9,13 @@
 mod factorised;
 mod first_order;
 mod line;
+mod rule;
 mod trilinear;
 
 use crate::forms::{Bilinear, Form};
 use crate::on_lanes;
-use crate::polynomials::gauss;
 use crate::simd::{Column, Lanes, Real};
-use line::Line;
+use rule::Rule;
 use trilinear::Trilinear;
 
 /// Cells side by side: each row holds one quantity of every cell.
@@ -31,9 +31,7 @@ pub struct Rows<'a, T> {
 }
 
 pub struct Kernel<T> {
-    line: Line<T>,
-    weights: Vec<T>,
-    mass: Option<T>,
+    rule: Rule<T>,
     run: fn(&Self, Rows<T>),
 }
 
@@ -54,8 +52,7 @@ macro_rules! compile {
                     )*
                     _ => panic!("no kernel of order {order} with {points} points"),
                 };
-                let mass = (bilinear.mass != 0.0).then(|| Self::of(bilinear.mass));
-                Kernel { line: Line::new(order, points), weights: weights(points), mass, run }
+                Kernel { rule: Rule::new(bilinear, order, points), run }
             }
         }
     };
@@ -64,16 +61,6 @@ macro_rules! compile {
 compile!(f32: (2, 2) (3, 3) (4, 4) (5, 5) (6, 6) (7, 7) (8, 8) (9, 9));
 compile!(f64: (2, 2) (3, 3) (4, 4) (5, 5) (6, 6) (7, 7) (8, 8) (9, 9)
               (2, 3) (3, 4) (4, 5) (5, 6) (6, 7) (7, 8) (8, 9) (9, 10));
-
-fn weights<T: Real>(points: usize) -> Vec<T> {
-    let rule = gauss(points, 0);
-    let weight = |point: usize| {
-        rule[point % points].1 * rule[point / points % points].1 * rule[point / points / points].1
-    };
-    (0..points.pow(3))
-        .map(|point| T::of(weight(point)))
-        .collect()
-}
 
 impl<T: Real> Kernel<T> {
     pub fn apply(&self, rows: Rows<T>) {
@@ -96,47 +83,22 @@ impl<T: Real> Kernel<T> {
             corners,
             values,
         } = rows;
-        let (mut cell, mut room) = (
+        let (mut cell, mut workspace) = (
             Trilinear::blank(zero),
-            factorised::Room::<V, C, Q>::blank(zero),
+            factorised::Workspace::<V, C, Q>::blank(zero),
         );
         for lane in (0..cells).step_by(V::WIDTH) {
             let nodal = Column::new(zero, &mut values[lane..], width, C * N * N * N);
             cell.set(
                 &Column::new(zero, &corners[lane..], width, 3 * 8),
-                &self.line.points,
+                &self.rule.line.points,
             );
             if const { N == 2 } {
-                self.first_order::<V, C, Q>(&mut cell, nodal);
+                self.rule.first_order::<V, C, Q>(&mut cell, nodal);
             } else {
-                self.factorised::<V, C, N, Q>(&mut cell, nodal, &mut room);
+                self.rule
+                    .factorised::<V, C, N, Q>(&mut cell, nodal, &mut workspace);
             }
         }
-    }
-
-    /// The weights of one plane of points, by y and x.
-    #[inline(always)]
-    fn weights<const Q: usize>(&self, z: usize) -> &[[T; Q]] {
-        self.weights[z * Q * Q..][..Q * Q].as_chunks().0
-    }
-}
-
-/// The form that acts on `C` components.
-const fn form<const C: usize>() -> Form {
-    if C == 1 {
-        Form::Diffusion
-    } else {
-        Form::Elasticity
-    }
-}
-
-/// The points along a line. Hiding their number keeps the compiler from interleaving them until
-/// registers spill.
-#[inline(always)]
-fn one_by_one<const Q: usize>() -> std::ops::Range<usize> {
-    0..if Q > 2 {
-        std::hint::black_box(Q).min(Q)
-    } else {
-        Q
     }
 }

@@ -5,7 +5,7 @@
 //! With few points that does not pay, and each point crosses its own tangents.
 
 use crate::each;
-use crate::forms::Frame;
+use crate::forms::Jacobian;
 use crate::simd::{Column, Lanes, along_edges, cross, dot};
 
 type Vector<V> = [V; 3];
@@ -40,7 +40,7 @@ pub fn test_monomials<V: Lanes>(moments: [V; 8]) -> [V; 8] {
 
 pub struct Trilinear<V, const Q: usize> {
     monomials: [Vector<V>; 8],
-    /// For each axis and point on it: the cofactor's constant, and its slopes along the next two axes.
+    /// For each axis and point on it: the cofactor's constant, and its derivatives along the next two axes.
     cofactors: [[[Vector<V>; 3]; Q]; 3],
     /// For the current plane and each x, the cofactor of x at y = 0.
     at_plane: [Vector<V>; Q],
@@ -51,7 +51,7 @@ pub struct Row<'a, V, const Q: usize> {
     cell: &'a Trilinear<V, Q>,
     y: V,
     tangent: Vector<V>,
-    /// The cofactors of y and z, or with few points their tangents: each at x = 0, and its slope.
+    /// The cofactors of y and z, or with few points their tangents: each at x = 0, and its derivative.
     others: [[Vector<V>; 2]; 2],
 }
 
@@ -139,20 +139,20 @@ impl<V: Lanes, const Q: usize> Trilinear<V, Q> {
 
 impl<V: Lanes, const Q: usize> Row<'_, V, Q> {
     #[inline(always)]
-    pub fn frame(&self, qx: usize, x: V) -> Frame<V> {
+    pub fn jacobian(&self, qx: usize, x: V) -> Jacobian<V> {
         let [of_y, of_z] = [
             along(self.others[0][0], x, self.others[0][1]),
             along(self.others[1][0], x, self.others[1][1]),
         ];
         if Q <= FEW {
-            return Frame::new([self.tangent, of_y, of_z]);
+            return Jacobian::new([self.tangent, of_y, of_z]);
         }
         let of_x = along(
             self.cell.at_plane[qx],
             self.y,
             self.cell.cofactors[0][qx][1],
         );
-        Frame {
+        Jacobian {
             cofactors: [of_x, of_y, of_z],
             volume: dot(self.tangent, of_x),
         }

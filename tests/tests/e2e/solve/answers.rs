@@ -2,7 +2,7 @@
 
 use shakedown_tests::repository;
 
-use super::{assert_near, number, solve};
+use super::harness::{assert_near, number, solve};
 
 /// The integrals come from a plain PETSc program for the cube, and from scikit-fem for the meshes.
 #[test]

@@ -2,7 +2,7 @@
 
 use shakedown_tests::{Scratch, repository};
 
-use super::{attempt, fingerprint, solve, solve_in};
+use super::harness::{attempt, fingerprint, solve, solve_in};
 
 #[test]
 fn each_mistake_is_named_once() {
@@ -45,6 +45,11 @@ fn each_mistake_is_named_once() {
         (1, "--cells 4 --pc nonesuch", "nonesuch"),
         (1, "--cells 3 --partition short.part", "27 cells"),
         (1, "--cells 2,1,1 --partition high.part", "line 2"),
+        (
+            2,
+            "--cells 4 --petsc '-log_view :nowhere/log'",
+            "nowhere/log",
+        ),
         (1, "--output nowhere/u.h5", "no folder"),
         (1, "--steps 2 --restart cut.msh", "not a whole HDF5 file"),
     ];

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use shakedown_tests::{Scratch, repository};
 
-use super::{attempt, fingerprint, solve, solve_in};
+use super::harness::{attempt, fingerprint, solve, solve_in};
 
 const HALOS: [&str; 6] = [
     "nonblocking",

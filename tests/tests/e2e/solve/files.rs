@@ -4,7 +4,69 @@ use std::process::Command;
 
 use shakedown_tests::{Scratch, has, repository, run, shim};
 
-use super::{attempt, command, fingerprint, solve, solve_in};
+use super::harness::{attempt, attempt_with, command, files_in, fingerprint, solve, solve_in};
+
+fn has_draft(scratch: &Scratch) -> bool {
+    files_in(scratch)
+        .iter()
+        .any(|name| name.ends_with(".partial"))
+}
+
+#[test]
+fn a_checkpoint_of_the_first_release_restarts() {
+    let case = "--cells 3,4,2 --order 2 --problem elasticity --steps 4";
+    let restarted = solve(
+        3,
+        &format!("{case} --restart @tests/fixtures/v1/checkpoint.h5"),
+    );
+    assert_eq!(fingerprint(&restarted), "43dac41bb04d1447");
+    assert_eq!(fingerprint(&solve(1, case)), "43dac41bb04d1447");
+}
+
+#[test]
+fn a_file_that_does_not_read_back_replaces_nothing() {
+    for (flags, name) in [
+        ("--output u.h5", "u.h5"),
+        ("--steps 1 --checkpoint c.h5", "c.h5"),
+    ] {
+        let (scratch, flags) = (Scratch::default(), format!("--cells 8 {flags}"));
+        std::fs::write(scratch.path(name), "good").unwrap();
+        attempt_with(
+            "zeros call=MPI_File_write_at_all rank=1 bytes=800..",
+            &scratch,
+            2,
+            &flags,
+        )
+        .exits(1)
+        .says(&format!("{name} did not read back on rank 1"));
+        assert!(scratch.read(name) == "good" && !has_draft(&scratch));
+    }
+}
+
+#[test]
+fn a_full_disk_is_named_and_loses_nothing() {
+    let scratch = Scratch::default();
+    solve_in(&scratch, 1, "--cells 24 --output u.h5");
+    let bytes = std::fs::metadata(scratch.path("u.h5")).unwrap().len();
+    let solve = command(&scratch, 3, "--cells 24 --output disk/u.h5");
+    let script = format!(
+        r#"mkdir disk && mount -t tmpfs -o size={} none disk && cp u.h5 disk && "$@"; echo status $?; cmp u.h5 disk/u.h5 && ls -m disk"#,
+        2 * bytes - 20_000
+    );
+    let mut private = Command::new("unshare");
+    private.args(["--map-root-user", "--mount", "sh", "-c", &script, "sh"]);
+    private.arg(solve.get_program()).args(solve.get_args());
+    private.envs(
+        solve
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?))),
+    );
+    let ran = run(private.current_dir(scratch.path(""))).says("u.h5: No space left on device");
+    assert_eq!(
+        ran.stdout.lines().rev().take(2).collect::<Vec<_>>(),
+        ["u.h5", "status 2"]
+    );
+}
 
 #[test]
 fn a_restart_on_another_count_equals_the_unbroken_run() {
@@ -37,11 +99,12 @@ fn a_kill_during_a_checkpoint_leaves_the_previous_one() {
         .env("LD_PRELOAD", shim())
         .env("FAULT", "kill call=MPI_File_write_at_all rank=1 after=1"));
     assert!(
-        killed.status != Some(0) && scratch.path("state.h5.partial").exists(),
+        killed.status != Some(0) && has_draft(&scratch),
         "{}",
         killed.text()
     );
     let resumed = solve_in(&scratch, 3, &format!("{case} --steps 4 --restart state.h5"));
+    assert!(!has_draft(&scratch));
     assert_eq!(
         fingerprint(&resumed),
         fingerprint(&solve(1, "--cells 8 --steps 4"))

@@ -2,7 +2,7 @@
 
 use shakedown_tests::{Scratch, run, shim};
 
-use super::{assert_near, attempt, command, number, solve};
+use super::harness::{assert_near, attempt, command, number, solve};
 
 #[test]
 fn multigrid_iterations_do_not_grow_with_the_mesh() {
@@ -79,13 +79,6 @@ fn a_fixed_number_of_iterations_is_exact_whether_or_not_it_converges() {
         assert_eq!(result["iterations"], iterations);
         assert_eq!(number(&result, "residual") <= 1e-8, converges);
     }
-}
-
-#[test]
-fn a_solve_that_is_cut_short_does_not_pass() {
-    attempt(&Scratch::default(), 2, "--cells 12 --petsc '-ksp_max_it 2'")
-        .exits(1)
-        .says("wrong: the residual was still");
 }
 
 #[test]

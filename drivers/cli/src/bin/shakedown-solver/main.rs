@@ -2,16 +2,14 @@
 
 mod probe;
 mod solve;
-mod stranded;
 mod traffic;
 
-use std::path::Path;
+use std::io::Write;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use clap::Parser;
-use comm::World;
-use fem::Error;
+use comm::{Error, World};
 use flags::comm::CommArgs;
 use flags::solve::SolveArgs;
 use protocol::event::Event;
@@ -28,7 +26,8 @@ enum Command {
     Inspect(SolveArgs),
 }
 
-const BAD_INPUT: u8 = 2;
+#[global_allocator]
+static ALLOCATOR: comm::Allocator = comm::Allocator;
 
 fn main() -> ExitCode {
     // Unwinding would wait in collective calls for ranks that are not coming.
@@ -42,14 +41,12 @@ fn main() -> ExitCode {
         .is_some_and(|word| word == "--version")
     {
         let mpi = mpi::environment::library_version().unwrap_or_default();
-        println!(
-            "{}\n{}",
-            mpi.lines()
-                .next()
-                .unwrap_or_default()
-                .trim_end_matches('\0'),
-            fem::libraries().join("\n")
-        );
+        let mpi = mpi
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches('\0');
+        _ = writeln!(std::io::stdout(), "{mpi}\n{}", fem::libraries().join("\n"));
         return ExitCode::SUCCESS;
     }
     let words = std::env::args_os()
@@ -65,8 +62,10 @@ fn main() -> ExitCode {
         comm::settings::prepare_for_files();
     }
     if let Ok(Command::Inspect(args)) = &command {
-        return solve::inspect(args)
-            .map_or_else(|message| refuse(&message), |()| ExitCode::SUCCESS);
+        return solve::inspect(args).map_or_else(
+            |message| report(&Error::BadInput(message)),
+            |()| ExitCode::SUCCESS,
+        );
     }
 
     status::phase("start-up");
@@ -83,7 +82,6 @@ fn main() -> ExitCode {
         // With no barrier after it, which one dead link would hang.
         return conclude(&world, probe::run(&world, &probe).map(|()| true));
     }
-    stranded::watch(world.rank());
     let passed = match command {
         Ok(Command::Solve(args) | Command::Inspect(args)) => solve::run(&world, &args, started),
         Ok(Command::Comm(args)) => traffic::run(&world, &args),
@@ -95,11 +93,6 @@ fn main() -> ExitCode {
                 .into(),
         )),
     };
-    if let Err(Error::BadInput(_)) = passed {
-        // PETSc also calls an argument bad that reached one rank spoilt. That is no fault of the input.
-        world.sleep_until_all_arrive();
-        stranded::all_have_met();
-    }
     let code = conclude(&world, passed);
     // A launcher ends the job at the first failing exit, so nobody leaves before rank 0 has spoken.
     world.barrier();
@@ -111,25 +104,14 @@ fn main() -> ExitCode {
 fn conclude(world: &World, passed: Result<bool, Error>) -> ExitCode {
     match passed {
         Ok(passed) => ExitCode::from(u8::from(!passed)),
-        Err(Error::BadInput(message)) if world.rank() == 0 => refuse(&message),
-        Err(Error::BadInput(_)) => ExitCode::from(BAD_INPUT),
-        Err(Error::Failed(message)) => {
-            // If rank 0 has the error too, its abort comes first and the message appears once.
-            if world.rank() > 0 {
-                std::thread::sleep(Duration::from_secs(2));
-            }
-            eprintln!("error: {message}");
-            mpi::traits::Communicator::abort(world.communicator(), 1)
-        }
+        // A library may have failed on this rank alone.
+        Err(error @ Error::Failed(_)) => error.abort(),
+        Err(error) if world.rank() == 0 => report(&error),
+        Err(error) => ExitCode::from(error.exit_status()),
     }
 }
 
-fn refuse(message: &str) -> ExitCode {
-    eprintln!("error: {message}");
-    emit(&Event::Refused(message.into()));
-    ExitCode::from(BAD_INPUT)
-}
-
-fn write(path: &Path, text: &str) -> Result<(), String> {
-    std::fs::write(path, text).map_err(|error| format!("{}: {error}", path.display()))
+fn report(error: &Error) -> ExitCode {
+    error.report();
+    ExitCode::from(error.exit_status())
 }

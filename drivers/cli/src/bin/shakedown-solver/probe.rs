@@ -9,7 +9,7 @@ use petsc::Session;
 use player::probe;
 use protocol::case::Case;
 use protocol::probe::Probe;
-use protocol::solved::Solved;
+use protocol::solved::{Seconds, Solved};
 
 pub fn run(world: &World, probe: &Probe) -> Result<(), Error> {
     match *probe {
@@ -31,11 +31,22 @@ pub fn run(world: &World, probe: &Probe) -> Result<(), Error> {
 
 /// Solves on this rank alone, with no message to any other.
 fn solver_for_one() -> Result<impl Fn(&Case) -> Result<Solved, Error>, Error> {
-    let session = Session::start_alone()?;
+    let session = Session::start_alone().map_err(|error| Error::Failed(error.to_string()))?;
     Ok(move |case: &Case| {
         let alone = World::new(SimpleCommunicator::self_comm());
-        // The user gave no input here, and a refusal is this rank's alone.
-        fem::solve(&session, &alone, case, Instant::now())
-            .map_err(|error| Error::Failed(error.to_string()))
+        match fem::solve(&session, &alone, case, Instant::now()) {
+            Ok(solved) => Ok(solved),
+            // The other ranks go on with their own tests. No unknowns were solved for, so the rate is zero.
+            Err(Error::Wrong(_)) => Ok(Solved {
+                failure: Some("its arithmetic got a known answer wrong".into()),
+                seconds: Seconds {
+                    solve: 1.0,
+                    ..Seconds::default()
+                },
+                ..Solved::default()
+            }),
+            // The user gave no input here, and a refusal is this rank's alone.
+            Err(error) => Err(Error::Failed(error.to_string())),
+        }
     })
 }

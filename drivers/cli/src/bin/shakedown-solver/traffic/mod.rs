@@ -38,6 +38,10 @@ pub fn run(world: &World, args: &CommArgs) -> Result<bool, Error> {
 fn prepare(world: &World, args: &CommArgs) -> Result<Setup, String> {
     let traffic = args.traffic();
     let case = flags::case::resolve(traffic.case.clone()).map_err(|error| error.to_string())?;
+    let halo = match traffic.patterns().contains(&Pattern::Halo) {
+        true => fem::halo_graph(&case, world)?,
+        false => Vec::new(),
+    };
     if let Some(folder) = &traffic.scratch {
         let rank = world.rank();
         let usable = match rank {
@@ -47,10 +51,6 @@ fn prepare(world: &World, args: &CommArgs) -> Result<Setup, String> {
         let name = folder.display();
         usable.map_err(|error| format!("--scratch {name}: rank {rank} cannot use it: {error}"))?;
     }
-    let halo = match traffic.patterns().contains(&Pattern::Halo) {
-        true => fem::halo_graph(&case, world.rank(), world.size())?,
-        false => Vec::new(),
-    };
     if let (0, Some(path)) = (world.rank(), &args.json) {
         // Emptied first, so that a run that dies leaves no earlier verdict behind.
         write_json(path, "")?;

@@ -7,14 +7,14 @@ use kernels::on_lanes;
 const WINDOW: usize = 512;
 
 #[derive(Default)]
-pub struct LooseRows {
+pub struct CsrRows {
     /// Each row's number and length.
     rows: Vec<(u32, u32)>,
     columns: Vec<u32>,
     values: Vec<f64>,
 }
 
-impl LooseRows {
+impl CsrRows {
     /// `entries` gives a row's columns and values.
     pub fn new<'a, C: Iterator<Item = usize>>(
         mut rows: Vec<usize>,

@@ -1,4 +1,4 @@
-//! Arrays of zeros that start on a cache line and, when large, sit on huge pages.
+//! The storage of every vector, and entrywise work on vectors.
 
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -8,8 +8,9 @@ use memmap2::{Advice, MmapMut};
 
 const HUGE_PAGE: usize = 2 << 20;
 
-/// Faulting small pages in would cost as much as a whole multigrid solve.
-pub struct Buffer<T> {
+/// Starts as zeros, on a cache line. A large one sits on huge pages, since faulting small ones in would
+/// cost as much as a whole multigrid solve.
+pub struct Vector<T> {
     memory: Memory<T>,
     used: Range<usize>,
 }
@@ -19,7 +20,7 @@ enum Memory<T> {
     Mapped(MmapMut),
 }
 
-impl<T: Pod> Buffer<T> {
+impl<T: Pod> Vector<T> {
     pub fn new(len: usize) -> Self {
         let (size, line) = (size_of::<T>(), 64 / size_of::<T>());
         if len * size < HUGE_PAGE / 4 {
@@ -34,8 +35,9 @@ impl<T: Pod> Buffer<T> {
         static MADE: AtomicUsize = AtomicUsize::new(0);
         let start = MADE.fetch_add(1, Relaxed) % 16 * 69 * line;
         let bytes = ((start + len) * size).next_multiple_of(HUGE_PAGE);
-        let pages = MmapMut::map_anon(bytes)
-            .unwrap_or_else(|error| panic!("no memory for {bytes} more bytes: {error}"));
+        let pages = MmapMut::map_anon(bytes).unwrap_or_else(|_| {
+            comm::memory::exhausted(&format!("no memory for {bytes} more bytes")).abort()
+        });
         // A last page that would stay mostly empty is left small. Without huge pages it is only slower.
         _ = pages.advise_range(
             Advice::HugePage,
@@ -56,7 +58,7 @@ impl<T: Pod> Buffer<T> {
     }
 }
 
-impl<T: Pod> Deref for Buffer<T> {
+impl<T: Pod> Deref for Vector<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
@@ -67,20 +69,13 @@ impl<T: Pod> Deref for Buffer<T> {
     }
 }
 
-impl<T: Pod> DerefMut for Buffer<T> {
+impl<T: Pod> DerefMut for Vector<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         match &mut self.memory {
             Memory::Heap(values) => &mut values[self.used.clone()],
             Memory::Mapped(pages) => &mut bytemuck::cast_slice_mut(pages)[self.used.clone()],
         }
     }
-}
-
-/// Takes the first `len` values off `spare`.
-pub fn take<'a, T>(spare: &mut &'a mut [T], len: usize) -> &'a mut [T] {
-    spare
-        .split_off_mut(..len)
-        .expect("enough room was set aside")
 }
 
 /// Asks for the cache line that lies `ahead` values after the start of `values`, if there is one.
@@ -95,3 +90,25 @@ pub fn prefetch<T>(values: &[T], ahead: usize) {
         _mm_prefetch::<_MM_HINT_T0>(values.as_ptr().wrapping_add(ahead).cast());
     }
 }
+
+/// Runs `$body` for each entry of some vectors, on all threads and SIMD lanes. In it, each name
+/// stands for the entry: a `&mut` before the bar and a value after it.
+macro_rules! entrywise {
+    ($first:ident $(, $output:ident)* | $($input:ident),* => $body:expr) => {{
+        let parts = $crate::threads::parts($first.len(), 1);
+        let mut $first = $crate::threads::cut(&mut $first[..], &parts);
+        $(let mut $output = $crate::threads::cut(&mut $output[..], &parts);)*
+        $(let $input = &$input[..];)*
+        let jobs = parts.iter().filter_map(|_part| Some(($first.next()?, $($output.next()?,)* $(&$input[_part.clone()],)*)));
+        $crate::threads::run(jobs, move |($first, $($output,)* $($input,)*)| {
+            let len = $first.len();
+            $(let $output = &mut $output[..len];)*
+            $(let $input = &$input[..len];)*
+            kernels::on_lanes!(|_: f64| for index in 0..len {
+                let ($first, $($output,)* $($input,)*) = (&mut $first[index], $(&mut $output[index],)* $($input[index],)*);
+                $body;
+            })
+        });
+    }};
+}
+pub(crate) use entrywise;

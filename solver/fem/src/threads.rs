@@ -7,15 +7,21 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 static IS_POLLING: AtomicBool = AtomicBool::new(false);
 static THREADS: AtomicUsize = AtomicUsize::new(1);
 
-/// Less work than this, in vector entries, is done sooner than another thread wakes.
+/// Waking another thread takes longer than this much work, in vector entries.
 const WORTH_A_THREAD: usize = 8192;
 
-pub fn start(threads: usize) -> Result<(), rayon::ThreadPoolBuildError> {
+pub fn start(threads: usize) -> Result<(), String> {
+    if threads > 1 && mpi::environment::threading_support() < mpi::Threading::Funneled {
+        return Err(
+            "--threads needs MPI_THREAD_FUNNELED, which this MPI library does not provide".into(),
+        );
+    }
     if threads > 1 && THREADS.swap(threads, Relaxed) == 1 {
         rayon::ThreadPoolBuilder::new()
             .num_threads(threads)
             .use_current_thread()
-            .build_global()?;
+            .build_global()
+            .map_err(|error| format!("--threads: {error}"))?;
     }
     Ok(())
 }
@@ -73,34 +79,22 @@ pub fn run<J: Send, R: Send>(
     results.into_iter().flatten().collect()
 }
 
+/// Runs `work` once on every thread.
+pub fn on_each<R: Send>(work: impl Fn() -> R + Sync) -> Vec<R> {
+    run(0..THREADS.load(Relaxed), |_| work())
+}
+
 /// Cuts `values` at the same places as `parts`, which follow each other from zero.
 pub fn cut<'a, T>(
     mut values: &'a mut [T],
     parts: &[Range<usize>],
 ) -> impl Iterator<Item = &'a mut [T]> {
-    parts
-        .iter()
-        .map(move |part| crate::buffer::take(&mut values, part.len()))
+    parts.iter().map(move |part| take(&mut values, part.len()))
 }
 
-/// Runs `$body` for each entry of some vectors, on all threads and SIMD lanes. In it, each name
-/// stands for the entry: a `&mut` before the bar and a value after it.
-macro_rules! entrywise {
-    ($first:ident $(, $output:ident)* | $($input:ident),* => $body:expr) => {{
-        let parts = $crate::team::parts($first.len(), 1);
-        let mut $first = $crate::team::cut(&mut $first[..], &parts);
-        $(let mut $output = $crate::team::cut(&mut $output[..], &parts);)*
-        $(let $input = &$input[..];)*
-        let jobs = parts.iter().filter_map(|_part| Some(($first.next()?, $($output.next()?,)* $(&$input[_part.clone()],)*)));
-        $crate::team::run(jobs, move |($first, $($output,)* $($input,)*)| {
-            let len = $first.len();
-            $(let $output = &mut $output[..len];)*
-            $(let $input = &$input[..len];)*
-            kernels::on_lanes!(|_: f64| for index in 0..len {
-                let ($first, $($output,)* $($input,)*) = (&mut $first[index], $(&mut $output[index],)* $($input[index],)*);
-                $body;
-            })
-        });
-    }};
+/// Takes the first `len` values off `spare`.
+pub fn take<'a, T>(spare: &mut &'a mut [T], len: usize) -> &'a mut [T] {
+    spare
+        .split_off_mut(..len)
+        .expect("enough room was set aside")
 }
-pub(crate) use entrywise;

@@ -5,7 +5,9 @@ use kernels::forms::{Bilinear, Form};
 use kernels::simd::{Lanes, dot};
 use kernels::{each, on_lanes};
 
-use crate::cells::{CellLoop, Combine, Quadrature, Table};
+use super::cell_loop::{CellLoop, Combine};
+use super::points::Quadrature;
+use super::small_matrix::SmallMatrix;
 
 /// An entry is a sum of products of two derivatives of one basis function, and such a product
 /// factorises as the derivatives do. The pair (0, 0) stands for the values, in the mass term.
@@ -28,7 +30,7 @@ pub fn diagonal(
         pairs
             .iter()
             .map(|&(d, e)| {
-                Table::transposed(
+                SmallMatrix::transposed(
                     &tables[d]
                         .iter()
                         .zip(&tables[e])
@@ -49,16 +51,17 @@ pub fn diagonal(
             rows.fill(0.0);
             for (c, rows) in rows.chunks_exact_mut(rows.len() / components).enumerate() {
                 on_lanes!(|zero: f64| for (point, _, at) in points.each(zero) {
-                    let (frame, weight) = points.frame(zero, point, at);
-                    let scale = weight / frame.volume;
-                    let fluxes = each!(e in 0..3 => own_flux(bilinear.form, c, frame.cofactors[e]));
+                    let (jacobian, weight) = points.jacobian(zero, point, at);
+                    let scale = weight / jacobian.volume;
+                    let fluxes =
+                        each!(e in 0..3 => own_flux(bilinear.form, c, jacobian.cofactors[e]));
                     for (&(d, e), field) in pairs.iter().zip(&mut fields) {
                         let value = match d {
-                            0 => weight * frame.volume * zero.splat(bilinear.mass),
+                            0 => weight * jacobian.volume * zero.splat(bilinear.mass),
                             _ => {
                                 scale
                                     * zero.splat(if d == e { 1.0 } else { 2.0 })
-                                    * dot(frame.cofactors[d - 1], fluxes[e - 1])
+                                    * dot(jacobian.cofactors[d - 1], fluxes[e - 1])
                             }
                         };
                         value.store(&mut field[at..]);

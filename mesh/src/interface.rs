@@ -7,10 +7,10 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use crate::ranges::RangeSet;
-use crate::share::Share;
 use crate::space::Space;
+use crate::subdomain::Subdomain;
 
-pub struct Seam {
+pub struct Interface {
     /// In order of rank. If A lists B, then B lists A.
     pub neighbours: Vec<Neighbour>,
     /// Local nodes that another rank holds too.
@@ -56,16 +56,16 @@ fn wide(range: &Range<usize>) -> Range<u64> {
     range.start as u64..range.end as u64
 }
 
-impl Seam {
-    pub fn new(share: &Share, space: &Space) -> Self {
+impl Interface {
+    pub fn new(subdomain: &Subdomain, space: &Space) -> Self {
         // Segments cover disjoint runs of cells, and inside one a node meets its earlier cell at a
         // higher node index. So sorting on (segment, falling node index) gives cell order.
         let mut terms = Vec::new();
         let mut neighbours = Vec::new();
-        for (&rank, cells) in &share.ghosts {
+        for (&rank, cells) in &subdomain.ghosts {
             let mut incoming = Vec::new();
             space.numbering.segments(cells, |segment, nodes| {
-                let id = share.mesh().ids(segment).start;
+                let id = subdomain.mesh().ids(segment).start;
                 for (node, &first) in nodes.iter().enumerate() {
                     for (globals, local) in
                         space.nodes.within(first..first + u64::from(segment.len))
@@ -111,7 +111,8 @@ impl Seam {
                 .flat_map(|other| other.shared.ranges())
                 .collect()
         };
-        let (shared, copies): (RangeSet, RangeSet) = (held_below(u32::MAX), held_below(share.rank));
+        let (shared, copies): (RangeSet, RangeSet) =
+            (held_below(u32::MAX), held_below(subdomain.rank));
 
         let mut outgoing = Vec::new();
         for (_, segment) in space.all_segments() {

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use crate::mesh::Mesh;
 use crate::ranges::{RangeSet, straight_runs};
-use crate::share::Share;
 use crate::space::Space;
+use crate::subdomain::Subdomain;
 
 /// `len` values that correspond between two arrays. Index 0 is the fine side, 1 the coarse side.
 #[derive(Clone, Copy, Debug)]
@@ -18,34 +18,35 @@ pub struct Stride {
     pub len: u32,
 }
 
-/// The values that one pair of ranks trades. The side that is on the other rank counts in the message.
+/// The values that one pair of ranks exchanges. For the side that is on the other rank, positions are
+/// those in the message.
 #[derive(Default)]
-pub struct Parcel {
+pub struct Message {
     pub strides: Vec<Stride>,
     pub len: usize,
 }
 
-pub struct Handover {
-    pub local: Parcel,
-    /// By rank, what this rank trades as the fine side, and as the coarse side.
-    pub remote: BTreeMap<u32, [Parcel; 2]>,
+pub struct Redistribution {
+    pub local: Message,
+    /// By rank, what this rank exchanges as the fine side, and as the coarse side.
+    pub remote: BTreeMap<u32, [Message; 2]>,
 }
 
-impl Handover {
-    /// The spaces are of first order on the fine share and of second order on the coarse one.
-    pub fn new([fine, coarse]: [&Share; 2], spaces: [&Space; 2]) -> Self {
+impl Redistribution {
+    /// The spaces are of first order on the fine subdomain and of second order on the coarse one.
+    pub fn new([fine, coarse]: [&Subdomain; 2], spaces: [&Space; 2]) -> Self {
         let parents = overlapping(fine.mesh(), &fine.cells, coarse.mesh());
         let children = overlapping(coarse.mesh(), &coarse.cells, fine.mesh());
-        let mut remote = BTreeMap::<u32, [Parcel; 2]>::new();
+        let mut remote = BTreeMap::<u32, [Message; 2]>::new();
         for (rank, parents) in coarse.partition.by_owner(&parents.without(&coarse.cells)) {
             let cells = overlapping(coarse.mesh(), &parents, fine.mesh()).intersection(&fine.cells);
-            remote.entry(rank).or_default()[0] = Parcel::new(&cells, spaces, [true, false]);
+            remote.entry(rank).or_default()[0] = Message::new(&cells, spaces, [true, false]);
         }
         for (rank, cells) in fine.partition.by_owner(&children.without(&fine.cells)) {
-            remote.entry(rank).or_default()[1] = Parcel::new(&cells, spaces, [false, true]);
+            remote.entry(rank).or_default()[1] = Message::new(&cells, spaces, [false, true]);
         }
         Self {
-            local: Parcel::new(&children.intersection(&fine.cells), spaces, [true; 2]),
+            local: Message::new(&children.intersection(&fine.cells), spaces, [true; 2]),
             remote,
         }
     }
@@ -67,7 +68,7 @@ fn overlapping(mesh: &Mesh, cells: &RangeSet, other: &Mesh) -> RangeSet {
         .collect()
 }
 
-impl Parcel {
+impl Message {
     /// For the vertices of these fine cells.
     fn new(cells: &RangeSet, spaces: [&Space; 2], is_here: [bool; 2]) -> Self {
         let [fine, coarse] = spaces.map(Space::mesh);
@@ -79,10 +80,10 @@ impl Parcel {
         let mut lines: Vec<_> = lines.collect();
         lines.sort_unstable();
         lines.dedup();
-        let mut parcel = Self::default();
+        let mut message = Self::default();
         // Every other vertex of a line is the same node of consecutive coarse cells.
         for ((patch, z, y, x, len), parity) in itertools::iproduct!(lines, 0..2) {
-            let start = parcel.len;
+            let start = message.len;
             let nodes = |t: u32| {
                 let vertex = [x + parity + 2 * t, y, z];
                 let halves = [0, 1, 2]
@@ -96,20 +97,21 @@ impl Parcel {
                         .expect("a node of a cell here") as u64,
                     false => (start + t as usize) as u64,
                 });
-                // Only if the global numbers are straight too can the ends speak for the middle.
+                // `straight_runs` probes only near the ends. Local numbers may jump in between unless
+                // the global ones advance steadily too, so it is given both.
                 [a, b, globals[0], globals[1]]
             };
             straight_runs((len - parity).div_ceil(2), 2, nodes, |run, first| {
                 let second = (run.len() > 1).then(|| nodes(run.start + 1));
-                parcel.strides.push(Stride {
+                message.strides.push(Stride {
                     starts: [0, 1].map(|side| first[side] as u32),
                     steps: [0, 1]
                         .map(|side| second.map_or(1, |second| (second[side] - first[side]) as u8)),
                     len: run.len() as u32,
                 });
-                parcel.len += run.len();
+                message.len += run.len();
             });
         }
-        parcel
+        message
     }
 }

@@ -8,7 +8,7 @@ use crate::partition::Partition;
 use crate::patches::Patches;
 use crate::ranges::RangeSet;
 
-pub struct Share {
+pub struct Subdomain {
     pub partition: Partition,
     pub rank: u32,
     pub cells: RangeSet,
@@ -16,7 +16,7 @@ pub struct Share {
     pub(crate) ghosts: BTreeMap<u32, RangeSet>,
 }
 
-impl Share {
+impl Subdomain {
     pub fn new(partition: Partition, rank: u32) -> Self {
         let (mesh, cells) = (partition.mesh(), partition.cells(rank));
         let ghosts = partition.by_owner(&surroundings(mesh, &cells).without(&cells));

@@ -13,7 +13,7 @@ pub fn multiplied_out(factors: &[Array2<f64>]) -> Array2<f64> {
     })
 }
 
-pub struct Table<T> {
+pub struct SmallMatrix<T> {
     factors: Vec<Factor<T>>,
 }
 
@@ -23,7 +23,7 @@ struct Factor<T> {
     rows: Vec<Vec<(usize, T)>>,
 }
 
-impl<T: Real> Table<T> {
+impl<T: Real> SmallMatrix<T> {
     pub fn new(factors: &[Array2<f64>]) -> Self {
         let nonzeros = |factor: &Array2<f64>| factor.iter().filter(|&&entry| entry != 0.0).count();
         let mut factors = factors.to_vec();

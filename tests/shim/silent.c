@@ -1,0 +1,12 @@
+/* Faults that leave every message intact. */
+#include "shim.h"
+#include <fenv.h>
+#include <stdlib.h>
+
+/* From this call on the thread rounds toward zero, as a faulty core might. */
+FAULT(round, BEFORE) { fesetround(FE_TOWARDZERO); }
+
+/* Sends or writes zeros. They are never freed, as a send may outlast the call. */
+FAULT(zeros, BEFORE) {
+  if (call->bytes && call->send && call->send != MPI_IN_PLACE) call->send = calloc(1, call->bytes);
+}
