@@ -96,6 +96,21 @@ pub struct Coverage {
     pub share: f64,
 }
 
+impl Coverage {
+    pub fn of(tested: u64, total: u64) -> Self {
+        let share = if total == 0 {
+            1.0
+        } else {
+            tested as f64 / total as f64
+        };
+        Self {
+            tested,
+            total,
+            share,
+        }
+    }
+}
+
 /// A quantity that hosts are judged by. The names carry the units, and are the keys of a contract.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Metric {

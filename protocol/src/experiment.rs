@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::case::Case;
 use crate::choices;
 use crate::probe::Probe;
+use crate::text::plural;
 use crate::traffic::Traffic;
 
 /// Numbers the launches of a run folder, from 1.
@@ -32,6 +33,18 @@ pub struct Experiment {
     /// Another build of `shakedown-solver`; `None` is the one beside `shakedown`.
     pub solver: Option<PathBuf>,
     pub limits: Limits,
+}
+
+impl Experiment {
+    /// "tcp, 16 ranks on 4 nodes".
+    pub fn title(&self) -> String {
+        let variant = self.variant.as_ref().map(|name| format!("{name}, "));
+        let ranks = variant.unwrap_or_default() + &plural(self.placement.ranks, "rank");
+        match self.placement.nodes() {
+            1 => ranks,
+            nodes => format!("{ranks} on {nodes} nodes"),
+        }
+    }
 }
 
 /// Why a planner asked for an experiment. Reports group runs by it.

@@ -91,6 +91,13 @@ pub enum Factor {
     RankCount,
 }
 
+impl Factor {
+    /// "rank count".
+    pub fn in_words(self) -> String {
+        self.to_string().replace('-', " ")
+    }
+}
+
 impl fmt::Display for Factor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)

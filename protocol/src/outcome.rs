@@ -148,6 +148,11 @@ impl Outcome {
         self.verdict == Verdict::Pass
     }
 
+    /// A refused run has neither passed nor failed.
+    pub fn failed(&self) -> bool {
+        !matches!(self.verdict, Verdict::Pass | Verdict::Refused)
+    }
+
     pub fn signature(&self) -> Signature {
         let culprit = self.culprit.clone().unwrap_or_default();
         Signature {

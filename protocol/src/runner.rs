@@ -2,28 +2,31 @@
 
 use std::time::Duration;
 
-use crate::experiment::Experiment;
-use crate::journal::Entry;
-use crate::outcome::Outcome;
 use anyhow::Result;
 
-/// Turns experiments into outcomes. A failing workload is an outcome; an error means that the
-/// campaign cannot go on, as after [`Interrupted`] or with a full disk.
-pub trait Runner {
-    fn run(&mut self, experiment: &Experiment) -> Result<Outcome>;
+use crate::experiment::Experiment;
+use crate::journal::{Entry, Journal};
+use crate::outcome::Outcome;
 
+/// Turns experiments into outcomes, and keeps both in a journal. A failing workload is an outcome;
+/// an error means that the campaign cannot go on, as after [`Interrupted`] or with a full disk.
+pub trait Runner {
     /// Runs experiments on disjoint hosts side by side. Outcomes come in the same order.
-    fn run_together(&mut self, experiments: &[Experiment]) -> Result<Vec<Outcome>> {
-        experiments.iter().map(|each| self.run(each)).collect()
-    }
+    fn run_together(&mut self, experiments: &[Experiment]) -> Result<Vec<Outcome>>;
 
     /// The time since this runner was made.
     fn elapsed(&self) -> Duration;
 
-    /// Adds a planner's own entry to the journal, where there is one.
-    fn record(&mut self, _entry: Entry) -> Result<()> {
-        Ok(())
-    }
+    fn journal(&self) -> &Journal;
+
+    /// Adds a planner's own entry to the journal.
+    fn record(&mut self, entry: Entry) -> Result<()>;
+
+    /// Gives the user a line that stays.
+    fn say(&self, _line: &str) {}
+
+    /// Shows the user what is going on, until the next line.
+    fn show(&self, _line: &str) {}
 }
 
 /// The user or the scheduler asked the campaign to stop.

@@ -64,6 +64,16 @@ pub fn ranges(numbers: impl IntoIterator<Item = u32>) -> String {
     abridged(&spans.collect_vec())
 }
 
+/// "a", "a and b", "a, b and c".
+pub fn list(items: &[String], conjunction: &str) -> String {
+    match items {
+        [most @ .., last] if !most.is_empty() => {
+            format!("{} {conjunction} {last}", most.join(", "))
+        }
+        _ => items.concat(),
+    }
+}
+
 /// A list with commas, which keeps to a dozen items.
 pub fn abridged(items: &[impl AsRef<str>]) -> String {
     let join = |items: &[_]| items.iter().map(AsRef::<str>::as_ref).join(", ");

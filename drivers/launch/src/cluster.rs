@@ -1,12 +1,13 @@
 //! The real runner: launches experiments on the site's hosts and keeps them in a run folder.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use protocol::cause::Cause;
 use protocol::experiment::Experiment;
-use protocol::journal::{Entry, Site};
+use protocol::journal::{Entry, Journal, Site};
 use protocol::lists::Hosts;
 use protocol::outcome::Outcome;
 use protocol::runner::{Interrupted, Runner};
@@ -33,7 +34,7 @@ pub fn survey(launcher: Option<&str>, hosts: Option<Hosts>) -> Result<Site> {
 
 /// Identifies each launcher once.
 #[derive(Default)]
-pub struct Launchers(HashMap<String, Launcher>);
+struct Launchers(HashMap<String, Launcher>);
 
 impl Launchers {
     pub fn find(&mut self, site: &Site, experiment: &Experiment) -> Result<Launcher> {
@@ -43,6 +44,18 @@ impl Launchers {
         }
         Ok(self.0[name].clone())
     }
+}
+
+/// The command line that each of `experiments` would be launched with, word by word.
+pub fn commands(experiments: &[Experiment], site: &Site, out: &Path) -> Result<Vec<Vec<String>>> {
+    let mut launchers = Launchers::default();
+    let command = |(run, experiment)| {
+        let launcher = launchers.find(site, experiment)?;
+        Ok(Job::new(run, experiment, launcher, out)?
+            .launch()?
+            .to_words())
+    };
+    (1..).zip(experiments).map(command).collect()
 }
 
 pub struct Cluster {
@@ -60,14 +73,6 @@ impl Cluster {
             launchers: Launchers::default(),
             began: Instant::now(),
         })
-    }
-
-    pub fn folder(&self) -> &RunFolder {
-        &self.folder
-    }
-
-    pub fn folder_mut(&mut self) -> &mut RunFolder {
-        &mut self.folder
     }
 
     /// Puts the experiment on record, unless it cannot even be turned into a job.
@@ -133,12 +138,6 @@ impl Cluster {
 }
 
 impl Runner for Cluster {
-    fn run(&mut self, experiment: &Experiment) -> Result<Outcome> {
-        Ok(self
-            .run_at_once(std::slice::from_ref(experiment))?
-            .remove(0))
-    }
-
     fn run_together(&mut self, experiments: &[Experiment]) -> Result<Vec<Outcome>> {
         let mut outcomes = Vec::new();
         for batch in experiments.chunks(MOST_AT_ONCE) {
@@ -149,6 +148,18 @@ impl Runner for Cluster {
 
     fn elapsed(&self) -> Duration {
         self.began.elapsed()
+    }
+
+    fn journal(&self) -> &Journal {
+        self.folder.journal()
+    }
+
+    fn say(&self, line: &str) {
+        crate::console::say(line);
+    }
+
+    fn show(&self, line: &str) {
+        crate::console::show(line);
     }
 
     fn record(&mut self, entry: Entry) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use itertools::chain;
 use protocol::acceptance::{Acceptance, ClusterVerdict};
 use protocol::isolation::{self, Isolated, Isolation};
@@ -91,11 +91,10 @@ fn found(journal: &Journal) -> impl Iterator<Item = (&Isolated, usize)> {
 impl Folder {
     pub fn read(path: &Path) -> Result<Self> {
         let mut journal = launch::folder::read(path)?;
-        ensure!(
-            journal.header.campaign != Campaign::Accept || journal.acceptance.is_some(),
-            "{}: the acceptance run has not finished, so there is nothing to report",
-            path.display()
-        );
+        match journal.header.campaign {
+            Campaign::Accept => journal.acceptance = Some(planners::accept::so_far(&journal)),
+            Campaign::Sweep | Campaign::Doctor => planners::sweep::judge(&mut journal),
+        }
         let owners: Vec<_> = found(&journal)
             .map(|(found, _)| repro::script(found, &journal))
             .collect();

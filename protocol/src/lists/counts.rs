@@ -66,11 +66,15 @@ fn items(text: &str) -> Vec<String> {
     items.collect()
 }
 
+/// 1 where there is none.
+pub fn prime_up_to(limit: u32) -> u32 {
+    let is_prime = |n: &u32| (2..=n.isqrt()).all(|factor| !n.is_multiple_of(factor));
+    (2..=limit).rev().find(is_prime).unwrap_or(1)
+}
+
 /// The counts up to `most` at which algorithms change or partitions are uneven: each power of two
 /// with its neighbours, a prime between each two of them, and the largest prime and count.
 pub fn awkward(most: u32) -> Vec<u32> {
-    let is_prime = |n: &u32| (2..=n.isqrt()).all(|factor| !n.is_multiple_of(factor));
-    let prime_up_to = |limit: u32| (2..=limit).rev().find(is_prime).unwrap_or(1);
     let powers = (0..31).map(|exponent| 1u32 << exponent);
     let near =
         powers.flat_map(|power| [power - 1, power, power + 1, prime_up_to(power + power / 2)]);

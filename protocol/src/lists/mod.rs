@@ -3,5 +3,5 @@
 mod counts;
 mod hosts;
 
-pub use counts::{Counts, awkward};
+pub use counts::{Counts, awkward, prime_up_to};
 pub use hosts::{Hosts, compress, in_order, ranges};

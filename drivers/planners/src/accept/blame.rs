@@ -1,66 +1,58 @@
 //! Whom a failed job on many hosts follows: a host, a link, or nobody.
-//!
-//! A suspect takes the place of one host in a group that passes. The count stays the same, so
-//! a failure that follows the count is never laid on a host.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use itertools::Itertools;
-use protocol::experiment::Workload;
+use protocol::experiment::Experiment;
 use protocol::outcome::{Outcome, Verdict};
 
-use super::job::{Job, describe, evidence};
-use super::session::{HostId, Session};
+use super::findings::{Findings, Subject};
+use super::hosts::{HostId, Hosts, link};
+use super::job::Job;
+use super::scheduler::Scheduler;
+use crate::engine::fingerprints::{Fingerprints, exact_solve};
+use crate::engine::host_search::{Displaced, Location, Part, locate};
+use crate::engine::significance::Significance;
+use crate::engine::trials::{Irreproducible, ORIGINAL, Reproduce, Trials};
 
-/// A failure is given this many more runs to show itself again.
-const REPEATS: usize = 2;
+/// When runs disagree on a fingerprint, this many disjoint groups of hosts solve the case and vote.
+const VOTING_GROUPS: usize = 3;
 
-/// A suspect must fail this many times, each time after the group without it has passed.
-const CONFIRMATIONS: usize = 3;
-
-#[derive(Default)]
-pub struct Judge {
-    /// The first fingerprint of each size of the solve.
-    fingerprints: BTreeMap<u64, String>,
-}
-
-/// One failure under investigation.
-struct Inquiry<'a, 's> {
-    judge: &'a mut Judge,
-    session: &'a mut Session<'s>,
-    job: &'a Job,
-}
-
-/// A host went down, which explains the failure and ends the inquiry.
+/// A host went down, which explains the failure and ends the search.
 #[derive(Debug, thiserror::Error)]
 #[error("a host was lost")]
 struct HostLost;
 
-impl Judge {
-    /// Runs the job, and if it fails records whose fault that is.
-    pub fn check(&mut self, session: &mut Session, job: &Job, hosts: &[HostId]) -> Result<()> {
-        let mut inquiry = Inquiry {
-            judge: self,
-            session,
-            job,
-        };
-        let result = inquiry.run(hosts).and_then(|first| {
-            if first.passed() {
-                return Ok(());
-            }
-            let what = describe(job, hosts, &first);
-            let result = inquiry.investigate(hosts, &first, &what);
-            if result.as_ref().is_err_and(|error| !error.is::<HostLost>()) {
-                inquiry.session.fail(
-                    &[],
-                    format!("{what}. The retests did not finish"),
-                    evidence(&first),
-                );
-            }
-            result
+/// The fingerprints of the solves across hosts.
+#[derive(Default)]
+pub struct Answers {
+    fingerprints: Fingerprints,
+    /// For each case that no vote has settled, the hosts and outcome of its runs, which all agree.
+    unsettled: HashMap<String, Vec<(Vec<HostId>, Outcome)>>,
+    settled: Vec<String>,
+}
+
+/// Runs one kind of job on any hosts, and finds out whose fault it is if it fails.
+pub struct Checker<'a, 'b> {
+    pub scheduler: &'a mut Scheduler<'b>,
+    pub findings: &'a mut Findings,
+    pub answers: &'a mut Answers,
+    /// The job for these hosts.
+    pub job: &'a dyn Fn(&Scheduler, &Hosts, &[HostId]) -> Job,
+}
+
+impl Checker<'_, '_> {
+    /// `spares` may take the place of any of `hosts`.
+    pub fn check(&mut self, hosts: &[HostId], spares: &[HostId]) -> Result<()> {
+        let checked = self.failed_runs(hosts).and_then(|failed| {
+            let mut failed = failed.into_iter().sorted_by_key(|(hosts, _)| hosts.len());
+            // Runs with one wrong fingerprint have one cause, which the smallest shows at least cost.
+            failed.next().map_or(Ok(()), |(hosts, first)| {
+                self.investigate(&hosts, spares, &first)
+            })
         });
-        result.or_else(|error| {
+        checked.or_else(|error| {
             if error.is::<HostLost>() {
                 Ok(())
             } else {
@@ -68,180 +60,182 @@ impl Judge {
             }
         })
     }
-}
 
-impl Inquiry<'_, '_> {
-    fn run(&mut self, hosts: &[HostId]) -> Result<Outcome> {
-        let hosts = hosts.iter().copied().sorted().collect_vec();
-        let mut outcome = self.session.launch(self.job, &hosts)?;
-        if !hosts.iter().all(|&host| self.session.is_usable(host)) {
-            return Err(HostLost.into());
-        }
-        if let (Workload::Solve(case), Some(own), true) =
-            (&self.job.workload, outcome.fingerprint(), outcome.passed())
-            && let Some(size) = case.unknowns
-        {
-            let first = self
-                .judge
-                .fingerprints
-                .entry(size.0)
-                .or_insert_with(|| own.into());
-            if first != own {
-                outcome.explanation =
-                    format!("Fingerprint {own}, where the same case gave {first} before");
-                outcome.verdict = Verdict::Wrong;
+    /// Runs the job. Its fingerprint may also show that earlier runs were wrong.
+    fn failed_runs(&mut self, hosts: &[HostId]) -> Result<Vec<(Vec<HostId>, Outcome)>> {
+        let outcome = self.launch(hosts)?;
+        let solved = exact_solve(&outcome)
+            .filter(|solved| !self.answers.settled.contains(&solved.case_id))
+            .cloned();
+        let mut runs = vec![(hosts.to_vec(), outcome)];
+        if let Some(solved) = solved {
+            self.answers.fingerprints.add(&solved);
+            let earlier = self
+                .answers
+                .unsettled
+                .entry(solved.case_id.clone())
+                .or_default();
+            if self.answers.fingerprints.compared(&solved).differing == 0 {
+                earlier.extend(runs.clone());
+            } else {
+                runs.append(earlier);
+                if !self.vote(&solved.case_id, &runs)? {
+                    return Ok(Vec::new());
+                }
             }
         }
+        runs.iter_mut()
+            .for_each(|(_, outcome)| self.answers.fingerprints.judge(outcome));
+        runs.retain(|(_, outcome)| outcome.failed());
+        Ok(runs)
+    }
+
+    /// Runs that share a bad host may all be wrong alike, so only groups with no host in common
+    /// decide. Returns whether they did.
+    fn vote(&mut self, case_id: &str, runs: &[(Vec<HostId>, Outcome)]) -> Result<bool> {
+        let (hosts, outcome) = &runs[0];
+        let job = (self.job)(self.scheduler, &self.findings.hosts, hosts);
+        let usable = self.findings.hosts.usable();
+        let groups = (0..VOTING_GROUPS.min(usable.len())).map(|first| {
+            usable
+                .iter()
+                .copied()
+                .skip(first)
+                .step_by(VOTING_GROUPS)
+                .collect_vec()
+        });
+        self.answers.settled.push(case_id.into());
+        self.answers.fingerprints.forget(case_id);
+        for group in groups {
+            let outcome = self.scheduler.launch(self.findings, &job, &group)?;
+            exact_solve(&outcome)
+                .into_iter()
+                .for_each(|solved| self.answers.fingerprints.add(solved));
+        }
+        if self.answers.fingerprints.is_settled(case_id) {
+            return Ok(true);
+        }
+        let all = runs
+            .iter()
+            .filter_map(|(_, outcome)| outcome.fingerprint())
+            .unique()
+            .join(" and ");
+        let reason = format!(
+            "The same {} gave the fingerprints {all}, and separate groups of hosts did not settle which is right",
+            job.name
+        );
+        self.findings
+            .fail(Subject::Cluster, reason, outcome.evidence.folder.clone());
+        self.answers.fingerprints.forget(case_id);
+        Ok(false)
+    }
+
+    fn launch(&mut self, hosts: &[HostId]) -> Result<Outcome> {
+        let job = (self.job)(self.scheduler, &self.findings.hosts, hosts);
+        let outcome = self.scheduler.launch(self.findings, &job, hosts)?;
+        ensure!(self.findings.hosts.are_usable(hosts), HostLost);
         Ok(outcome)
     }
 
-    fn fails(&mut self, hosts: &[HostId]) -> Result<bool> {
-        Ok(!self.run(hosts)?.passed())
-    }
-
-    fn investigate(&mut self, hosts: &[HostId], first: &Outcome, what: &str) -> Result<()> {
-        let mut again = false;
-        for _ in 0..REPEATS {
-            again = again || self.fails(hosts)?;
-        }
-        if !again {
-            let text = format!("{what}. It passed the next {REPEATS} times");
-            match first.verdict {
-                Verdict::Slow | Verdict::Stall | Verdict::LaunchFailed => self.session.note(text),
-                _ => self.session.fail(&[], text, evidence(first)),
-            }
+    fn investigate(&mut self, hosts: &[HostId], spares: &[HostId], first: &Outcome) -> Result<()> {
+        let job = (self.job)(self.scheduler, &self.findings.hosts, hosts);
+        let (what, evidence) = (job.describe(hosts, first), first.evidence.folder.clone());
+        // An earlier run may have held a host that has been blamed since.
+        if !self.findings.hosts.are_usable(hosts) {
             return Ok(());
         }
-        let mut blamed = Vec::new();
-        if let [only] = *hosts {
-            let spare = self.session.usable().into_iter().find(|&host| host != only);
-            if spare.map_or(Ok(true), |spare| self.confirm(&[spare], hosts))? {
-                blamed.push((vec![only], "It fails by itself".into()));
+        let original = self.scheduler.experiment(&self.findings.hosts, &job, hosts);
+        let pool = self.findings.hosts.names(spares);
+        let located = search(
+            &mut Trials::new(&mut *self, original, Significance::Low),
+            &pool,
+            first,
+        );
+        let findings = &mut *self.findings;
+        let mut fail = |subject, proof: &str| {
+            findings.fail_as_broken(subject, format!("{what}. {proof}"), evidence.clone())
+        };
+        match located {
+            Ok(Some(Location::Found(faults))) => {
+                for fault in faults {
+                    let id = |name: &String| {
+                        findings
+                            .hosts
+                            .id(name)
+                            .expect("the search uses only these hosts")
+                    };
+                    let subject = match &fault.part {
+                        Part::Host(host) => Subject::Host(id(host)),
+                        Part::Link([a, b]) => Subject::Link(link(id(a), id(b))),
+                    };
+                    let proof = fault.evidence.trim_end_matches('.');
+                    findings.fail_as_broken(subject, format!("{what}. {proof}"), evidence.clone());
+                }
             }
-        } else if let Some(good) = self.good_group(hosts, first)? {
-            let suspects = hosts
+            Ok(Some(Location::OnlyHost)) => fail(Subject::Host(hosts[0]), "It fails by itself"),
+            Ok(Some(Location::NoHost | Location::AnyFewer(_) | Location::Unclear)) => fail(
+                Subject::Cluster,
+                "It fails again, but follows no one host or link; sweep this workload, then run isolate",
+            ),
+            Ok(None)
+                if matches!(
+                    first.verdict,
+                    Verdict::Slow | Verdict::Stall | Verdict::LaunchFailed
+                ) =>
+            {
+                findings.note(format!("{what}. It passed when it was run again"))
+            }
+            Ok(None) => fail(Subject::Cluster, "It passed when it was run again"),
+            Err(error) if error.is::<HostLost>() => return Err(error),
+            Err(error) => {
+                fail(
+                    Subject::Cluster,
+                    &format!("The retests did not finish: {error}"),
+                );
+                if !error.is::<Irreproducible>() {
+                    return Err(error);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `None` if the failure does not come again.
+fn search(
+    trials: &mut Trials<&mut Checker>,
+    spares: &[String],
+    first: &Outcome,
+) -> Result<Option<Location>> {
+    trials.count(ORIGINAL, first);
+    for _ in 1..Significance::Low.repeats() {
+        trials.launch(ORIGINAL)?;
+        if trials.tally(ORIGINAL).failed > 1 {
+            return locate(trials, spares, Displaced::Dropped).map(Some);
+        }
+    }
+    Ok(None)
+}
+
+impl Reproduce for &mut Checker<'_, '_> {
+    /// Only the hosts of `experiment` count: the job is sized afresh for them.
+    fn run(&mut self, experiment: &Experiment) -> Result<Outcome> {
+        let all = &self.findings.hosts;
+        let hosts = match experiment.placement.hosts.as_slice() {
+            [] => all.usable(),
+            names => names
                 .iter()
-                .copied()
-                .filter(|host| good.binary_search(host).is_err());
-            self.search(&good, &suspects.collect_vec(), &mut blamed)?;
-        }
-        if blamed.is_empty() {
-            let reason = format!(
-                "{what}. It fails again, but follows no one host or link; sweep this workload, then run isolate"
-            );
-            self.session.fail(&[], reason, evidence(first));
-        }
-        for (culprits, proof) in blamed {
-            match *culprits {
-                [host] => self
-                    .session
-                    .fail_and_drop(host, format!("{what}. {proof}"), Some(first)),
-                _ => self
-                    .session
-                    .fail(&culprits, format!("{what}. {proof}"), evidence(first)),
-            }
-        }
-        Ok(())
-    }
-
-    /// Two or more hosts on which the job passes: all but those that the failures point to, or else a half.
-    fn good_group(&mut self, hosts: &[HostId], first: &Outcome) -> Result<Option<Vec<HostId>>> {
-        let (mut rest, mut culprit) = (hosts.to_vec(), first.culprit.clone());
-        for _ in 0..3 {
-            let Some(host) = culprit.and_then(|culprit| self.session.id(&culprit.host?)) else {
-                break;
-            };
-            rest.retain(|&other| other != host);
-            if rest.len() < 2 {
-                break;
-            }
-            match self.run(&rest)? {
-                outcome if outcome.passed() => return Ok(Some(rest)),
-                outcome => culprit = outcome.culprit,
-            }
-        }
-        let halves_then_quarters = [2, 4]
-            .into_iter()
-            .flat_map(|parts| hosts.chunks(hosts.len().div_ceil(parts)));
-        for part in halves_then_quarters.filter(|part| part.len() >= 2) {
-            if !self.fails(part)? {
-                return Ok(Some(part.to_vec()));
-            }
-        }
-        Ok(None)
-    }
-
-    /// Halves the suspects for as long as they make the good group fail.
-    fn search(
-        &mut self,
-        good: &[HostId],
-        suspects: &[HostId],
-        blamed: &mut Vec<(Vec<HostId>, String)>,
-    ) -> Result<()> {
-        // Suspects take the first places or the last, since one may fail only with a host that it displaces.
-        let trials = match good.len().checked_sub(suspects.len()) {
-            None | Some(0) => Vec::new(),
-            Some(kept) => vec![
-                [suspects, &good[..kept]].concat(),
-                [suspects, &good[suspects.len()..]].concat(),
-            ],
+                .filter_map(|name| all.id(name))
+                .sorted()
+                .collect(),
         };
-        let mut failing = None;
-        for trial in &trials {
-            if failing.is_none() && self.fails(trial)? {
-                failing = Some(trial);
-            }
-        }
-        if failing.is_none() && !trials.is_empty() {
-            return Ok(());
-        }
-        let before = blamed.len();
-        if suspects.len() > 1 {
-            for half in suspects.chunks(suspects.len().div_ceil(2)) {
-                self.search(good, half, blamed)?;
-            }
-        }
-        let Some(trial) = failing.filter(|_| blamed.len() == before && suspects.len() <= 2) else {
-            return Ok(());
-        };
-        if self.confirm(good, trial)? {
-            let partner = match *suspects {
-                [host] => self.only_partner(host, good)?,
-                _ => None,
-            };
-            let culprits = suspects.iter().copied().chain(partner).collect_vec();
-            let who = self.session.names(&culprits).join(" and ");
-            let proof = format!(
-                "Retested on {} hosts, it failed {CONFIRMATIONS} times of {CONFIRMATIONS} with {who}, and never otherwise",
-                good.len()
-            );
-            blamed.push((culprits, proof));
-        }
-        Ok(())
+        let mut outcome = self.launch(&hosts)?;
+        self.answers.fingerprints.judge(&mut outcome);
+        Ok(outcome)
     }
 
-    fn confirm(&mut self, good: &[HostId], trial: &[HostId]) -> Result<bool> {
-        for _ in 1..CONFIRMATIONS {
-            if self.fails(good)? || !self.fails(trial)? {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
-    /// The one good host that `host` fails with, if it works with the others: then it is the link.
-    fn only_partner(&mut self, host: HostId, mut good: &[HostId]) -> Result<Option<HostId>> {
-        while good.len() > 1 {
-            let (first, second) = good.split_at(good.len() / 2);
-            good = match (
-                self.fails(&[first, &[host]].concat())?,
-                self.fails(&[second, &[host]].concat())?,
-            ) {
-                (true, false) => first,
-                (false, true) => second,
-                _ => return Ok(None),
-            };
-        }
-        Ok(good.first().copied())
+    /// A bad host may spoil a job in a different way each time.
+    fn is_same_failure(&self, outcome: &Outcome) -> bool {
+        outcome.failed()
     }
 }

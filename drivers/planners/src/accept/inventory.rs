@@ -7,10 +7,14 @@ use itertools::Itertools;
 use protocol::experiment::Workload;
 use protocol::probe::{Fact, Inventory, Probe, Reading};
 
-use super::cover::cover;
-use super::job::Job;
-use super::session::{HostId, Session};
 use protocol::text::plural;
+
+use super::contract::Contract;
+use super::findings::{Findings, Subject};
+use super::hosts::HostId;
+use super::job::Job;
+use super::poll::poll;
+use super::scheduler::Scheduler;
 
 const GIB: f64 = (1u64 << 30) as f64;
 
@@ -20,9 +24,13 @@ const MEMORY_TOLERANCE: f64 = 0.02;
 /// A sound InfiniBand link may count a few symbol errors an hour.
 const USUAL_PORT_ERRORS: u64 = 10;
 
-fn ask(session: &mut Session, name: &str) -> Result<BTreeMap<HostId, Inventory>> {
+fn ask(
+    scheduler: &mut Scheduler,
+    findings: &mut Findings,
+    name: &str,
+) -> Result<BTreeMap<HostId, Inventory>> {
     let job = Job::new(name, Workload::Probe(Probe::Inventory), 1);
-    let answers = cover(session, &job, &session.usable())?.into_iter();
+    let answers = poll(scheduler, findings, &job, &findings.hosts.usable())?.into_iter();
     let inventories = answers.filter_map(|(host, mut answer)| match answer.readings.pop()? {
         Reading::Inventory(inventory) => Some((host, *inventory)),
         _ => None,
@@ -30,48 +38,49 @@ fn ask(session: &mut Session, name: &str) -> Result<BTreeMap<HostId, Inventory>>
     Ok(inventories.collect())
 }
 
-pub fn take(session: &mut Session) -> Result<String> {
-    let inventories = ask(session, "inventory")?;
+pub fn take(scheduler: &mut Scheduler, findings: &mut Findings) -> Result<String> {
+    let inventories = ask(scheduler, findings, "inventory")?;
     let sharers = inventories
         .values()
         .counts_by(|inventory| inventory.boot_id.clone());
     for (id, inventory) in inventories {
-        let host = session.host_mut(id);
+        let host = &mut findings.hosts[id];
+        host.has_started = true;
         host.sharers = sharers[&inventory.boot_id] as u32;
         host.inventory = inventory;
     }
-    let hosts = session.usable();
+    let hosts = findings.hosts.usable();
     let sharing = hosts
         .iter()
-        .filter(|&&host| session.host(host).sharers > 1)
+        .filter(|&&host| findings.hosts[host].sharers > 1)
         .count();
     if sharing > 0 {
-        session.note(format!("{sharing} hosts share a machine with others, so its cores and memory were divided among them"));
+        findings.note(format!("{sharing} hosts share a machine with others, so its cores and memory were divided among them"));
     }
     let own_cores =
-        |&host: &HostId| session.host(host).inventory.usable_cores / session.host(host).sharers;
+        |&host: &HostId| findings.hosts[host].inventory.usable_cores / findings.hosts[host].sharers;
     let usual_cores = majority(hosts.iter().map(own_cores)).or(hosts.iter().map(own_cores).min());
-    session.per_host = session
+    scheduler.per_host = scheduler
         .plan
         .per_host
         .unwrap_or(usual_cores.unwrap_or(1).max(1));
-    compare_sizes(session, &hosts);
+    compare_sizes(&scheduler.plan.contract, findings, &hosts);
     let facts: BTreeSet<Fact> = hosts
         .iter()
-        .flat_map(|&host| session.host(host).inventory.facts.keys().copied())
+        .flat_map(|&host| findings.hosts[host].inventory.facts.keys().copied())
         .collect();
     for fact in facts {
-        compare_fact(session, &hosts, fact);
+        compare_fact(&scheduler.plan.contract, findings, &hosts, fact);
     }
     Ok(format!(
         "{} of {} started",
         hosts.len(),
-        plural(session.hosts.len(), "host")
+        plural(findings.hosts.ids().len(), "host")
     ))
 }
 
 /// The value that more than half have.
-pub fn majority<T: Ord>(values: impl IntoIterator<Item = T>) -> Option<T> {
+fn majority<T: Ord>(values: impl IntoIterator<Item = T>) -> Option<T> {
     let runs = values.into_iter().sorted().dedup_with_count().collect_vec();
     let total: usize = runs.iter().map(|run| run.0).sum();
     runs.into_iter()
@@ -80,8 +89,7 @@ pub fn majority<T: Ord>(values: impl IntoIterator<Item = T>) -> Option<T> {
 }
 
 /// Having less than the middle host fails; having more is only a difference.
-fn compare_sizes(session: &mut Session, hosts: &[HostId]) {
-    let contract = &session.plan.contract;
+fn compare_sizes(contract: &Contract, findings: &mut Findings, hosts: &[HostId]) {
     let cores: fn(&Inventory) -> f64 = |inventory| inventory.cores.into();
     let memory: fn(&Inventory) -> f64 =
         |inventory| (inventory.memory_bytes as f64 / GIB * 10.0).round() / 10.0;
@@ -97,7 +105,7 @@ fn compare_sizes(session: &mut Session, hosts: &[HostId]) {
     for (unit, size, tolerance, promised) in sizes {
         let values = hosts
             .iter()
-            .map(|&host| size(&session.host(host).inventory))
+            .map(|&host| size(&findings.hosts[host].inventory))
             .collect_vec();
         let Some(middle) = values
             .iter()
@@ -110,14 +118,14 @@ fn compare_sizes(session: &mut Session, hosts: &[HostId]) {
         let mut larger = Vec::new();
         for (&host, value) in hosts.iter().zip(values) {
             if let Some(promised) = promised.filter(|&promised| value < promised) {
-                session.fail(
-                    &[host],
+                findings.fail(
+                    Subject::Host(host),
                     format!("has {value} {unit}, against {promised} in the contract"),
                     None,
                 );
             } else if value < middle * (1.0 - tolerance) {
-                session.fail(
-                    &[host],
+                findings.fail(
+                    Subject::Host(host),
                     format!("has {value} {unit}, where most hosts have {middle}"),
                     None,
                 );
@@ -126,19 +134,18 @@ fn compare_sizes(session: &mut Session, hosts: &[HostId]) {
             }
         }
         if !larger.is_empty() {
-            session.note(format!(
+            findings.note(format!(
                 "{}: more than the usual {middle} {unit}",
-                session.list(&larger)
+                findings.hosts.list(&larger)
             ));
         }
     }
 }
 
 /// A host fails if it lacks a port like those of most hosts, or differs where the contract forbids.
-fn compare_fact(session: &mut Session, hosts: &[HostId], fact: Fact) {
+fn compare_fact(contract: &Contract, findings: &mut Findings, hosts: &[HostId], fact: Fact) {
     let of = |&host: &HostId| {
-        session
-            .host(host)
+        findings.hosts[host]
             .inventory
             .facts
             .get(&fact)
@@ -159,16 +166,16 @@ fn compare_fact(session: &mut Session, hosts: &[HostId], fact: Fact) {
             values.join(", ")
         }
     };
-    let must_match = session.plan.contract.same.contains(&fact);
+    let must_match = contract.same.contains(&fact);
     let Some(usual) = usual else {
         let kinds = kinds
             .iter()
-            .map(|(values, hosts)| format!("{} on {}", show(values), session.list(hosts)));
+            .map(|(values, hosts)| format!("{} on {}", show(values), findings.hosts.list(hosts)));
         let text = format!("The hosts differ in {fact}: {}", kinds.take(8).join("; "));
         return if must_match {
-            session.fail(&[], text, None)
+            findings.fail(Subject::Cluster, text, None)
         } else {
-            session.note(text)
+            findings.note(text)
         };
     };
     for (values, odd) in kinds.into_iter().filter(|(values, _)| *values != usual) {
@@ -184,35 +191,48 @@ fn compare_fact(session: &mut Session, hosts: &[HostId], fact: Fact) {
                 .any(|kind| ports(&values, kind) < ports(&usual, kind));
         if must_match || lacks_a_port {
             odd.iter()
-                .for_each(|&host| session.fail(&[host], text.clone(), None));
+                .for_each(|&host| findings.fail(Subject::Host(host), text.clone(), None));
         } else {
-            session.note(format!("{}: {text}", session.list(&odd)));
+            findings.note(format!("{}: {text}", findings.hosts.list(&odd)));
         }
     }
 }
 
 /// Takes the inventory again, to see what the traffic did to the error counters.
-pub fn compare_counters(session: &mut Session) -> Result<String> {
-    let allowed = session
+pub fn compare_counters(scheduler: &mut Scheduler, findings: &mut Findings) -> Result<String> {
+    let allowed = scheduler
         .plan
         .contract
         .port_errors
         .unwrap_or(USUAL_PORT_ERRORS);
     let (mut counters, mut risen) = (0, Vec::new());
-    for (host, after) in ask(session, "error counters")? {
-        let before = session.host(host).inventory.clone();
+    for (host, after) in ask(scheduler, findings, "error counters")? {
+        let before = findings.hosts[host].inventory.clone();
         if after.boot_id != before.boot_id {
-            session.fail(&[host], "rebooted during the run".into(), None);
+            findings.fail(Subject::Host(host), "rebooted during the run".into(), None);
+        }
+        for port in before.ports.difference(&after.ports) {
+            findings.fail(
+                Subject::Host(host),
+                format!("port {port} went down during the run"),
+                None,
+            );
+        }
+        for name in &after.saturated {
+            let reason = format!(
+                "{name} stands at its maximum, and so cannot show more errors; reset it with perfquery -R"
+            );
+            findings.fail(Subject::Host(host), reason, None);
         }
         for (name, &now) in &after.errors {
             let Some(&then) = before.errors.get(name) else {
                 continue;
             };
             counters += 1;
-            session.host_mut(host).counters_compared = true;
+            findings.hosts[host].counters_compared = true;
             if now.saturating_sub(then) > if name.contains("down") { 0 } else { allowed } {
-                session.fail(
-                    &[host],
+                findings.fail(
+                    Subject::Host(host),
                     format!("{name} rose from {then} to {now} during the run"),
                     None,
                 );
@@ -223,13 +243,13 @@ pub fn compare_counters(session: &mut Session) -> Result<String> {
     }
     risen.dedup();
     if !risen.is_empty() {
-        session.note(format!(
+        findings.note(format!(
             "{}: error counters rose, each by {allowed} at most",
-            session.list(&risen)
+            findings.hosts.list(&risen)
         ));
     }
     if counters == 0 {
-        session.skip("Port error counters: no host shows any");
+        findings.skip("Port error counters: no host shows any");
     }
     Ok(format!(
         "{} compared",

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use protocol::experiment::Workload;
 use protocol::outcome::Outcome;
-
-use super::session::HostId;
 use protocol::text::plural;
+
+use super::hosts::HostId;
 
 /// Something to launch on any hosts.
 #[derive(Clone)]
@@ -27,32 +27,21 @@ impl Job {
             quiet: Duration::ZERO,
         }
     }
-}
 
-pub fn evidence(outcome: &Outcome) -> Option<String> {
-    outcome.evidence.folder.clone()
-}
-
-/// "transpose on 8 hosts with 4 ranks each gave hang. Rank 3 on n2 ..."
-pub fn describe(job: &Job, hosts: &[HostId], outcome: &Outcome) -> String {
-    let (hosts, ranks) = (
-        plural(hosts.len(), "host"),
-        plural(job.per_host as usize, "rank"),
-    );
-    let mut text = format!(
-        "{} on {hosts} with {ranks} each gave {}",
-        job.name, outcome.verdict
-    );
-    if !outcome.explanation.is_empty() {
-        text = format!("{text}. {}", outcome.explanation.trim_end_matches('.'));
-    }
-    let mut phases = outcome
-        .evidence
-        .groups
-        .iter()
-        .filter_map(|group| group.position.phase.as_deref());
-    match phases.next() {
-        Some(phase) if !text.contains(phase) => format!("{text}. The ranks were in {phase}"),
-        _ => text,
+    /// "transpose on 8 hosts with 4 ranks each gave hang. Rank 3 on n2 ..."
+    pub fn describe(&self, hosts: &[HostId], outcome: &Outcome) -> String {
+        let (hosts, ranks) = (plural(hosts.len(), "host"), plural(self.per_host, "rank"));
+        let mut text = format!(
+            "{} on {hosts} with {ranks} each gave {}",
+            self.name, outcome.verdict
+        );
+        if !outcome.explanation.is_empty() {
+            text = format!("{text}. {}", outcome.explanation.trim_end_matches('.'));
+        }
+        let mut groups = outcome.evidence.groups.iter();
+        match groups.find_map(|group| group.position.phase.as_deref()) {
+            Some(phase) if !text.contains(phase) => format!("{text}. The ranks were in {phase}"),
+            _ => text,
+        }
     }
 }

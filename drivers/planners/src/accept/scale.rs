@@ -4,16 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::Result;
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use protocol::case::{Case, Count, Operator};
 use protocol::experiment::Workload;
 use protocol::traffic::{Form, Pattern, Sizes, Traffic};
 
-use super::blame::Judge;
+use protocol::lists::prime_up_to;
+use protocol::text::plural;
+
+use super::blame::{Answers, Checker};
+use super::findings::Findings;
+use super::hosts::{HostId, Hosts};
 use super::job::Job;
 use super::nodes::most_unknowns;
-use super::session::{HostId, Session};
-use protocol::text::plural;
+use super::scheduler::Scheduler;
 
 /// Enough for every rank to have cells and halos; little enough for the network to matter.
 const UNKNOWNS_A_RANK: u64 = 20_000;
@@ -45,8 +49,8 @@ const COUNT_SIZES: Sizes = Sizes {
 /// The share of the remaining budget for the awkward counts.
 const COUNTS_SHARE: f64 = 0.6;
 
-/// The longest spell of one pattern in the soak.
-const SPELL: Duration = Duration::from_secs(30);
+/// The longest that one pattern runs at a time in the soak.
+const LONGEST_PATTERN: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Step {
@@ -73,98 +77,131 @@ const SOAK: [Step; 6] = [
     Step::Heavy(Pattern::Remap),
 ];
 
-pub struct Scale {
-    judge: Judge,
-    /// The size of the exact solve.
+/// How large the jobs are.
+#[derive(Clone, Copy)]
+struct Load {
+    /// Of the exact solve.
     unknowns: u64,
     most_a_rank: u64,
     sizes: Sizes,
-    /// How long each step last took to pass on the whole machine.
+    /// How long a heavy pattern goes on, in the soak.
+    duration: Option<Duration>,
+}
+
+pub struct Scale {
+    answers: Answers,
+    load: Load,
+    /// How long each step took to pass on the whole machine.
     took: BTreeMap<Step, Duration>,
     /// Steps that fail with nobody to blame, and so would only fail again.
-    hopeless: BTreeSet<Step>,
+    abandoned: BTreeSet<Step>,
 }
 
 impl Scale {
-    pub fn new(session: &Session) -> Self {
-        let ranks = session.usable().len() as u64 * u64::from(session.per_host);
-        let most_a_rank = most_unknowns(session).clamp(UNKNOWNS_A_RANK, MOST_UNKNOWNS_A_RANK);
+    pub fn new(scheduler: &Scheduler, hosts: &Hosts) -> Self {
+        let ranks = hosts.usable().len() as u64 * u64::from(scheduler.per_host);
         Self {
-            judge: Judge::default(),
-            unknowns: MOST_UNKNOWNS.min(ranks * UNKNOWNS_A_RANK),
-            most_a_rank,
-            sizes: WHOLE_SIZES,
+            answers: Answers::default(),
+            load: Load {
+                unknowns: MOST_UNKNOWNS.min(ranks * UNKNOWNS_A_RANK),
+                most_a_rank: most_unknowns(scheduler, hosts)
+                    .clamp(UNKNOWNS_A_RANK, MOST_UNKNOWNS_A_RANK),
+                sizes: WHOLE_SIZES,
+                duration: None,
+            },
             took: BTreeMap::new(),
-            hopeless: BTreeSet::new(),
+            abandoned: BTreeSet::new(),
         }
     }
 
-    pub fn whole_machine(&mut self, session: &mut Session) -> Result<String> {
+    pub fn whole_machine(
+        &mut self,
+        scheduler: &mut Scheduler,
+        findings: &mut Findings,
+    ) -> Result<String> {
         for step in STEPS {
-            self.everywhere(session, step, None)?;
+            let took = self.on_every_host(scheduler, findings, step)?;
+            self.took
+                .extend((!self.abandoned.contains(&step)).then_some((step, took)));
         }
-        let hosts = plural(session.usable().len(), "host");
+        let hosts = plural(findings.hosts.usable().len(), "host");
         Ok(format!("both solves and the traffic patterns on {hosts}"))
     }
 
-    pub fn awkward_counts(&mut self, session: &mut Session) -> Result<String> {
-        let end = session.elapsed() + self.spare_time(session).mul_f64(COUNTS_SHARE);
+    pub fn awkward_counts(
+        &mut self,
+        scheduler: &mut Scheduler,
+        findings: &mut Findings,
+    ) -> Result<String> {
+        let end = scheduler.elapsed() + spare_time(scheduler).mul_f64(COUNTS_SHARE);
         let mut needed: Duration = self.took.values().sum();
-        self.sizes = COUNT_SIZES;
+        self.load.sizes = COUNT_SIZES;
         let (mut done, mut left_out, mut offset) = (Vec::new(), Vec::new(), 0);
-        for size in awkward_below(self::group(session, &session.usable()).len()) {
-            if session.elapsed() + needed > end {
+        for size in awkward_below(connected(findings, &[]).len() as u32) {
+            let start = scheduler.elapsed();
+            if start + needed > end {
                 left_out.push(size);
                 continue;
             }
-            let start = session.elapsed();
             for step in STEPS {
                 // Each count starts where the last ended, to spread the work over the hosts.
-                let mut hosts = group(session, &session.usable());
-                let turn = offset % hosts.len().max(1);
-                hosts.rotate_left(turn);
-                hosts.truncate(size);
-                hosts.sort_unstable();
-                self.check(session, step, None, &hosts)?;
+                let all = connected(findings, &[]);
+                let in_turn = all.iter().copied().cycle().skip(offset).take(all.len());
+                self.check(
+                    scheduler,
+                    findings,
+                    step,
+                    &in_turn.take(size as usize).sorted().collect_vec(),
+                )?;
             }
-            needed = needed.min(session.elapsed() - start);
-            offset += size;
+            needed = needed.min(scheduler.elapsed() - start);
+            offset += size as usize;
             done.push(size);
         }
         if !left_out.is_empty() {
-            session.skip(format!(
+            findings.skip(format!(
                 "Node counts {}: no time",
                 left_out.iter().join(", ")
             ));
         }
-        Ok(if done.is_empty() {
-            "none".into()
-        } else {
-            format!("the same on {} hosts", done.iter().join(", "))
+        Ok(match done.is_empty() {
+            true => "none".into(),
+            false => format!("the same on {} hosts", done.iter().join(", ")),
         })
     }
 
-    pub fn soak(&mut self, session: &mut Session) -> Result<String> {
-        let end = session.elapsed() + self.spare_time(session).min(session.plan.soak);
-        let spell = (end.saturating_sub(session.elapsed()) / 8).min(SPELL);
+    pub fn soak(&mut self, scheduler: &mut Scheduler, findings: &mut Findings) -> Result<String> {
+        let length = spare_time(scheduler).min(scheduler.plan.soak);
+        let (end, each) = (
+            scheduler.elapsed() + length,
+            (length / 8).min(LONGEST_PATTERN),
+        );
+        self.load.duration = Some(each);
         let mut runs = 0;
         for step in SOAK.into_iter().cycle() {
-            let like = if matches!(step, Step::Heavy(_)) {
+            let timed = if matches!(step, Step::Heavy(_)) {
                 Step::Heavy(Pattern::Transpose)
             } else {
                 step
             };
-            let needed = self.took.get(&like).copied().unwrap_or(session.launch_time) + spell;
-            let is_over =
-                SOAK.iter().all(|step| self.hopeless.contains(step)) || session.usable().is_empty();
-            if is_over || session.elapsed() + needed > end {
+            let needed = self
+                .took
+                .get(&timed)
+                .copied()
+                .unwrap_or(scheduler.launch_time)
+                + each;
+            let is_over = SOAK.iter().all(|step| self.abandoned.contains(step))
+                || findings.hosts.usable().is_empty();
+            if is_over || scheduler.elapsed() + needed > end {
+                if runs == 0 && !is_over {
+                    let [needed, length] =
+                        [needed, length].map(|time| protocol::text::duration(time.as_secs_f64()));
+                    findings.skip(format!("The soak: one run takes {needed}, and --soak or the budget left it {length}"));
+                }
                 break;
             }
-            runs += usize::from(!self.hopeless.contains(&step));
-            self.everywhere(session, step, Some(spell))?;
-        }
-        if runs == 0 {
-            session.skip("The soak: no time");
+            runs += usize::from(!self.abandoned.contains(&step));
+            self.on_every_host(scheduler, findings, step)?;
         }
         Ok(format!(
             "{} of the solves and the heavy patterns",
@@ -172,107 +209,106 @@ impl Scale {
         ))
     }
 
-    /// What is left once the last look at the error counters is set aside.
-    fn spare_time(&self, session: &Session) -> Duration {
-        session.time_left().saturating_sub(2 * session.launch_time)
-    }
-
     /// Runs a step until every host has been through it, in as few groups as the bad links allow.
-    fn everywhere(
+    /// Gives the time of the launches that passed.
+    fn on_every_host(
         &mut self,
-        session: &mut Session,
+        scheduler: &mut Scheduler,
+        findings: &mut Findings,
         step: Step,
-        spell: Option<Duration>,
-    ) -> Result<()> {
-        let (mut waiting, mut took) = (session.usable(), Duration::ZERO);
+    ) -> Result<Duration> {
+        let (mut waiting, mut took) = (findings.hosts.usable(), Duration::ZERO);
         while !waiting.is_empty() {
-            let (hosts, start) = (group(session, &waiting), session.elapsed());
-            if self.check(session, step, spell, &hosts)? {
-                took += session.elapsed() - start;
+            let (hosts, start) = (connected(findings, &waiting), scheduler.elapsed());
+            if self.check(scheduler, findings, step, &hosts)? {
+                took += scheduler.elapsed() - start;
                 waiting.retain(|host| hosts.binary_search(host).is_err());
             }
-            waiting.retain(|&host| session.is_usable(host));
+            waiting.retain(|&host| findings.hosts.is_usable(host));
         }
-        if spell.is_none() && !self.hopeless.contains(&step) {
-            self.took.insert(step, took);
-        }
-        Ok(())
+        Ok(took)
     }
 
     /// Returns false if a host or link was blamed, so that the others have yet to pass.
     fn check(
         &mut self,
-        session: &mut Session,
+        scheduler: &mut Scheduler,
+        findings: &mut Findings,
         step: Step,
-        spell: Option<Duration>,
         hosts: &[HostId],
     ) -> Result<bool> {
-        if self.hopeless.contains(&step) || hosts.is_empty() {
+        if self.abandoned.contains(&step) || hosts.is_empty() {
             return Ok(true);
         }
-        let before = session.found.failures.len();
-        let job = self.job(session, step, spell, hosts);
-        self.judge.check(session, &job, hosts)?;
-        let found = &session.found.failures[before..];
-        let someone_blamed = found.iter().any(|failure| !failure.hosts.is_empty());
-        if found.iter().any(|failure| failure.hosts.is_empty()) {
-            self.hopeless.insert(step);
+        let (before, load, spares) = (
+            findings.record.failures.len(),
+            self.load,
+            connected(findings, hosts),
+        );
+        let job = |scheduler: &Scheduler, all: &Hosts, hosts: &[HostId]| {
+            load.job(step, scheduler, all, hosts)
+        };
+        Checker {
+            scheduler,
+            findings,
+            answers: &mut self.answers,
+            job: &job,
         }
-        Ok(!someone_blamed)
+        .check(hosts, &spares)?;
+        let failures = &findings.record.failures[before..];
+        if failures.iter().any(|failure| failure.hosts.is_empty()) {
+            self.abandoned.insert(step);
+        }
+        Ok(failures.iter().all(|failure| failure.hosts.is_empty()))
     }
+}
 
-    fn job(&self, session: &Session, step: Step, spell: Option<Duration>, hosts: &[HostId]) -> Job {
-        let ranks = hosts.len() as u64 * u64::from(session.per_host);
-        let solve = |case| Workload::Solve(Box::new(case));
+/// What is left once the last look at the error counters is set aside.
+fn spare_time(scheduler: &Scheduler) -> Duration {
+    scheduler
+        .time_left()
+        .saturating_sub(2 * scheduler.launch_time)
+}
+
+impl Load {
+    fn job(&self, step: Step, scheduler: &Scheduler, all: &Hosts, hosts: &[HostId]) -> Job {
+        let ranks = hosts.len() as u64 * u64::from(scheduler.per_host);
         let traffic = |patterns: &[Pattern], Sizes { min, max }| {
             let max = 1 << (BYTES_A_RANK / ranks).clamp(8, max).ilog2();
             let sharers = hosts
                 .iter()
-                .map(|&host| session.host(host).sharers)
+                .map(|&host| all[host].sharers)
                 .max()
                 .unwrap_or(1);
-            let traffic = Traffic {
+            Workload::Comm(Box::new(Traffic {
                 bytes: Some(Sizes {
                     min: min.min(max),
                     max,
                 }),
                 forms: vec![Form::Plain],
                 rounds: Some(1),
-                duration: spell,
-                stall_after: Some(session.stall_after()),
-                memory: Some(session.plan.memory.min(0.25) / f64::from(sharers)),
+                duration: self.duration,
+                stall_after: Some(scheduler.stall_after()),
+                memory: Some(scheduler.plan.memory.min(0.25) / f64::from(sharers)),
                 no_cliffs: true,
                 ..Traffic::of(patterns)
-            };
-            Workload::Comm(Box::new(traffic))
+            }))
         };
+        let mut case = Box::<Case>::default();
         let (name, workload) = match step {
             Step::Solve => {
                 // Halving keeps the same few sizes coming back, each with one fingerprint.
-                let sizes =
-                    std::iter::successors(Some(self.unknowns), |unknowns| Some(unknowns / 2));
-                let unknowns = sizes
-                    .take(64)
+                let mut sizes = (0..u64::BITS).map(|halvings| self.unknowns >> halvings);
+                case.unknowns = sizes
                     .find(|&unknowns| unknowns <= ranks * self.most_a_rank)
                     .map(Count);
-                (
-                    "solve".into(),
-                    solve(Case {
-                        unknowns,
-                        ..Case::default()
-                    }),
-                )
+                ("solve".into(), Workload::Solve(case))
             }
             Step::PetscSolve => {
-                let unknowns_per_rank = Some(Count(UNKNOWNS_A_RANK.min(MOST_UNKNOWNS / ranks) / 4));
-                (
-                    "solve with --operator petsc".into(),
-                    solve(Case {
-                        unknowns_per_rank,
-                        operator: Some(Operator::Petsc),
-                        ..Case::default()
-                    }),
-                )
+                case.unknowns_per_rank =
+                    Some(Count(UNKNOWNS_A_RANK.min(MOST_UNKNOWNS / ranks) / 4));
+                case.operator = Some(Operator::Petsc);
+                ("solve with --operator petsc".into(), Workload::Solve(case))
             }
             Step::Patterns => {
                 // The file pattern needs a file system that all hosts share.
@@ -282,19 +318,24 @@ impl Scale {
             }
             Step::Heavy(pattern) => (format!("comm {pattern}"), traffic(&[pattern], HEAVY_SIZES)),
         };
-        Job::new(name, workload, session.per_host)
+        Job::new(name, workload, scheduler.per_host)
     }
 }
 
 /// As many usable hosts as have no bad link between them, those in `first` before the others.
-fn group(session: &Session, first: &[HostId]) -> Vec<HostId> {
-    let both_ways = session.links.iter().flat_map(|&[a, b]| [(a, b), (b, a)]);
+fn connected(findings: &Findings, first: &[HostId]) -> Vec<HostId> {
+    let both_ways = findings
+        .bad_links
+        .iter()
+        .flat_map(|&[a, b]| [(a, b), (b, a)]);
     let cut_off = both_ways.into_group_map();
     let mut group = BTreeSet::new();
-    for host in first.iter().copied().chain(session.usable()) {
+    for host in first.iter().copied().chain(findings.hosts.usable()) {
         if !cut_off
             .get(&host)
-            .is_some_and(|others| others.iter().any(|other| group.contains(other)))
+            .into_iter()
+            .flatten()
+            .any(|other| group.contains(other))
         {
             group.insert(host);
         }
@@ -302,24 +343,21 @@ fn group(session: &Session, first: &[HostId]) -> Vec<HostId> {
     group.into_iter().collect()
 }
 
-/// The counts that algorithms treat specially, most telling first: the largest prime, then one
-/// past a power of two, the power itself, and the smallest.
-fn awkward_below(all: usize) -> Vec<usize> {
-    let is_prime = |count: &usize| (2..=count.isqrt()).all(|factor| !count.is_multiple_of(factor));
-    let powers = (1..usize::BITS)
+/// The few awkward counts that a budget has time for, most telling first: the largest prime, one
+/// past each power of two, the largest power, and the smallest counts.
+fn awkward_below(all: u32) -> Vec<u32> {
+    let powers = (1..u32::BITS)
         .rev()
         .map(|power| 1 << power)
         .filter(|&power| power < all);
-    let counts = (2..all)
-        .rfind(is_prime)
-        .into_iter()
-        .chain(powers.clone().map(|power| power + 1))
-        .chain(powers.take(1));
-    counts
-        .chain([2, 1])
-        .filter(|&count| count < all)
-        .unique()
-        .collect()
+    let past_powers = powers.clone().map(|power| power + 1);
+    let counts = chain!(
+        [prime_up_to(all.saturating_sub(1))],
+        past_powers,
+        powers.take(1),
+        [2, 1]
+    );
+    counts.filter(|&count| count < all).unique().collect()
 }
 
 #[cfg(test)]

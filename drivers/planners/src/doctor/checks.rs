@@ -6,7 +6,7 @@ use protocol::journal::Site;
 use protocol::outcome::{Outcome, Verdict};
 use protocol::probe::{Fact, Inventory};
 
-use super::Check;
+use super::check::Check;
 
 /// A rank needs a socket for each peer on TCP, and a launcher several files for each rank.
 const FEWEST_OPEN_FILES: u64 = 1024;
@@ -192,8 +192,8 @@ pub fn failed(subject: &'static str, outcome: &Outcome, fix: &str) -> Check {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Health;
     use super::*;
+    use crate::doctor::check::Health;
 
     fn having(fact: Fact, values: &[&str]) -> Inventory {
         Inventory {

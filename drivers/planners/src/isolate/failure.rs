@@ -1,13 +1,20 @@
-//! The failure to examine: which run of a sweep, and what counts as the same failure again.
+//! The failure to examine: which run of a sweep, and what the sweep's other runs say of it.
 
-use anyhow::{Result, anyhow};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
 use itertools::Itertools;
-
 use protocol::experiment::{Experiment, RunId, Workload};
 use protocol::journal::{Journal, Run};
-use protocol::outcome::{Culprit, Outcome, Verdict};
+use protocol::outcome::{Outcome, Verdict};
 
-use crate::sweep;
+use crate::engine::fingerprints::{Fingerprints, exact_solve};
+
+/// A built-in workload has hung once it stands still for this many times its longest whole pass.
+const HANG_FACTOR: u32 = 5;
+const SHORTEST_HANG: Duration = Duration::from_secs(10);
+/// Where no run passed. It is a sweep's default for a stall.
+const HANG_WITHOUT_A_PASS: Duration = Duration::from_secs(30);
 
 /// A failing run, and what the rest of its sweep knows.
 #[derive(Clone, Debug, Default)]
@@ -18,16 +25,15 @@ pub struct Failure {
     pub pool: Vec<String>,
     /// The counts at which the same variant always passed, nearest first.
     pub passing_counts: Vec<u32>,
-    /// What those counts computed.
-    pub fingerprint: Option<String>,
+    /// What the sweep's passing runs computed.
+    pub fingerprints: Fingerprints,
 }
 
-/// The failing rows of a sweep, the best one to examine first: the gravest kind at its smallest count.
+/// The failing rows of a judged sweep, the best one to examine first: the gravest kind at its smallest count.
 pub fn candidates(journal: &Journal) -> Vec<&Run> {
     let order = |run: &&Run| {
-        let verdict = run.outcome.as_ref()?.verdict;
         // Repeating a lost node costs another node, and a launch that fails tests no workload.
-        let gravity = match verdict {
+        let priority = match run.outcome.as_ref()?.verdict {
             Verdict::Pass | Verdict::Refused => return None,
             Verdict::Wrong | Verdict::Crash | Verdict::Hang => 0,
             Verdict::Stall => 1,
@@ -35,7 +41,7 @@ pub fn candidates(journal: &Journal) -> Vec<&Run> {
             Verdict::Slow => 3,
             Verdict::LaunchFailed => 4,
         };
-        Some((gravity, run.experiment.placement.ranks))
+        Some((priority, run.experiment.placement.ranks))
     };
     let failing = journal
         .rows()
@@ -45,13 +51,15 @@ pub fn candidates(journal: &Journal) -> Vec<&Run> {
 }
 
 impl Failure {
+    /// Run `id` of a judged sweep.
     pub fn of(journal: &Journal, id: RunId) -> Result<Self> {
         let run = journal
             .run(id)
-            .and_then(|run| Some((&run.experiment, run.outcome.as_ref()?)));
-        let (experiment, outcome) =
-            run.ok_or_else(|| anyhow!("the journal has no finished run {id}"))?;
+            .and_then(|run| Some((run.experiment.clone(), run.outcome.clone()?)));
+        let (mut experiment, outcome) =
+            run.with_context(|| format!("the journal has no finished run {id}"))?;
         let rows = journal.rows();
+        let outcomes = || rows.iter().filter_map(|run| run.outcome.as_ref());
         let siblings = rows
             .iter()
             .filter(|run| run.experiment.variant == experiment.variant);
@@ -61,60 +69,63 @@ impl Failure {
         let always_passed = |count: &u32| failures.iter().all(|(failed, _)| failed != count);
         let counts = passes
             .iter()
-            .map(|&(count, _)| count)
+            .map(|pass| pass.0)
             .filter(always_passed)
             .unique();
-        let lost = failures
-            .iter()
-            .flat_map(|(_, outcome)| &outcome.lost_hosts)
-            .collect_vec();
-
-        let mut experiment = experiment.clone();
         let longest = passes
             .iter()
             .map(|(_, outcome)| outcome.seconds)
             .reduce(f64::max);
-        experiment.limits.longest_pass = longest.map(std::time::Duration::from_secs_f64);
-        let mut pool = journal.header.site.hosts.clone();
-        pool.retain(|host| !lost.contains(&host));
+        experiment.limits.longest_pass = longest.map(Duration::from_secs_f64);
+        let lost = outcomes()
+            .flat_map(|outcome| &outcome.lost_hosts)
+            .collect_vec();
+        let hosts = journal.header.site.hosts.iter();
         Ok(Self {
             passing_counts: counts
                 .sorted_by_key(|&count| (count.abs_diff(experiment.placement.ranks), count))
                 .collect(),
-            fingerprint: passes
-                .iter()
-                .find_map(|(_, outcome)| Some(outcome.fingerprint()?.to_owned())),
-            outcome: outcome.clone(),
+            pool: hosts.filter(|host| !lost.contains(host)).cloned().collect(),
+            fingerprints: outcomes().filter_map(exact_solve).collect(),
+            outcome,
             experiment,
-            pool,
         })
+    }
+
+    /// The failing experiment, with a limit that lets many hangs fit in a budget. A stall keeps the
+    /// sweep's limit, since a shorter one would turn it into a hang.
+    pub(super) fn with_hang_limit(&self) -> Experiment {
+        let mut experiment = self.experiment.clone();
+        let limits = &mut experiment.limits;
+        if !matches!(experiment.workload, Workload::Program(_))
+            && self.outcome.verdict != Verdict::Stall
+        {
+            let drawn = |longest: Duration| (HANG_FACTOR * longest).max(SHORTEST_HANG);
+            limits
+                .hang_after
+                .get_or_insert(limits.longest_pass.map_or(HANG_WITHOUT_A_PASS, drawn));
+        }
+        experiment
     }
 
     /// "10 ranks on 5 nodes: crash. Rank 7 on n4, ..."
     pub fn title(&self) -> String {
-        let Outcome {
-            verdict,
-            explanation,
-            ..
-        } = &self.outcome;
         format!(
-            "{}: {verdict}. {explanation}",
-            sweep::title(&self.experiment)
+            "{}: {}. {}",
+            self.experiment.title(),
+            self.outcome.verdict,
+            self.outcome.explanation
         )
     }
 
-    /// The MPI call in which it failed, where that is known.
-    pub fn call(&self) -> Option<&str> {
-        self.outcome.culprit.as_ref()?.call.as_deref()
-    }
-
-    /// That call as switch tables and traffic patterns name it: "gather".
+    /// The MPI call in which it failed, as switch tables and traffic patterns name it: "gather".
     pub fn operation(&self) -> Option<String> {
-        Some(self.call()?.strip_prefix("MPI_")?.to_lowercase())
+        let call = self.outcome.culprit.as_ref()?.call.as_ref()?;
+        Some(call.strip_prefix("MPI_")?.to_lowercase())
     }
 
-    /// Whether only a comparison with other counts showed it. No other problem can then be judged.
-    pub fn is_by_comparison(&self) -> bool {
+    /// Whether only a comparison with other counts showed it. No other problem can then stand in for it.
+    pub(super) fn is_by_comparison(&self) -> bool {
         match self.outcome.verdict {
             Verdict::Slow => !matches!(self.experiment.workload, Workload::Comm(_)),
             Verdict::Wrong => self
@@ -127,54 +138,13 @@ impl Failure {
     }
 
     /// Makes the comparisons that the sweep made, which a runner cannot make for a single run.
-    pub fn compare(&self, experiment: &Experiment, outcome: &mut Outcome) {
-        if !outcome.passed() || problem(&experiment.workload) != problem(&self.experiment.workload)
-        {
-            return;
-        }
-        let same_size = match &experiment.workload {
-            Workload::Solve(case) => case.is_same_at_every_count(),
-            _ => false,
-        };
-        let fingerprints = outcome.fingerprint().zip(self.fingerprint.as_deref());
+    pub(super) fn compare(&self, outcome: &mut Outcome) {
+        self.fingerprints.judge(outcome);
         let times = outcome
             .scaling_seconds()
             .zip(self.outcome.scaling_seconds());
-        if same_size && fingerprints.is_some_and(|(found, expected)| found != expected) {
-            outcome.verdict = Verdict::Wrong;
-            outcome.explanation = "The fingerprint differs from that of the passing counts".into();
-        } else if self.is_by_comparison() && times.is_some_and(|(now, slow)| now > 0.75 * slow) {
+        if self.is_by_comparison() && times.is_some_and(|(now, slow)| now > 0.75 * slow) {
             outcome.verdict = Verdict::Slow;
         }
-    }
-
-    /// Whether `outcome` is this failure again. The rank and the call may move with the experiment;
-    /// the verdict, signal and exit status may not, nor may it move into or out of MPI's start-up.
-    pub fn recurs_in(&self, outcome: &Outcome) -> bool {
-        fn mark(outcome: &Outcome) -> (Verdict, Option<&str>, Option<i32>, bool) {
-            let culprit = outcome.culprit.as_ref();
-            let starting = |culprit: &Culprit| {
-                culprit
-                    .call
-                    .as_ref()
-                    .is_some_and(|call| call.contains("MPI_Init"))
-            };
-            let signal = culprit.and_then(|culprit| culprit.signal.as_deref());
-            (
-                outcome.verdict,
-                signal,
-                culprit.and_then(|culprit| culprit.exit_status),
-                culprit.is_some_and(starting),
-            )
-        }
-        outcome.refused.is_none() && mark(outcome) == mark(&self.outcome)
-    }
-}
-
-/// A workload without the settings that leave its answer as it is.
-fn problem(workload: &Workload) -> Workload {
-    match workload {
-        Workload::Solve(case) => Workload::Solve(Box::new(sweep::without_layout(case))),
-        other => other.clone(),
     }
 }

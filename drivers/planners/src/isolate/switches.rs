@@ -1,16 +1,11 @@
 //! The table of library switches, and which of its rows apply to the library at hand.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use itertools::Itertools;
-use protocol::experiment::{Experiment, Workload};
 use protocol::isolation::Factor;
 use serde::Deserialize;
-
-use launch::programs;
 
 type Env = BTreeMap<String, String>;
 
@@ -27,7 +22,7 @@ pub struct Switch {
 }
 
 impl Switch {
-    /// Whether the library owned up to this setting in `output`; `None` if `env` did not ask it to.
+    /// Whether the library reported this setting in `output`; `None` if `env` did not ask it to.
     pub fn took_effect(&self, env: &Env, output: &str) -> Option<bool> {
         let asked = !self.shows.is_empty() && self.echo.keys().all(|key| env.contains_key(key));
         asked.then(|| self.shows.iter().all(|text| output.contains(text)))
@@ -112,18 +107,17 @@ impl Collectives {
 }
 
 /// The shipped table, followed by a site's own.
-pub struct Table(Vec<Library>);
+pub struct SwitchTable(Vec<Library>);
 
-impl Table {
-    pub fn load(site_files: &[PathBuf]) -> Result<Self> {
-        let mut libraries = parse(include_str!("switches.toml"))?;
-        let from_module = std::env::var_os("SHAKEDOWN_SWITCHES").unwrap_or_default();
-        let from_module = std::env::split_paths(&from_module).filter(|path| path != Path::new(""));
-        for path in from_module.chain(site_files.iter().cloned()) {
-            let read = || parse(&std::fs::read_to_string(&path)?);
-            libraries.extend(read().with_context(|| path.display().to_string())?);
-        }
-        Ok(Self(libraries))
+impl SwitchTable {
+    pub fn shipped() -> Self {
+        Self(parse(include_str!("switches.toml")).expect("a test reads the shipped table"))
+    }
+
+    /// Adds a site's own file.
+    pub fn add(&mut self, text: &str) -> Result<()> {
+        self.0.extend(parse(text)?);
+        Ok(())
     }
 
     /// The switches that a program's libraries recognise. `linked` is what `ldd` says of it, `list`
@@ -198,58 +192,12 @@ fn mentions(inventory: &str, any_of: &[String]) -> bool {
     any_of.is_empty() || any_of.iter().any(|text| inventory.contains(text))
 }
 
-/// What `ldd` says of the program that `experiment` runs. A script links no MPI library, and is
-/// taken to use the same one as the solver.
-pub fn linked(experiment: &Experiment) -> String {
-    let own = match &experiment.workload {
-        Workload::Program(program) => program
-            .command
-            .first()
-            .and_then(|name| programs::find(name)),
-        _ => None,
-    };
-    let programs = [own, experiment.solver.clone(), programs::solver().ok()];
-    let search_path = experiment.env.get_key_value("LD_LIBRARY_PATH");
-    let mut links = programs
-        .iter()
-        .flatten()
-        .filter_map(|path| printed(Command::new("ldd").arg(path).envs(search_path)));
-    links
-        .find(|text| text.contains("libmpi"))
-        .unwrap_or_default()
-}
-
-/// The switches of the MPI library that `experiment` runs on.
-pub fn discover(table: &Table, experiment: &Experiment, op: Option<&str>) -> Vec<Switch> {
-    let linked = linked(experiment);
-    // The tool beside the library describes it; the one on the PATH may be another installation's.
-    let library = linked
-        .split_whitespace()
-        .find(|word| word.contains("/libmpi"));
-    let prefix = library.and_then(|path| Path::new(path).ancestors().nth(2));
-    table.applicable(&linked, op, |lister| {
-        let (tool, args) = lister.split_first()?;
-        let beside = prefix
-            .map(|prefix| prefix.join("bin").join(tool))
-            .filter(|path| path.exists());
-        printed(Command::new(beside.unwrap_or_else(|| tool.into())).args(args))
-    })
-}
-
-fn printed(command: &mut Command) -> Option<String> {
-    let output = command.stdin(Stdio::null()).output().ok()?;
-    output
-        .status
-        .success()
-        .then(|| String::from_utf8_lossy(&output.stdout).into_owned())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn names(linked: &str, op: Option<&str>, listing: Option<&str>) -> Vec<String> {
-        let table = Table::load(&[]).unwrap();
+        let table = SwitchTable::shipped();
         let switches = table.applicable(linked, op, |_| listing.map(str::to_owned));
         switches.into_iter().map(|switch| switch.name).collect()
     }
@@ -272,7 +220,7 @@ mod tests {
 
     #[test]
     fn algorithms_are_numbered_and_named_as_each_library_wants() {
-        let table = Table::load(&[]).unwrap();
+        let table = SwitchTable::shipped();
         let sets = |linked, key: &str, value: &str| {
             let switches = table.applicable(linked, Some("gather"), |_| None);
             let binomial = switches
@@ -289,23 +237,17 @@ mod tests {
     }
 
     #[test]
-    fn a_site_file_adds_switches_and_a_bad_one_is_named() {
-        let folder = tempfile::tempdir().unwrap();
-        let site = [folder.path().join("site.toml")];
+    fn a_site_file_adds_switches_and_a_bad_one_is_refused() {
         let text = "\u{feff}version = 1\r\n[[library]]\r\nname = 'Site'\r\n[[library.switch]]\r\n\
                     name = 'rail 2'\r\nfactor = 'transport'\r\nenv = { RAIL = '2' }\r\n";
-        std::fs::write(&site[0], text).unwrap();
-        let switches = Table::load(&site).unwrap().applicable("", None, |_| None);
+        let mut table = SwitchTable::shipped();
+        table.add(text).unwrap();
+        let switches = table.applicable("", None, |_| None);
         assert_eq!(
             switches.iter().map(|switch| &switch.name).collect_vec(),
             ["Site: rail 2"]
         );
-
-        std::fs::write(&site[0], text.replace("transport", "rails")).unwrap();
-        let error = format!("{:#}", Table::load(&site).err().unwrap());
-        assert!(
-            error.contains("site.toml") && error.contains("rails"),
-            "{error}"
-        );
+        let error = table.add(&text.replace("transport", "rails")).unwrap_err();
+        assert!(error.to_string().contains("rails"), "{error}");
     }
 }

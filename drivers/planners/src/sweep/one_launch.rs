@@ -1,23 +1,20 @@
-//! `--one-launch`: every count on the first ranks of one job.
+//! `--one-launch`: every count on the first ranks of one job, the carrier.
 
-use anyhow::Result;
 use itertools::Itertools;
 use protocol::event::Event;
 use protocol::experiment::{Experiment, Mapping, Placement, Purpose, Workload};
-use protocol::journal::Entry;
 use protocol::outcome::{Evidence, Outcome, Verdict};
+use protocol::solved::Solved;
 
-use super::{Row, Sweep};
-use launch::console;
-use protocol::runner::Runner;
+use super::rows::Row;
 
-/// The job that solves all of `rows`, which share a variant, in the place of the largest.
-pub(super) fn carrier(rows: &[Row], hosts: &[String]) -> Option<Experiment> {
+/// The job that solves several `rows` of one variant, in the place of the largest.
+pub fn carrier(rows: &[Row]) -> Option<Experiment> {
     let largest = rows
         .iter()
         .max_by_key(|row| row.placement.ranks)?
-        .on(hosts)?;
-    let Workload::Solve(case) = largest.workload.clone() else {
+        .experiment();
+    let (Workload::Solve(case), [_, _, ..]) = (largest.workload.clone(), rows) else {
         return None;
     };
     let counts = rows.iter().map(|row| row.placement.ranks).collect();
@@ -28,8 +25,48 @@ pub(super) fn carrier(rows: &[Row], hosts: &[String]) -> Option<Experiment> {
     })
 }
 
+/// The counts of a carrier, in the order in which it solves them.
+pub fn counts(carrier: &Experiment) -> &[u32] {
+    match &carrier.workload {
+        Workload::Solves { counts, .. } => counts,
+        _ => &[],
+    }
+}
+
+/// The solves that a carrier finished before anything went wrong.
+pub fn sound_solves<'a>(carrier: &Experiment, whole: &'a Outcome) -> Vec<&'a Solved> {
+    let solves = whole.events.iter().filter_map(|(_, event)| match event {
+        Event::Solved(solved) => Some(&**solved),
+        _ => None,
+    });
+    let counts = counts(carrier);
+    let sound = solves
+        .zip(counts)
+        .take_while(|(solved, count)| solved.failure.is_none() && solved.ranks == **count);
+    let sound = sound.map(|(solved, _)| solved).collect_vec();
+    // A failure that cannot be placed in the sequence may belong to any count.
+    let is_unplaced =
+        !whole.passed() && (sound.len() == counts.len() || whole.verdict == Verdict::Stall);
+    if is_unplaced { Vec::new() } else { sound }
+}
+
+/// One sound solve of the carrier as a run of its own.
+pub fn outcome_of(solved: &Solved, whole: &Outcome) -> Outcome {
+    Outcome {
+        seconds: solved.seconds.setup + solved.seconds.solve,
+        oversubscribed: solved.oversubscribed || (whole.oversubscribed && solved.nodes > 1),
+        solved: Some(solved.clone()),
+        evidence: Evidence {
+            command: whole.evidence.command.clone(),
+            folder: whole.evidence.folder.clone(),
+            ..Evidence::default()
+        },
+        ..Outcome::new(Verdict::Pass, "")
+    }
+}
+
 /// Where the first `ranks` of a job run.
-fn first_ranks(whole: &Placement, ranks: u32) -> Placement {
+pub fn first_ranks(whole: &Placement, ranks: u32) -> Placement {
     let hosts = whole
         .host_of_each_rank()
         .into_iter()
@@ -41,65 +78,5 @@ fn first_ranks(whole: &Placement, ranks: u32) -> Placement {
         per_host: (whole.mapping == Mapping::Block && !whole.hosts.is_empty())
             .then(|| whole.most_per_host()),
         ..whole.clone()
-    }
-}
-
-impl Sweep<'_> {
-    pub(super) fn run_in_one_launch(&mut self, rows: &[Row]) -> Result<()> {
-        let Some(carrier) = carrier(rows, &self.hosts) else {
-            return rows.iter().try_for_each(|row| self.run_row(row).map(drop));
-        };
-        console::show(&format!("running {} counts in one launch", rows.len()));
-        let whole = self.launch(&carrier)?;
-        let solves = whole.events.iter().filter_map(|(_, event)| match event {
-            Event::Solved(solved) => Some(solved),
-            _ => None,
-        });
-        let sound = solves.zip(rows).take_while(|(solved, row)| {
-            solved.failure.is_none() && solved.ranks == row.placement.ranks
-        });
-        let mut sound = sound.collect_vec();
-        if !whole.passed() && (sound.len() == rows.len() || whole.verdict == Verdict::Stall) {
-            // The failure cannot be placed in the sequence, so it may belong to any count.
-            sound.clear();
-        }
-        let rest = &rows[sound.len()..];
-        for (solved, row) in sound {
-            let experiment = row.at(first_ranks(&carrier.placement, solved.ranks));
-            let outcome = Outcome {
-                seconds: solved.seconds.setup + solved.seconds.solve,
-                oversubscribed: solved.oversubscribed || (whole.oversubscribed && solved.nodes > 1),
-                solved: Some((**solved).clone()),
-                evidence: Evidence {
-                    command: whole.evidence.command.clone(),
-                    folder: whole.evidence.folder.clone(),
-                    ..Evidence::default()
-                },
-                ..Outcome::new(Verdict::Pass, "")
-            };
-            self.record_row(&experiment, outcome)?;
-        }
-        if rest.is_empty() {
-            return Ok(());
-        }
-        let (verdict, explanation) = (whole.verdict, &whole.explanation);
-        self.note(format!("The single launch failed ({verdict}. {explanation}), so {} of its counts were launched separately", rest.len()))?;
-        let alone = rest
-            .iter()
-            .map(|row| self.run_row(row))
-            .collect::<Result<Vec<_>>>()?;
-        if alone.iter().all(Outcome::passed) && verdict != Verdict::LaunchFailed {
-            // A failure that does not come again has still happened.
-            let outcome = Outcome {
-                run: alone[0].run,
-                explanation: format!(
-                    "In the single launch, though not in one of its own: {explanation}"
-                ),
-                events: Vec::new(),
-                ..whole
-            };
-            self.cluster.record(Entry::Finished(Box::new(outcome)))?;
-        }
-        Ok(())
     }
 }

@@ -1,176 +1,191 @@
 //! Counts that are far slower than their neighbours, and stay so when both are run again.
 
-use anyhow::Result;
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
-use protocol::experiment::{Experiment, Purpose, Workload};
-use protocol::journal::Run;
-use protocol::outcome::{Outcome, Verdict};
+use protocol::experiment::{Purpose, RunId, Workload};
+use protocol::journal::{Journal, Run};
+use protocol::outcome::Outcome;
+use protocol::text::{duration, plural};
 
-use super::{Sweep, progress};
-use launch::console;
+use crate::engine::significance::Significance;
 
-const RERUNS: usize = 2;
+/// The finished reruns of each row, oldest first.
+pub type Reruns<'a> = BTreeMap<RunId, Vec<&'a Run>>;
 
-impl Sweep<'_> {
-    pub(super) fn confirm_slow_counts(&mut self, variant: &Experiment) -> Result<()> {
-        let noise = match variant.workload {
-            Workload::Solve(_) => 0.1,
-            // This time includes the launch.
-            Workload::Program(_) => 1.0,
-            // Traffic grows with the count, and finds its own cliffs.
-            _ => return Ok(()),
-        };
-        let journal = self.cluster.folder().journal();
-        let timed = journal
-            .rows()
-            .into_iter()
-            .filter(|run| run.experiment.variant == variant.variant);
-        let timed =
-            timed.filter_map(|run| Some((run.outcome.as_ref()?.scaling_seconds()?, run.clone())));
-        let counts = timed.into_group_map_by(|(_, run)| run.experiment.placement.ranks);
-        let counts = counts
-            .into_iter()
-            .sorted_by_key(|count| count.0)
-            .collect_vec();
-        let fastest = |runs: &[(f64, Run)]| runs.iter().map(|run| run.0).fold(f64::MAX, f64::min);
-        let curve = counts
-            .iter()
-            .map(|(ranks, runs)| (*ranks, fastest(runs)))
-            .collect_vec();
-        for suspect in suspects(&curve, noise) {
-            let [rows, neighbours] = [suspect.count, suspect.neighbour].map(|at| &counts[at].1);
-            let rows = rows.iter().map(|row| &row.1).collect_vec();
-            let is_open = |run: &&Run| run.outcome.as_ref().is_some_and(Outcome::passed);
-            if rows.iter().all(is_open) {
-                let is_far_slower = |own, other| own > suspect.ratio * other + noise;
-                self.confirm(variant, &rows, &neighbours[0].1, is_far_slower)?;
-            }
+pub fn reruns(journal: &Journal) -> Reruns<'_> {
+    let mut reruns = Reruns::new();
+    for run in journal.runs.iter().filter(|run| run.outcome.is_some()) {
+        if let Purpose::Confirm { of } = run.experiment.purpose {
+            reruns.entry(of).or_default().push(run);
         }
-        Ok(())
     }
-
-    /// The neighbour runs again too, in case it is the machine that has become slower.
-    fn confirm(
-        &mut self,
-        variant: &Experiment,
-        rows: &[&Run],
-        neighbour: &Run,
-        is_far_slower: impl Fn(f64, f64) -> bool,
-    ) -> Result<()> {
-        let mut slow = rows
-            .iter()
-            .filter_map(|run| run.outcome.clone())
-            .collect_vec();
-        let mut explanation = String::new();
-        for _ in 0..RERUNS {
-            let Some((own, rerun)) = self.time_again(variant, rows[0])? else {
-                return Ok(());
-            };
-            if rerun.evidence.starved_seconds > own / 4.0 {
-                let title = progress::title(&rows[0].experiment);
-                return self.note(format!("The time at {title} stands out, but other processes held the cores, so it is not judged"));
-            }
-            let other = self.time_again(variant, neighbour)?.map(|timed| timed.0);
-            let Some(other) = other.filter(|&other| is_far_slower(own, other)) else {
-                return Ok(());
-            };
-            let ranks =
-                protocol::text::plural(neighbour.experiment.placement.ranks as usize, "rank");
-            let [own, other] = [own, other].map(protocol::text::duration);
-            explanation = format!("Took {own} again, against {other} at {ranks}");
-            slow.push(rerun);
-        }
-        slow.into_iter().try_for_each(|outcome| {
-            self.revise(Outcome {
-                verdict: Verdict::Slow,
-                explanation: explanation.clone(),
-                ..outcome
-            })
-        })
-    }
-
-    /// A rerun that fails outright gives no time, and its verdict to the row.
-    fn time_again(&mut self, variant: &Experiment, row: &Run) -> Result<Option<(f64, Outcome)>> {
-        let mut experiment = Experiment {
-            purpose: Purpose::Confirm { of: row.id },
-            placement: row.experiment.placement.clone(),
-            ..variant.clone()
-        };
-        if !experiment
-            .placement
-            .hosts
-            .iter()
-            .all(|host| self.hosts.contains(host))
-        {
-            return Ok(None);
-        }
-        experiment.limits.longest_pass = self.longest_pass.get(&variant.variant).copied();
-        console::say(&format!("timing {} again", progress::title(&experiment)));
-        let outcome = self.launch(&experiment)?;
-        let timed = outcome
-            .scaling_seconds()
-            .map(|seconds| (seconds, outcome.clone()));
-        if !outcome.passed() {
-            let explanation = format!("When run again: {}", outcome.explanation);
-            self.revise(Outcome {
-                run: row.id,
-                explanation,
-                ..outcome
-            })?;
-        }
-        Ok(timed)
-    }
+    reruns
 }
 
-/// Seconds at each count, in rising order of ranks.
-type Curve = [(u32, f64)];
-
-/// A count that stands out, and the neighbour that it was held against. Both index the curve.
-struct Suspect {
-    count: usize,
-    neighbour: usize,
-    /// The count is slow if it takes more than this many times as long as the neighbour.
+/// A count that stands out, and the neighbour that it was held against.
+pub struct Suspect<'a> {
+    pub rows: Vec<&'a Run>,
+    neighbour: &'a Run,
+    /// The count is slow if it takes over `ratio` times as long as the neighbour, plus `noise` seconds.
     ratio: f64,
+    noise: f64,
 }
 
-/// `noise` is a difference in seconds that means nothing.
-fn suspects(curve: &Curve, noise: f64) -> Vec<Suspect> {
-    let suspect = |count: usize| {
-        let (ranks, seconds) = curve[count];
-        // Fewer ranks may take longer in proportion; more ranks are given no such allowance.
-        let allowance = |other: usize| (f64::from(curve[other].0) / f64::from(ranks)).max(1.0);
-        let expected = |other: &usize| curve[*other].1 * allowance(*other);
-        let by_time = |a: &usize, b: &usize| expected(a).total_cmp(&expected(b));
-        // The faster of two on each side, so that two slow counts cannot excuse each other.
-        let below = (count.saturating_sub(2)..count).min_by(by_time);
-        let above = (count + 1..curve.len().min(count + 3)).min_by(by_time);
-        let neighbour = below.into_iter().chain(above).max_by(by_time)?;
-        let margin = if below.and(above).is_some() { 2.0 } else { 3.0 };
-        let ratio = margin * allowance(neighbour);
-        (seconds > ratio * curve[neighbour].1 + noise).then_some(Suspect {
-            count,
-            neighbour,
+pub enum Timing<'a> {
+    Usual,
+    NeedsRerunOf(RunId),
+    /// Other processes held the cores.
+    Disturbed,
+    Slow {
+        explanation: String,
+        reruns: Vec<&'a Run>,
+    },
+}
+
+/// The best time at one count.
+struct Point {
+    ranks: f64,
+    /// Unknowns, or 1 where the size is not known.
+    size: f64,
+    seconds: f64,
+}
+
+/// The suspects among the passing `rows` of one variant.
+pub fn suspects<'a>(rows: &[&'a Run]) -> Vec<Suspect<'a>> {
+    let noise = match rows.first().map(|row| &row.experiment.workload) {
+        Some(Workload::Solve(_) | Workload::Solves { .. }) => 0.1,
+        // This time includes the launch.
+        Some(Workload::Program(_)) => 1.0,
+        // Traffic grows with the count, and finds its own cliffs.
+        Some(Workload::Comm(_) | Workload::Probe(_)) | None => return Vec::new(),
+    };
+    let timed = rows.iter().copied().filter(|row| seconds(row).is_some());
+    let by_count = timed.into_group_map_by(|row| row.experiment.placement.ranks);
+    let counts = by_count
+        .into_iter()
+        .sorted_by_key(|count| count.0)
+        .collect_vec();
+    let point = |(ranks, rows): &(u32, Vec<&Run>)| {
+        let solved = rows[0]
+            .outcome
+            .as_ref()
+            .and_then(|outcome| outcome.solved.as_ref());
+        Point {
+            ranks: f64::from(*ranks),
+            size: solved.map_or(1.0, |solved| solved.unknowns as f64),
+            seconds: rows
+                .iter()
+                .filter_map(|row| seconds(row))
+                .fold(f64::MAX, f64::min),
+        }
+    };
+    let curve = counts.iter().map(point).collect_vec();
+    let suspect = |at: usize| {
+        let (neighbour, ratio) = stands_out(&curve, at, noise)?;
+        Some(Suspect {
+            rows: counts[at].1.clone(),
+            neighbour: counts[neighbour].1[0],
             ratio,
+            noise,
         })
     };
     (0..curve.len()).filter_map(suspect).collect()
 }
 
+fn seconds(run: &Run) -> Option<f64> {
+    run.outcome.as_ref().and_then(Outcome::scaling_seconds)
+}
+
+/// The neighbour that `curve[at]` is far slower than, if any, and the ratio that was allowed.
+fn stands_out(curve: &[Point], at: usize, noise: f64) -> Option<(usize, f64)> {
+    let own = &curve[at];
+    // Fewer ranks, or more work for each, may take longer in proportion. Less work need not be quicker.
+    let allowance = |other: usize| {
+        let fewer_ranks = curve[other].ranks / own.ranks;
+        let more_work = fewer_ranks * own.size / curve[other].size;
+        fewer_ranks.max(more_work).max(1.0)
+    };
+    let expected = |other: &usize| curve[*other].seconds * allowance(*other);
+    let by_time = |a: &usize, b: &usize| expected(a).total_cmp(&expected(b));
+    // The faster of two on each side, so that two slow counts cannot excuse each other.
+    let below = (at.saturating_sub(2)..at).min_by(by_time);
+    let above = (at + 1..curve.len().min(at + 3)).min_by(by_time);
+    let neighbour = below.into_iter().chain(above).max_by(by_time)?;
+    let margin = if below.and(above).is_some() { 2.0 } else { 3.0 };
+    let ratio = margin * allowance(neighbour);
+    (own.seconds > ratio * curve[neighbour].seconds + noise).then_some((neighbour, ratio))
+}
+
+impl<'a> Suspect<'a> {
+    /// The count and its neighbour run again in turns, in case it is the machine that has become slower.
+    pub fn confirm(&self, all: &Reruns<'a>) -> Timing<'a> {
+        let rerun_after =
+            |row: &Run, after: RunId| all.get(&row.id)?.iter().copied().find(|run| run.id > after);
+        let (mut reruns, mut explanation) = (Vec::<&Run>::new(), String::new());
+        for _ in 1..Significance::Low.repeats() {
+            let Some(own) = rerun_after(self.rows[0], reruns.last().map_or(0, |last| last.id))
+            else {
+                return Timing::NeedsRerunOf(self.rows[0].id);
+            };
+            let (Some(outcome), Some(own_seconds)) = (&own.outcome, seconds(own)) else {
+                return Timing::Usual;
+            };
+            if outcome.evidence.starved_seconds > own_seconds / 4.0 {
+                return Timing::Disturbed;
+            }
+            let Some(other) = rerun_after(self.neighbour, own.id) else {
+                return Timing::NeedsRerunOf(self.neighbour.id);
+            };
+            let Some(other_seconds) =
+                seconds(other).filter(|other| own_seconds > self.ratio * other + self.noise)
+            else {
+                return Timing::Usual;
+            };
+            let ranks = plural(self.neighbour.experiment.placement.ranks, "rank");
+            explanation = format!(
+                "Took {} again, against {} at {ranks}",
+                duration(own_seconds),
+                duration(other_seconds)
+            );
+            reruns.push(own);
+        }
+        Timing::Slow {
+            explanation,
+            reruns,
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    fn slow(curve: &super::Curve) -> Vec<u32> {
-        let suspects = super::suspects(curve, 0.1);
-        suspects
-            .iter()
-            .map(|suspect| curve[suspect.count].0)
-            .collect()
+    use super::*;
+
+    /// The counts that stand out, given each with its size and seconds.
+    fn slow(points: impl IntoIterator<Item = (u32, f64, f64)>) -> Vec<u32> {
+        let point = |(ranks, size, seconds)| Point {
+            ranks: f64::from(ranks),
+            size,
+            seconds,
+        };
+        let curve = points.into_iter().map(point).collect_vec();
+        let slow = (0..curve.len()).filter(|&at| stands_out(&curve, at, 0.1).is_some());
+        slow.map(|at| curve[at].ranks as u32).collect()
     }
 
     #[test]
     fn adjacent_slow_counts_both_stand_out() {
         let time = |ranks| 100.0 / f64::from(ranks) * if ranks / 2 == 5 { 3.0 } else { 1.0 };
-        let curve: Vec<_> = (1..=16).map(|ranks| (ranks, time(ranks))).collect();
-        assert_eq!(slow(&curve), [10, 11]);
+        assert_eq!(
+            slow((1..=16).map(|ranks| (ranks, 1.0, time(ranks)))),
+            [10, 11]
+        );
+    }
+
+    #[test]
+    fn a_count_that_was_given_more_work_may_take_longer() {
+        assert_eq!(slow([(1, 1.0, 8.0), (2, 1.0, 4.0), (3, 8.0, 22.0)]), [0; 0]);
+        assert_eq!(slow([(1, 1.0, 8.0), (2, 1.0, 4.0), (3, 1.0, 22.0)]), [3]);
     }
 
     #[test]
@@ -180,10 +195,10 @@ mod tests {
             let (work, latency) = (random.f64() * 100.0, random.f64());
             let point = |ranks: u32| {
                 let ideal = work / f64::from(ranks) + latency * (1.0 + f64::from(ranks).ln());
-                (ranks, ideal * (1.0 + 0.3 * random.f64()))
+                (ranks, 1.0, ideal * (1.0 + 0.3 * random.f64()))
             };
             let curve = [1, 2, 3, 4, 7, 8, 16, 64, 65, 512].map(point);
-            assert_eq!(slow(&curve), [0; 0], "{curve:?}");
+            assert_eq!(slow(curve), [0; 0], "{curve:?}");
         }
     }
 }

@@ -1,6 +1,8 @@
 //! `shakedown accept`.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -10,13 +12,12 @@ use launch::cluster::Cluster;
 use launch::console;
 use launch::folder::RunFolder;
 use launch::launcher::ignores_hosts;
-use planners::accept::{Contract, Plan, Replay, accept};
+use planners::accept::{self, Contract, Plan};
 use protocol::acceptance::{Acceptance, ClusterVerdict};
 use protocol::experiment::{MOST_RANKS, Mapping};
-use protocol::journal::{Campaign, Entry, Header};
-use protocol::journal::{FILE_NAME, Site};
+use protocol::journal::{Campaign, FILE_NAME, Header, Site};
 use protocol::parse::{duration, share};
-use protocol::runner::{Interrupted, Runner};
+use protocol::runner::Interrupted;
 
 use crate::launch_args::{LaunchArgs, MOST_PER_HOST};
 use crate::output::print;
@@ -58,27 +59,22 @@ pub fn run(args: &AcceptArgs) -> Result<ExitCode> {
         Some(out) => RunFolder::open(out)?,
         None => RunFolder::create(out, Header::new(Campaign::Accept, site))?,
     };
-    let (path, journal) = (folder.path().to_path_buf(), folder.journal().clone());
+    let (path, header) = (folder.path().to_path_buf(), folder.journal().header.clone());
     ensure!(
-        journal.header.campaign == Campaign::Accept,
+        header.campaign == Campaign::Accept,
         "{} holds no acceptance run",
         path.display()
     );
     if plan.hosts.is_empty() {
-        plan.hosts = journal.header.site.hosts;
+        plan.hosts = header.site.hosts;
     }
     console::say(&format!("Run folder: {}", path.display()));
 
     let mut cluster = Cluster::new(folder)?;
-    let mut replay = Replay::new(&mut cluster, journal.runs);
-    let never_finished = replay.never_finished.clone();
-    let mut found = accept(&mut replay, &plan, &mut |stage| {
+    let found = accept::run(&mut cluster, &plan, &mut |stage| {
         // The run goes on, and the verdict meets the same error.
         let _ = print(report::acceptance::stage(stage));
     })?;
-    found.notes.extend(never_finished);
-    cluster.record(Entry::Accepted(Box::new(found.clone())))?;
-    drop(cluster);
     report::finish(&path)?;
     let (verdict, page) = (
         report::acceptance::verdict(&found, &path),
@@ -91,6 +87,16 @@ pub fn run(args: &AcceptArgs) -> Result<ExitCode> {
         ClusterVerdict::Fail | ClusterVerdict::Incomplete => 1,
         ClusterVerdict::LaunchFailed => 3,
     }))
+}
+
+fn read_contract(path: &Path) -> Result<Contract> {
+    const LARGEST: u64 = 1 << 20;
+    let read = || {
+        let text = std::io::read_to_string(File::open(path)?.take(LARGEST + 1))?;
+        ensure!(text.len() as u64 <= LARGEST, "a contract is at most 1 MiB");
+        Contract::parse(&text)
+    };
+    read().with_context(|| format!("--contract {}", path.display()))
 }
 
 impl AcceptArgs {
@@ -121,7 +127,7 @@ impl AcceptArgs {
             contract: self
                 .contract
                 .as_deref()
-                .map(Contract::read)
+                .map(read_contract)
                 .transpose()?
                 .unwrap_or_default(),
             baseline: self.baseline()?,

@@ -7,12 +7,12 @@ mod header;
 mod inspect;
 mod isolate;
 mod launch_args;
+mod libraries;
 mod memory;
 mod output;
 mod plan;
 mod reporting;
 mod sbatch;
-mod sitting;
 mod solver;
 mod sweep;
 mod vary;
@@ -42,7 +42,7 @@ enum Command {
     #[command(mut_args = solver::hide_case_flags)]
     Comm(Box<flags::comm::CommArgs>),
     /// Find what a failure in a run folder follows
-    Isolate(sitting::IsolateArgs),
+    Isolate(isolate::IsolateArgs),
     /// Pass or fail a cluster, host by host and link by link
     Accept(Box<accept::AcceptArgs>),
     /// Check the set-up: launcher, libraries, binding, limits and a small solve

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use launch::cluster::Cluster;
+use launch::cluster::{Cluster, commands};
 use launch::console;
 use launch::folder::RunFolder;
 use launch::launcher::allocated_hosts;
@@ -61,8 +61,10 @@ pub fn run(args: &SweepArgs) -> Result<ExitCode> {
     check_room(&plan, &site)?;
     inspect(&plan)?;
     if args.dry_run {
-        let commands = sweep::commands(&plan, &site, out.unwrap_or("DIR".as_ref()))?;
-        print(commands.join("\n") + "\n")?;
+        let experiments = sweep::launches(&plan, site.hosts.clone());
+        for words in commands(&experiments, &site, out.unwrap_or("DIR".as_ref()))? {
+            print(report::shell::join(&words) + "\n")?;
+        }
         return Ok(ExitCode::SUCCESS);
     }
     let hosts = site.hosts.clone();

@@ -7,7 +7,6 @@ use clap::Args;
 use flags::case::CaseFlags;
 use itertools::Itertools;
 use launch::programs;
-use planners::isolate::switches;
 use protocol::case::Case;
 use protocol::experiment::{Experiment, Workload};
 use protocol::isolation::Factor;
@@ -67,7 +66,8 @@ impl VaryArgs {
                 .iter()
                 .find(|family| family.to_string() == text.trim())
             {
-                let switches = switches::discover(&switches::Table::load(&[])?, base, None);
+                let switches =
+                    crate::libraries::switches(&crate::libraries::switch_table(&[])?, base, None);
                 let switches = switches
                     .into_iter()
                     .filter(|switch| switch.factor == family)

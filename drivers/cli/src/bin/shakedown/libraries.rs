@@ -1,0 +1,95 @@
+//! The libraries that a workload runs on, and their switches.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+use itertools::chain;
+use launch::programs;
+use planners::isolate::switches::{Switch, SwitchTable};
+use protocol::experiment::{Experiment, Workload};
+
+/// The shipped switches, then those that `SHAKEDOWN_SWITCHES` names, then those of `site_files`.
+pub fn switch_table(site_files: &[PathBuf]) -> Result<SwitchTable> {
+    let mut table = SwitchTable::shipped();
+    let from_module = std::env::var_os("SHAKEDOWN_SWITCHES").unwrap_or_default();
+    let from_module = std::env::split_paths(&from_module).filter(|path| path != Path::new(""));
+    for path in from_module.chain(site_files.iter().cloned()) {
+        let mut add = || table.add(&std::fs::read_to_string(&path)?);
+        add().with_context(|| path.display().to_string())?;
+    }
+    Ok(table)
+}
+
+/// What `ldd` says of the program that `experiment` runs. A script links no MPI library, and is
+/// taken to use the same one as the solver.
+pub fn linked(experiment: &Experiment) -> String {
+    let own = match &experiment.workload {
+        Workload::Program(program) => program
+            .command
+            .first()
+            .and_then(|name| programs::find(name)),
+        _ => None,
+    };
+    let programs = [own, experiment.solver.clone(), programs::solver().ok()];
+    let search_path = experiment.env.get_key_value("LD_LIBRARY_PATH");
+    let mut links = programs
+        .iter()
+        .flatten()
+        .filter_map(|path| printed(Command::new("ldd").arg(path).envs(search_path)));
+    links
+        .find(|text| text.contains("libmpi"))
+        .unwrap_or_default()
+}
+
+/// The switches of the MPI library that `experiment` runs on.
+pub fn switches(table: &SwitchTable, experiment: &Experiment, op: Option<&str>) -> Vec<Switch> {
+    let linked = linked(experiment);
+    // The tool beside the library describes it; the one on the PATH may be another installation's.
+    let library = linked
+        .split_whitespace()
+        .find(|word| word.contains("/libmpi"));
+    let prefix = library.and_then(|path| Path::new(path).ancestors().nth(2));
+    table.applicable(&linked, op, |lister| {
+        let (tool, args) = lister.split_first()?;
+        let beside = prefix
+            .map(|prefix| prefix.join("bin").join(tool))
+            .filter(|path| path.exists());
+        printed(Command::new(beside.unwrap_or_else(|| tool.into())).args(args))
+    })
+}
+
+fn printed(command: &mut Command) -> Option<String> {
+    let output = command.stdin(Stdio::null()).output().ok()?;
+    output
+        .status
+        .success()
+        .then(|| String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// The kernel, and the files behind the libraries that carry messages.
+pub fn versions(experiment: &Experiment) -> Vec<String> {
+    let kernel = nix::sys::utsname::uname()
+        .map(|name| name.release().to_owned())
+        .unwrap_or_default();
+    let linked = linked(experiment);
+    let carriers = [
+        "mpi", "open-pal", "pmix", "libuc", "fabric", "verbs", "psm", "petsc",
+    ];
+    let files = linked
+        .split_whitespace()
+        .filter_map(|word| std::fs::canonicalize(word).ok());
+    let files = files.map(|file| file.display().to_string());
+    let files = files.filter(|file| {
+        carriers.iter().any(|name| {
+            file.rsplit('/')
+                .next()
+                .is_some_and(|file| file.contains(name))
+        })
+    });
+    chain!(
+        [format!("Linux {} on the driver's host", kernel.display())],
+        files
+    )
+    .collect()
+}

@@ -1,0 +1,9 @@
+//! The rules that all planners share.
+
+mod executor;
+pub mod fingerprints;
+pub(crate) mod host_search;
+pub(crate) mod significance;
+pub(crate) mod trials;
+
+pub(crate) use executor::{Budget, Executor, OutOfTime};

@@ -1,0 +1,63 @@
+//! Does the failure follow the rank count?
+
+use anyhow::Result;
+use itertools::Itertools;
+use protocol::isolation::{Factor, Reading};
+
+use super::findings::Findings;
+use super::hosts::Hosts;
+use super::rerun::Trials;
+use crate::engine::significance::Significance;
+use crate::engine::trials::{ORIGINAL, TrialId};
+
+const TOPIC: &str = "rank count";
+
+/// Gives the nearest other count that passes on the same hosts.
+pub fn ask(trials: &mut Trials, hosts: Hosts, findings: &mut Findings) -> Result<Option<TrialId>> {
+    let failure = trials.reproducer.failure;
+    let ranks = failure.experiment.placement.ranks;
+    // One rank sends no messages, so its passing says nothing about the count.
+    let is_useful = |&count: &u32| count > 1 && count != ranks;
+    let passed_in_the_sweep = failure
+        .passing_counts
+        .iter()
+        .copied()
+        .filter(is_useful)
+        .take(2);
+    let near = [ranks - 1, if ranks > 3 { ranks / 2 } else { ranks + 1 }, 2];
+    let mut others_fail = false;
+    for count in passed_in_the_sweep.chain(near).filter(is_useful).unique() {
+        let id = trials.vary(ORIGINAL, TOPIC, format!("{count} ranks"), |experiment| {
+            let placement = &mut experiment.placement;
+            placement.hosts.truncate(placement.nodes() as usize);
+            (placement.ranks, placement.per_host) = (count, None);
+        });
+        match trials.test(id, Significance::High)? {
+            Reading::Passes => {
+                let sentence = format!(
+                    "At {count} ranks on the same hosts it fails {}.",
+                    trials.tally(id)
+                );
+                match hosts {
+                    Hosts::Cleared => findings.follows(Factor::RankCount, sentence),
+                    Hosts::Blamed | Hosts::AnyFewer(_) | Hosts::Unknown => {
+                        findings.evidence(sentence)
+                    }
+                }
+                findings.passing_neighbour = Some(id);
+                return Ok(Some(id));
+            }
+            Reading::Fails => {
+                others_fail = true;
+                if count < trials[findings.smallest].experiment.placement.ranks {
+                    findings.smallest = id;
+                }
+            }
+            Reading::NotSeen | Reading::Differs => {}
+        }
+    }
+    findings
+        .irrelevant
+        .extend(others_fail.then(|| TOPIC.into()));
+    Ok(None)
+}

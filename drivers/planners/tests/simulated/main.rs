@@ -1,0 +1,6 @@
+//! Every planner against one simulated cluster.
+
+mod accept;
+mod cluster;
+mod isolate;
+mod sweep;
