@@ -1,0 +1,14 @@
+//! A program is its MPI calls. This crate describes the calls, lays out the record that a rank
+//! keeps of them, and judges the records of a run. It links no MPI.
+
+pub mod call;
+pub mod clock;
+#[cfg(feature = "diagnosis")]
+pub mod diagnosis;
+pub mod element;
+pub mod layout;
+#[cfg(feature = "diagnosis")]
+pub mod reader;
+pub mod table;
+#[cfg(feature = "diagnosis")]
+mod wording;

@@ -1,0 +1,313 @@
+//! Sends, receives and probes, from their start to their end.
+
+use calls::call::{Kind, Role};
+use calls::layout::{ANY, Access, Action, Entry, MisuseKind, channel_key, flag};
+
+use crate::abi::{ANY_TAG, Status};
+use crate::arguments::Arguments;
+use crate::comms::Peers;
+use crate::datatypes::Buffer;
+use crate::operations::{self, SlotId, UNAWAITED};
+use crate::recorder::{RECEIVED, Recorder, SENT, Side, Visit, entry};
+use crate::verify::Tracked;
+
+impl Recorder {
+    /// The communicator, peer and tag of one side. `None` where no message can be followed.
+    #[inline(always)]
+    fn envelope(
+        &mut self,
+        arguments: &Arguments,
+        visit: &Visit,
+        side: &Side,
+        action: Action,
+    ) -> Option<(Entry, Peers)> {
+        let (peer, tag) = (arguments.int(side.peer), arguments.int(side.tag));
+        if peer == self.abi.proc_null {
+            return None;
+        }
+        let Some(comm) = self.comms.get(arguments.handle(&self.abi, Role::Comm)) else {
+            self.mark_untracked(visit);
+            return None;
+        };
+        let mut envelope = Entry {
+            comm: comm.id,
+            tag,
+            ..entry(visit.site, action)
+        };
+        let mut peers = Peers::default();
+        let takes_wildcards = action != Action::Send;
+        if (peer as u32) < comm.size {
+            envelope.peer = comm.peers.world_rank(peer as u32) as i32;
+        } else if takes_wildcards && peer == self.abi.any_source {
+            (envelope.peer, envelope.flags, peers) = (ANY, flag::WILDCARD, comm.peers.clone());
+        } else {
+            let size = comm.size;
+            self.misuse(MisuseKind::BadPeer, visit.site, peer.into(), size.into());
+            self.mark_untracked(visit);
+            return None;
+        }
+        if takes_wildcards && tag == ANY_TAG {
+            (envelope.tag, envelope.flags) = (ANY, flag::WILDCARD);
+        } else if tag < 0 {
+            self.misuse(MisuseKind::BadTag, visit.site, tag.into(), 0);
+            self.mark_untracked(visit);
+            return None;
+        }
+        Some((envelope, peers))
+    }
+
+    #[inline]
+    pub fn enter_send(&mut self, arguments: &Arguments, visit: &mut Visit) -> Option<()> {
+        let (mut send, _) = self.envelope(arguments, visit, &SENT, Action::Send)?;
+        let buffer = self.buffer(arguments, &SENT, visit.site);
+        buffer.describe(&mut send);
+        let slot = self
+            .operations
+            .open(self.record, &send, visit.stamp_for(arguments))?;
+        visit.outgoing = Some(slot);
+        match arguments.call().kind {
+            Kind::PersistentSend(_) => self.keep_for_starts(slot, &buffer),
+            _ => self.begin_send(slot, send, &buffer),
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    fn begin_send(&mut self, slot: SlotId, mut send: Entry, buffer: &Buffer) {
+        let is_verifying = self.verifier.is_some();
+        if is_verifying {
+            self.add_hashes(&mut send, buffer);
+        }
+        send.order = self.record.header.operations;
+        if let Some(lane) = self.operations.lane(self.record, &send) {
+            send.sequence = (lane.sent.messages + 1) as u32;
+            operations::count(&mut lane.sent, &send);
+            if is_verifying {
+                operations::add_hashes(&mut lane.sent, &send);
+            }
+        }
+        self.remember(&mut send);
+        self.record.slots[slot].entry = send;
+        if is_verifying {
+            self.track(slot, buffer);
+            self.claim(slot, buffer, Access::Read);
+        }
+    }
+
+    #[inline]
+    pub fn enter_receive(&mut self, arguments: &mut Arguments, visit: &mut Visit) -> Option<()> {
+        let kind = arguments.call().kind;
+        let (mut receive, peers) = match kind {
+            Kind::MatchedReceive => {
+                self.mark_untracked(visit);
+                let message =
+                    self.matched
+                        .remove(&arguments.handle_at(&self.abi, Role::MessageRef, 0))?;
+                (
+                    Entry {
+                        site: visit.site,
+                        ..message
+                    },
+                    Peers::default(),
+                )
+            }
+            _ => self.envelope(arguments, visit, &RECEIVED, Action::Receive)?,
+        };
+        let buffer = self.buffer(arguments, &RECEIVED, visit.site);
+        buffer.describe(&mut receive);
+        if kind != Kind::PersistentReceive {
+            self.remember(&mut receive);
+        }
+        let slot = self
+            .operations
+            .open(self.record, &receive, visit.stamp_for(arguments))?;
+        visit.incoming = Some(slot);
+        let details = &mut self.operations.details[slot];
+        (details.peers, details.is_matched) = (peers, kind == Kind::MatchedReceive);
+        if self.needs_status(slot) {
+            arguments.ask_for_statuses(&self.abi, 1, &mut self.scratch[visit.frame].statuses);
+        }
+        if kind == Kind::PersistentReceive {
+            self.keep_for_starts(slot, &buffer);
+        } else if self.verifier.is_some() {
+            self.verify_receive(arguments, visit, slot, &buffer);
+        }
+        Some(())
+    }
+
+    fn verify_receive(
+        &mut self,
+        arguments: &Arguments,
+        visit: &Visit,
+        slot: SlotId,
+        buffer: &Buffer,
+    ) {
+        let Some(verifier) = &mut self.verifier else {
+            return;
+        };
+        // One buffer for both is what `MPI_Sendrecv_replace` is for.
+        if let Some(send) = visit.outgoing.filter(|_| arguments.has(Role::Buffer)) {
+            verifier.release(send);
+            verifier.tracked.entry(send).or_default().buffer = Buffer::default();
+            self.record.slots[send].entry.flags |= flag::UNHASHED;
+        }
+        if self.operations.details[slot].is_matched {
+            let log_place = self.record.slots[slot]
+                .entry
+                .sequence
+                .checked_sub(1)
+                .map(|place| place as usize);
+            verifier.tracked.insert(
+                slot,
+                Tracked {
+                    buffer: *buffer,
+                    log_place,
+                },
+            );
+        } else {
+            self.track(slot, buffer);
+        }
+        self.claim(slot, buffer, Access::MayWrite);
+    }
+
+    fn keep_for_starts(&mut self, slot: SlotId, buffer: &Buffer) {
+        self.operations.details[slot].template = Some(Box::new(self.record.slots[slot].entry));
+        self.record.slots[slot].stamp = 0;
+        if let Some(verifier) = &mut self.verifier {
+            verifier.tracked.insert(
+                slot,
+                Tracked {
+                    buffer: *buffer,
+                    log_place: None,
+                },
+            );
+        }
+    }
+
+    /// Begins the operation of a persistent request.
+    pub fn start(&mut self, slot: SlotId) -> Option<()> {
+        let mut operation = **self.operations.details[slot].template.as_ref()?;
+        let buffer = self.tracked(slot).buffer;
+        self.record.slots[slot].stamp = UNAWAITED;
+        if Action::from(operation.action) == Action::Send {
+            self.begin_send(slot, operation, &buffer);
+        } else {
+            self.remember(&mut operation);
+            self.record.slots[slot].entry = operation;
+            self.track(slot, &buffer);
+            self.claim(slot, &buffer, Access::MayWrite);
+        }
+        Some(())
+    }
+
+    /// Whether only the status can tell how the operation ended.
+    #[inline]
+    pub fn needs_status(&self, slot: SlotId) -> bool {
+        self.record.slots[slot].entry.flags & flag::WILDCARD != 0
+            || self.operations.details[slot].is_cancelled
+            || self.verifier.is_some()
+    }
+
+    /// The message that `status` reports for a receive or probe.
+    #[inline]
+    fn delivered(&self, slot: SlotId, status: Option<Status>) -> Option<Entry> {
+        let mut message = self.record.slots[slot].entry;
+        (message.action, message.flags) = (Action::Receive as u8, message.flags | flag::DELIVERED);
+        if message.peer == ANY {
+            let source = u32::try_from(status?.source).ok()?;
+            message.peer = self.operations.details[slot].peers.world_rank(source) as i32;
+        }
+        if message.tag == ANY {
+            message.tag = status?.tag;
+        }
+        message.bytes = status.map_or(message.bytes, |status| status.bytes);
+        Some(message)
+    }
+
+    #[inline]
+    pub fn end_receive(&mut self, slot: SlotId, status: Option<Status>) {
+        let Some(mut message) = self.delivered(slot, status) else {
+            self.record.header.has_gaps = 1;
+            return;
+        };
+        if self.verifier.is_some() {
+            if status.is_none() {
+                // Its length is not known.
+                message.flags |= flag::UNHASHED | flag::UNTYPED;
+                message.bytes = 0;
+            }
+            self.check_delivery(slot, &mut message);
+        }
+        if !self.operations.details[slot].is_matched
+            && let Some(lane) = self.operations.lane(self.record, &message)
+        {
+            operations::count(&mut lane.received, &message);
+        }
+    }
+
+    /// Takes back an operation that was cancelled.
+    #[cold]
+    pub fn withdraw(&mut self, slot: SlotId) {
+        let operation = self.record.slots[slot].entry;
+        if Action::from(operation.action) == Action::Send
+            && let Some(lane) = self.operations.lane(self.record, &operation)
+        {
+            lane.sent.messages -= 1;
+            lane.sent.keys = lane
+                .sent
+                .keys
+                .wrapping_sub(channel_key(operation.comm, operation.tag));
+            lane.sent.flags |= u64::from(flag::UNHASHED | flag::UNTYPED);
+        }
+        if let Some(place) = self.tracked(slot).log_place {
+            self.record.log[place].action = Action::Other as u8;
+        }
+    }
+
+    pub fn enter_probe(&mut self, arguments: &mut Arguments, visit: &mut Visit) -> Option<()> {
+        let (probe, peers) = self.envelope(arguments, visit, &RECEIVED, Action::Probe)?;
+        let scratch = &mut self.scratch[visit.frame];
+        let slot = scratch
+            .probe
+            .or_else(|| self.operations.open(self.record, &probe, 0))?;
+        (scratch.probe, visit.incoming) = (Some(slot), Some(slot));
+        (self.record.slots[slot].entry, self.record.slots[slot].stamp) = (probe, visit.stamp);
+        self.operations.details[slot].peers = peers;
+        arguments.ask_for_statuses(&self.abi, 1, &mut scratch.statuses);
+        Some(())
+    }
+
+    /// For a probe that has found a message.
+    pub fn leave_probe(&mut self, arguments: &Arguments, visit: &Visit) -> Option<()> {
+        let slot = visit.incoming?;
+        self.record.slots[slot].stamp = 0;
+        let mut message = self.delivered(slot, arguments.status(&self.abi, 0))?;
+        self.remember(&mut message);
+        if !arguments.has(Role::NewMessage) {
+            return Some(());
+        }
+        if let Some(lane) = self.operations.lane(self.record, &message) {
+            operations::count(&mut lane.received, &message);
+        }
+        if self.verifier.is_some() {
+            let unread = Entry {
+                flags: message.flags | flag::UNHASHED | flag::UNTYPED,
+                ..message
+            };
+            message.sequence = self
+                .record
+                .log
+                .push(unread)
+                .map_or(0, |place| place as u32 + 1);
+            if message.sequence > 0 && !arguments.call().is_poll() {
+                self.record.log.push(Entry {
+                    sequence: message.sequence - 1,
+                    ..entry(visit.site, Action::Await)
+                });
+            }
+        }
+        self.matched
+            .insert(arguments.handle_at(&self.abi, Role::NewMessage, 0), message);
+        Some(())
+    }
+}
