@@ -34,6 +34,8 @@ pub enum Cause {
     NoResult,
 
     // Of `wrong`.
+    /// A user's program has a defect that corrupts data; see `Outcome::defects`.
+    Defect,
     /// A message, a reduction or a solution failed the workload's own check.
     WrongData,
     /// The user's `--check` failed, or did not end.
@@ -41,6 +43,12 @@ pub enum Cause {
 
     // Of the other verdicts.
     HostLost,
+    /// The record of a user's program proves it.
+    Deadlock,
+    /// The same, unless a poll loop were to give up or a thread to wake.
+    LikelyDeadlock,
+    /// The record shows legal calls that the library has not completed.
+    LibraryStandstill,
     NoProgress,
     Timeout,
     /// What traffic measured, such as a cliff.
@@ -59,4 +67,8 @@ pub enum Caveat {
     LauncherLingered,
     /// The job was suspended for a while, so its time means nothing.
     Suspended,
+    /// No rank of a user's program started MPI.
+    NoMpi,
+    /// Some rank's MPI calls could not be recorded.
+    NotRecorded,
 }

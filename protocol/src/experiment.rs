@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::case::Case;
 use crate::choices;
 use crate::probe::Probe;
+use crate::record::Recording;
 use crate::text::plural;
 use crate::traffic::Traffic;
 
@@ -107,6 +108,7 @@ pub struct Program {
     pub check: Option<String>,
     /// The working folder, made if missing; `None` is the driver's.
     pub workdir: Option<String>,
+    pub recording: Recording,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::cause::{Cause, Caveat};
+use crate::diagnosis::{Defect, Profile, WaitGraph};
 use crate::event::Event;
 use crate::experiment::RunId;
 use crate::position::Position;
@@ -31,6 +32,10 @@ pub struct Outcome {
     pub events: Vec<(u32, Event)>,
     /// The workload refused its input, with this message. The verdict is then `launch-failed`.
     pub refused: Option<String>,
+    /// A user's program's misuse of MPI, also in a run that passed.
+    pub defects: Vec<Defect>,
+    /// Where the time went, if a user's program was recorded to its end.
+    pub profile: Option<Profile>,
     /// Hosts that did not answer a launch of their own afterwards.
     pub lost_hosts: Vec<String>,
     /// Too few hosts were left to launch it, so `--resume` tries again.
@@ -88,6 +93,8 @@ pub struct Evidence {
     pub exit_status: Option<i32>,
     /// Ranks by where they were, the culprit's group first.
     pub groups: Vec<Group>,
+    /// The recorded calls of a user's program that failed.
+    pub wait_graph: Option<WaitGraph>,
     /// The last lines that a failed run printed.
     pub output_tail: String,
     /// How long the longest stall lasted.

@@ -7,6 +7,7 @@ use protocol::experiment::{Experiment, Mapping, Program, Workload};
 use protocol::isolation::{Isolated, Isolation};
 use protocol::journal::{Journal, Site};
 use protocol::outcome::{Outcome, Signature};
+use protocol::record::Recording;
 use protocol::secret::{WITHHELD, is_library_setting, is_safe_for_library};
 use serde::{Deserialize, Serialize};
 
@@ -146,7 +147,12 @@ fn program_flags(program: &Program) -> Vec<String> {
         .workdir
         .iter()
         .map(|folder| format!("--workdir={folder}"));
-    check.chain(workdir).collect()
+    let recording = match program.recording {
+        Recording::Off => Some("--no-record".into()),
+        Recording::Calls => None,
+        Recording::Verify => Some("--verify".into()),
+    };
+    check.chain(workdir).chain(recording).collect()
 }
 
 /// `repro.sh`, if the failure was seen again.

@@ -9,6 +9,7 @@ use protocol::case::Case;
 use protocol::experiment::{Experiment, MOST_RANKS, Placement, Program, Workload};
 use protocol::journal::{MOST_RUNS, Site, SweepPlan};
 use protocol::lists::{Counts, awkward};
+use protocol::record::Recording;
 use protocol::traffic::Traffic;
 
 use crate::launch_args::{LaunchArgs, MOST_PER_HOST};
@@ -45,6 +46,12 @@ pub struct PlanArgs {
     /// Your program's working folder, made if missing; {dir} is a new one for each run
     #[arg(long, value_name = "DIR", requires = "program")]
     pub workdir: Option<String>,
+    /// Also check your program's messages, buffers and types, at some cost in time
+    #[arg(long, requires = "program")]
+    pub verify: bool,
+    /// Do not record your program's MPI calls, and watch it from outside only
+    #[arg(long, requires = "program", conflicts_with = "verify")]
+    pub no_record: bool,
     #[command(flatten)]
     pub vary: VaryArgs,
     #[command(flatten)]
@@ -155,6 +162,11 @@ impl PlanArgs {
                 command: [&[path.display().to_string()], args].concat(),
                 check: self.check.clone(),
                 workdir: self.workdir.clone(),
+                recording: match (self.no_record, self.verify) {
+                    (true, _) => Recording::Off,
+                    (false, false) => Recording::Calls,
+                    (false, true) => Recording::Verify,
+                },
             }));
         }
         let case = self.case.resolve()?;
