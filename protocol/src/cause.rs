@@ -9,6 +9,8 @@ pub enum Cause {
     // Of `launch-failed`.
     /// The workload refused its input.
     BadInput,
+    /// The user's `--before` failed.
+    Before,
     LauncherNotStarted,
     /// A rank's program could not be started, or ended before MPI had.
     ProgramNotStarted,
@@ -40,6 +42,8 @@ pub enum Cause {
     WrongData,
     /// The user's `--check` failed, or did not end.
     Check,
+    /// A number of `--value` or `--time` is missing, not finite, or unlike that of the other counts.
+    Value,
 
     // Of the other verdicts.
     HostLost,
@@ -51,6 +55,8 @@ pub enum Cause {
     LibraryStandstill,
     NoProgress,
     Timeout,
+    /// The workload cannot run at this count.
+    Refused,
     /// What traffic measured, such as a cliff.
     Measurement,
     /// The user or the scheduler ended the run.

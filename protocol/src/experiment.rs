@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::case::Case;
 use crate::choices;
+use crate::named_value::NamedValue;
 use crate::probe::Probe;
 use crate::record::Recording;
 use crate::text::plural;
@@ -99,16 +100,40 @@ impl Default for Workload {
     }
 }
 
-/// `{ranks}`, `{nodes}`, `{ppn}`, `{repeat}`, `{run}` and `{dir}` are filled into every field.
+/// `{ranks}`, `{nodes}`, `{ppn}`, `{repeat}`, `{run}` and `{dir}` are filled into commands and paths.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Program {
     pub command: Vec<String>,
+    /// A file for its standard input.
+    pub stdin: Option<String>,
+    /// Files and folders to copy into each run's working folder.
+    pub copy: Vec<String>,
+    /// A shell command that runs, untimed, before each launch.
+    pub before: Option<String>,
+    /// A regular expression for output that means "not at this count".
+    pub refused: Option<String>,
+    pub values: Vec<NamedValue>,
+    /// A regular expression for its own timer, in seconds.
+    pub time: Option<String>,
     /// A shell command that gets the program's output as its input, and fails if that is wrong.
     pub check: Option<String>,
     /// The working folder, made if missing; `None` is the driver's.
     pub workdir: Option<String>,
     pub recording: Recording,
+}
+
+impl Program {
+    /// `workdir`, or a folder of the run's own where there are files to copy.
+    pub fn working_folder(&self) -> Option<&str> {
+        let own = (!self.copy.is_empty()).then_some("{dir}/work");
+        self.workdir.as_deref().or(own)
+    }
+
+    /// Whether anything judges its answer.
+    pub fn is_checked(&self) -> bool {
+        self.check.is_some() || !self.values.is_empty()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

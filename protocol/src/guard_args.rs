@@ -25,6 +25,8 @@ pub struct GuardArgs {
     pub ranks_in_flight: u32,
     /// The program is a user's, and keeps no status page.
     pub foreign: bool,
+    /// Report if rank 0 reads its standard input.
+    pub watch_input: bool,
     /// `NAME=value` to set on the rank, or just the name of a value that the environment carries.
     pub env: Vec<String>,
     #[serde(skip)]

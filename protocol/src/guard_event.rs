@@ -17,6 +17,8 @@ pub enum GuardEvent {
     NotStarted(String),
     /// Tracing is forbidden here, so there are no stacks and handled signals go unseen.
     Untraced(String),
+    /// The rank has read its standard input to the end.
+    ReadInput,
     /// The host is alive.
     Heartbeat,
     /// A fatal signal is about to be delivered. A snapshot follows.

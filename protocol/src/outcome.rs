@@ -1,5 +1,7 @@
 //! What came of an experiment.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::cause::{Cause, Caveat};
@@ -23,11 +25,19 @@ pub struct Outcome {
     /// One sentence: "Rank 7 on n4, SIGSEGV in MPI_Waitall, solve, iteration 41; 9 ranks were
     /// waiting". Empty for a pass.
     pub explanation: String,
+    /// What to do next, where the kind of failure suggests something.
+    pub advice: Option<String>,
     /// Wall time from launch to end.
     pub seconds: f64,
     /// Some host had more ranks than cores, so no time here says anything about scaling.
     pub oversubscribed: bool,
     pub solved: Option<Solved>,
+    /// The finite numbers that `--value` found.
+    pub values: BTreeMap<String, f64>,
+    /// What `--time` found.
+    pub program_seconds: Option<f64>,
+    /// The first line of a program's output that holds NaN or an infinity.
+    pub not_finite: Option<String>,
     /// The ranks' other events, with the rank of each: traffic, probes, failed checks.
     pub events: Vec<(u32, Event)>,
     /// The workload refused its input, with this message. The verdict is then `launch-failed`.
@@ -149,6 +159,7 @@ impl Outcome {
     /// Gives the run another verdict, and keeps its evidence.
     pub fn revise(&mut self, verdict: Verdict, cause: Cause, explanation: String) {
         (self.verdict, self.cause, self.explanation) = (verdict, Some(cause), explanation);
+        self.advice = None;
     }
 
     pub fn passed(&self) -> bool {
@@ -188,10 +199,14 @@ impl Outcome {
         })
     }
 
-    /// The time of set-up and solve, or else of the whole run.
+    /// The time of set-up and solve, or that of the program's own timer, or else of the whole run.
     pub fn work_seconds(&self) -> f64 {
         let solve = |solved: &Solved| solved.seconds.setup + solved.seconds.solve;
-        self.solved.as_ref().map_or(self.seconds, solve)
+        self.solved
+            .as_ref()
+            .map(solve)
+            .or(self.program_seconds)
+            .unwrap_or(self.seconds)
     }
 
     /// The time to compare between counts; `None` where the run was oversubscribed or

@@ -1,8 +1,10 @@
 //! The rank's environment: what the launcher says of its place, and what the guard adds.
 
+use std::os::fd::AsFd;
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::unistd::Pid;
 use protocol::event::{RANK_VARIABLE, TOKEN_VARIABLE};
@@ -61,6 +63,14 @@ pub fn command(args: &GuardArgs, host: &HostInfo, rank: u32) -> Result<Command> 
     command.env(RANK_VARIABLE, rank.to_string());
     command.env(TOKEN_VARIABLE, args.token.to_string());
     Ok(command)
+}
+
+/// Whether the launcher has closed the pipe of standard input, and the rank has emptied it.
+pub fn is_input_read() -> bool {
+    let stdin = std::io::stdin();
+    let mut pipe = [PollFd::new(stdin.as_fd(), PollFlags::empty())];
+    let is_closed = poll(&mut pipe, PollTimeout::ZERO) == Ok(1);
+    is_closed && telemetry::unread_bytes(&stdin) == Some(0)
 }
 
 pub fn may_trace(rank: &Command) -> bool {

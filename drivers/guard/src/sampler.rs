@@ -126,7 +126,7 @@ impl Sampler {
         position
     }
 
-    fn pause_for_stack(&mut self, tracee: &mut Tracee, thread: pid_t) -> Stack {
+    pub fn pause_for_stack(&mut self, tracee: &mut Tracee, thread: pid_t) -> Stack {
         match tracee.pause(thread) {
             true => self.stack_of(thread),
             false => Stack::default(),

@@ -23,6 +23,7 @@ use crate::fault::{self, Fault};
 use crate::heartbeat::Heartbeat;
 use crate::probe::SNAPSHOT_SIGNAL;
 use crate::sampler::Sampler;
+use crate::stack::Stack;
 use crate::tracee::{self, Change, Fate, Tracee, signal_name};
 use crate::{arch, environment, host, process};
 
@@ -280,13 +281,25 @@ impl Supervisor<'_> {
         }
         let stack = self.sampler.stack_of(thread);
         if stack.is_in_mpi_library() {
-            let (at, position) = (wall_clock(), self.sampler.position(&stack));
-            self.report(GuardEvent::Aborting { at, position });
-            let snapshot = self.sampler.describe(&stack);
-            self.report(GuardEvent::Snapshot(snapshot));
+            self.report_abort(&stack);
         } else if self.args.foreign {
             let snapshot = self.sampler.describe(&stack);
             self.report(GuardEvent::Exiting(snapshot));
+        }
+    }
+
+    fn report_abort(&self, stack: &Stack) {
+        let (at, position) = (wall_clock(), self.sampler.position(stack));
+        self.report(GuardEvent::Aborting { at, position });
+        self.report(GuardEvent::Snapshot(self.sampler.describe(stack)));
+    }
+
+    /// The launcher that `MPI_Abort` calls on may end the caller before that can exit.
+    fn report_unfinished_abort(&mut self) {
+        let worker = self.tracee.worker();
+        let stack = self.sampler.pause_for_stack(&mut self.tracee, worker);
+        if stack.mpi_call().is_some_and(|call| call == "MPI_Abort") {
+            self.report_abort(&stack);
         }
     }
 
@@ -349,8 +362,12 @@ impl Supervisor<'_> {
         };
         match &self.fault {
             Some(fault) if !fault.is_crash() && ending == Ending::Exit(0) => self.clear_fault(),
-            _ if ending == Ending::Terminated => self.review_fault(),
+            Some(_) if ending == Ending::Terminated => self.review_fault(),
+            None if ending == Ending::Terminated => self.report_unfinished_abort(),
             _ => {}
+        }
+        if self.args.watch_input && self.sender.rank == 0 && environment::is_input_read() {
+            self.report(GuardEvent::ReadInput);
         }
         let position = self.sampler.position(&Default::default());
         self.report(GuardEvent::Ended {

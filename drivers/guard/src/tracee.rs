@@ -106,7 +106,8 @@ impl Tracee {
     /// Stops `thread` until the next call of `next_change`. False if it will not stop soon, as
     /// when it waits for a file server.
     pub fn pause(&mut self, thread: pid_t) -> bool {
-        if self.unhandled.iter().any(|stop| stop.0 == thread) {
+        // Registers can be read only while a thread is stopped.
+        if ptrace::getregs(Pid::from_raw(thread)).is_ok() {
             return true;
         }
         if ptrace::interrupt(Pid::from_raw(thread)).is_err() {

@@ -79,12 +79,14 @@ impl Cluster {
     fn enrol<'a>(&mut self, experiment: &'a Experiment) -> Result<Job<'a>> {
         let journal = self.folder.journal();
         let launcher = self.launchers.find(&journal.header.site, experiment)?;
-        let job = Job::new(
+        let mut job = Job::new(
             journal.last_run + 1,
             experiment,
             launcher,
             self.folder.path(),
         )?;
+        let mut earlier = journal.runs.iter().filter_map(|run| run.outcome.as_ref());
+        job.have_patterns_matched = job.program().is_some() && earlier.any(Outcome::passed);
         self.folder.launch(experiment)?;
         Ok(job)
     }

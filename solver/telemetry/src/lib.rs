@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use protocol::event::{Event, RANK_VARIABLE, TOKEN_VARIABLE};
 use protocol::wire::NO_TOKEN;
 
-pub use sender::Sender;
+pub use sender::{Sender, unread_bytes};
 
 static SENDER: LazyLock<Option<Sender>> = LazyLock::new(|| {
     let number = |name| std::env::var(name).ok()?.parse().ok();

@@ -37,7 +37,7 @@ impl Sender {
 }
 
 /// `None` unless `stream` is a pipe.
-fn unread_bytes(stream: impl AsFd) -> Option<usize> {
+pub fn unread_bytes(stream: impl AsFd) -> Option<usize> {
     nix::ioctl_read_bad!(fionread, nix::libc::FIONREAD, c_int);
     let kind = fstat(&stream).ok()?.st_mode & SFlag::S_IFMT.bits();
     let mut count = 0;

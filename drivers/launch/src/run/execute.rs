@@ -1,35 +1,27 @@
-//! The steps of a run: prepare, launch, watch, clear up, judge and check.
+//! The steps of a run: prepare, launch, watch, clear up and judge.
 
-use std::fs::{DirBuilder, File};
+use std::fs::DirBuilder;
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
+use std::process::Stdio;
 
 use anyhow::{Context, Result};
 use guard::probe::Action;
 use protocol::cause::Cause;
-use protocol::experiment::Program;
 use protocol::outcome::{Outcome, Verdict};
 use protocol::runner::CannotLaunch;
 
 use super::job::Job;
 use super::output::{Output, create_private};
 use super::process::Process;
-use super::{interrupt, probe, shell, watch};
-use crate::launcher::is_allocation_spent;
+use super::program::ProgramRun;
+use super::{interrupt, probe, watch};
+use crate::launcher::{Launch, is_allocation_spent};
 use crate::state::Stop;
 use crate::verdict::{self, FinishedRun};
 
 /// Two `mpirun`s on one host can race over their shared temporary folder.
 const LAUNCHER_RACE: &str = "A call to mkdir was unable to create the desired directory";
-
-/// Refuses what would fail every run of `program`, before any is launched.
-pub fn validate(program: &Program) -> Result<()> {
-    let has_own_folder = program.workdir.is_some();
-    program
-        .check
-        .iter()
-        .try_for_each(|check| shell::validate("check", check, has_own_folder))
-}
 
 /// An outcome whose cause is [`Cause::Interrupted`] holds evidence, and no verdict.
 pub fn execute(job: &Job) -> Result<Outcome> {
@@ -40,36 +32,24 @@ pub fn execute(job: &Job) -> Result<Outcome> {
 }
 
 fn attempt(job: &Job) -> Result<Outcome> {
-    let cannot_keep = || {
-        let path = job.path.display();
-        format!(
-            "cannot keep the output in {path}; finished runs are kept, and --resume does the rest"
-        )
-    };
-    DirBuilder::new()
+    let private_folder = DirBuilder::new()
         .recursive(true)
         .mode(0o700)
-        .create(&job.path)
-        .with_context(cannot_keep)?;
-    if let Some(workdir) = job.workdir() {
-        std::fs::create_dir_all(&workdir)
-            .with_context(|| format!("--workdir {}", workdir.display()))?;
-    }
-    let mut output = Output::create(job).with_context(cannot_keep)?;
+        .create(&job.path);
+    private_folder.with_context(|| cannot_keep(job))?;
+    let mut output = Output::create(job).with_context(|| cannot_keep(job))?;
     let launch = job.launch()?;
-    let mut outcome = match Process::spawn(&mut job.command(&launch).with_context(cannot_keep)?) {
-        Ok(process) => {
-            let mut run = watch::watch(job, process, &mut output);
-            clear_up(job, &mut run)?;
-            output.finish().with_context(cannot_keep)?;
-            verdict::judge(run)
-        }
-        Err(error) => {
-            let text = format!("Could not start {}: {error}", launch.words[0]);
-            Outcome::failure(Verdict::LaunchFailed, Cause::LauncherNotStarted, text)
-        }
+    let mut outcome = match job.program().map(|program| ProgramRun::new(job, program)) {
+        None => launch_and_judge(job, &launch, None, &mut output)?,
+        Some(mut program) => match program.prepare()? {
+            Some(not_launched) => not_launched,
+            None => {
+                let mut outcome = launch_and_judge(job, &launch, program.input()?, &mut output)?;
+                program.conclude(&mut outcome)?;
+                outcome
+            }
+        },
     };
-    check(job, &mut outcome)?;
     outcome.run = job.run;
     outcome.evidence.command = launch.to_words();
     outcome.evidence.folder = Some(job.folder.clone());
@@ -77,9 +57,38 @@ fn attempt(job: &Job) -> Result<Outcome> {
         let file = create_private(&job.path.join("stacks.txt"));
         let written =
             file.and_then(|mut file| file.write_all(verdict::stacks(&outcome).as_bytes()));
-        written.with_context(cannot_keep)?;
+        written.with_context(|| cannot_keep(job))?;
     }
     Ok(outcome)
+}
+
+fn launch_and_judge(
+    job: &Job,
+    launch: &Launch,
+    input: Option<Stdio>,
+    output: &mut Output,
+) -> Result<Outcome> {
+    let mut command = job.command(launch).with_context(|| cannot_keep(job))?;
+    let process = match Process::spawn(command.stdin(input.unwrap_or(Stdio::null()))) {
+        Ok(process) => process,
+        Err(error) => {
+            let text = format!("Could not start {}: {error}", launch.words[0]);
+            return Ok(Outcome::failure(
+                Verdict::LaunchFailed,
+                Cause::LauncherNotStarted,
+                text,
+            ));
+        }
+    };
+    let mut run = watch::watch(job, process, output);
+    clear_up(job, &mut run)?;
+    output.finish().with_context(|| cannot_keep(job))?;
+    Ok(verdict::judge(run))
+}
+
+fn cannot_keep(job: &Job) -> String {
+    let path = job.path.display();
+    format!("cannot keep the output in {path}; finished runs are kept, and --resume does the rest")
 }
 
 /// Ends what the launcher left behind, and finds out whether hosts or the whole allocation are gone.
@@ -114,25 +123,11 @@ fn clear_up(job: &Job, run: &mut FinishedRun) -> Result<()> {
     Ok(())
 }
 
-/// `--check`: the user's own judge of their program's answer.
-fn check(job: &Job, outcome: &mut Outcome) -> Result<()> {
-    let check = job.program().and_then(|program| program.check.as_ref());
-    let Some(check) = check.filter(|_| outcome.verdict <= Verdict::Stall) else {
-        return Ok(());
-    };
-    let printed = File::open(job.path.join("stdout.txt"))?;
-    if let Some(failure) = shell::failure(job, "check", check, printed.into())? {
-        outcome.revise(Verdict::Wrong, Cause::Check, format!("The check {failure}"));
-    }
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
-    use std::process::Stdio;
+    use protocol::experiment::{Experiment, Placement, Program, Workload};
 
-    use protocol::experiment::{Experiment, Placement, Workload};
-
+    use super::super::shell;
     use super::*;
     use crate::launcher::Launcher;
 

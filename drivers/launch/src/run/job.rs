@@ -35,6 +35,8 @@ pub struct Job<'a> {
     pub token: u64,
     /// Of this job and those that run beside it.
     pub ranks_in_flight: u32,
+    /// An earlier run has shown that the patterns of `--value` and `--time` suit the program.
+    pub have_patterns_matched: bool,
 }
 
 impl<'a> Job<'a> {
@@ -68,6 +70,7 @@ impl<'a> Job<'a> {
             secret_values,
             token: fastrand::u64(1..),
             ranks_in_flight: experiment.placement.ranks,
+            have_patterns_matched: false,
         })
     }
 
@@ -110,9 +113,22 @@ impl<'a> Job<'a> {
     /// Where the ranks start, if not in the driver's folder.
     pub fn workdir(&self) -> Option<PathBuf> {
         Some(
-            self.fill(self.program()?.workdir.as_ref()?, str::to_string)
+            self.fill(self.program()?.working_folder()?, str::to_string)
                 .into(),
         )
+    }
+
+    /// Whether the driver was given input, as by `< file`, which no run will get.
+    pub fn withholds_input(&self) -> bool {
+        let stdin = std::io::stdin();
+        let is_file = || {
+            Path::new("/dev/stdin")
+                .metadata()
+                .is_ok_and(|file| file.is_file() && file.len() > 0)
+        };
+        self.program()
+            .is_some_and(|program| program.stdin.is_none())
+            && telemetry::unread_bytes(stdin).map_or_else(is_file, |bytes| bytes > 0)
     }
 
     fn workload(&self) -> Result<Vec<String>> {
@@ -153,6 +169,7 @@ impl<'a> Job<'a> {
             per_host: placement.most_per_host(),
             machine: (!placement.hosts.is_empty()).then(|| guard::host_info().machine),
             ranks_in_flight: self.ranks_in_flight,
+            watch_input: self.withholds_input(),
             foreign: self.program().is_some(),
             env: self.experiment.env.iter().map(setting).collect(),
             command: self.workload()?,

@@ -3,11 +3,14 @@
 mod execute;
 pub mod interrupt;
 mod job;
+mod numbers;
 mod output;
 mod probe;
 mod process;
+mod program;
 mod shell;
 mod watch;
 
-pub use execute::{execute, validate};
+pub use execute::execute;
 pub use job::Job;
+pub use program::validate;

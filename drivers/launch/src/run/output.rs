@@ -13,9 +13,12 @@ use protocol::wire::{NO_TOKEN, Receiver};
 
 use super::job::Job;
 use super::process::Stream;
+use crate::verdict::LastLines;
 
-const FILE_NAMES: [&str; 2] = ["stdout.txt", "stderr.txt"];
+pub const FILE_NAMES: [&str; 2] = ["stdout.txt", "stderr.txt"];
 const TAIL_LINES: usize = 40;
+/// Of each stream, enough to hold an error and the backtraces after it.
+const SEARCHED_LINES: usize = 400;
 const TAIL_WIDTH: usize = 300;
 
 /// A file that only its owner can read, since a program may print anything.
@@ -39,10 +42,12 @@ pub fn blanked<'a>(secrets: &SecretValues, output: &'a [u8]) -> Cow<'a, [u8]> {
 pub struct Output<'a> {
     job: &'a Job<'a>,
     files: [BufWriter<File>; 2],
-    /// `--check` must read what the program printed, so secrets are blanked only once it has.
+    /// `--check` and `--value` must read what a program printed, so secrets are blanked afterwards.
     is_blanking_put_off: bool,
     receiver: Receiver,
+    /// The last lines of both streams together, and of each.
     tail: VecDeque<String>,
+    last_lines: [VecDeque<String>; 2],
     /// The first failure to write.
     error: Option<io::Error>,
 }
@@ -55,7 +60,9 @@ impl<'a> Output<'a> {
         Ok(Self {
             job,
             files: [out?, err?].map(BufWriter::new),
-            is_blanking_put_off: job.program().is_some_and(|program| program.check.is_some()),
+            is_blanking_put_off: job.program().is_some_and(|program| {
+                program.is_checked() || program.time.is_some() || program.refused.is_some()
+            }),
             receiver: Receiver::new(
                 is_other_build
                     .then_some(NO_TOKEN)
@@ -63,6 +70,7 @@ impl<'a> Output<'a> {
                     .chain([job.token]),
             ),
             tail: VecDeque::new(),
+            last_lines: Default::default(),
             error: None,
         })
     }
@@ -83,18 +91,25 @@ impl<'a> Output<'a> {
             };
             let written = self.files[stream as usize].write_all(kept);
             self.error = self.error.take().or(written.err());
-            if self.tail.len() == TAIL_LINES {
-                self.tail.pop_front();
-            }
             let text = String::from_utf8_lossy(&blanked);
-            self.tail
-                .push_back(text.trim_end().chars().take(TAIL_WIDTH).collect());
+            let text: String = text.trim_end().chars().take(TAIL_WIDTH).collect();
+            push_bounded(
+                &mut self.last_lines[stream as usize],
+                text.clone(),
+                SEARCHED_LINES,
+            );
+            push_bounded(&mut self.tail, text, TAIL_LINES);
         }
         (String::from_utf8_lossy(output), event)
     }
 
-    pub fn last_lines(&self) -> impl Iterator<Item = &str> {
-        self.tail.iter().map(String::as_str)
+    pub fn tail(&self) -> String {
+        itertools::join(&self.tail, "\n")
+    }
+
+    pub fn last_lines(&self) -> LastLines {
+        let [stdout, stderr] = self.last_lines.clone().map(Vec::from);
+        LastLines { stdout, stderr }
     }
 
     /// Lets the user follow the files while the job runs.
@@ -122,6 +137,13 @@ impl<'a> Output<'a> {
         }
         kept.flush()
     }
+}
+
+fn push_bounded(lines: &mut VecDeque<String>, line: String, most: usize) {
+    if lines.len() == most {
+        lines.pop_front();
+    }
+    lines.push_back(line);
 }
 
 /// However the run ends, no secret stays in its files.

@@ -61,7 +61,8 @@ pub fn watch<'a>(job: &'a Job, process: Process, output: &mut Output) -> Finishe
         threads: job.threads(),
         wall_seconds,
         suspended_seconds: clock.suspended().as_secs_f64(),
-        output_tail: itertools::join(output.last_lines(), "\n"),
+        output_tail: output.tail(),
+        last_lines: output.last_lines(),
     }
 }
 

@@ -122,6 +122,7 @@ impl Rank {
             }
             GuardEvent::NotStarted(_)
             | GuardEvent::Untraced(_)
+            | GuardEvent::ReadInput
             | GuardEvent::Heartbeat
             | GuardEvent::Starved(_) => {}
         }

@@ -123,6 +123,11 @@ impl RunState {
                 let text = format!("Rank {number} could not start {reason}");
                 self.fail_launch(Cause::ProgramNotStarted, text);
             }
+            GuardEvent::ReadInput => {
+                let text = "the program reads its standard input, and input was waiting that was not \
+                            passed on; give it to every run with --stdin FILE";
+                self.events.push((0, Event::Refused(text.into())));
+            }
             GuardEvent::Untraced(reason) => self.untraced = Some(reason.clone()),
             GuardEvent::Starved(seconds) => {
                 self.starved_seconds = self.starved_seconds.max(*seconds)

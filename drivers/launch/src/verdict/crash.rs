@@ -3,91 +3,19 @@
 use itertools::Itertools;
 use protocol::cause::Cause;
 use protocol::frame::Owner;
-use protocol::guard_event::{Ending, Exhausted, FatalSignal};
+use protocol::guard_event::Ending;
 use protocol::outcome::{Culprit, Verdict};
-use protocol::text::{bytes, plural};
+use protocol::position::Position;
+use protocol::text::plural;
 
-use super::finding::{Finding, at_source, capitalised, culprit, name_rank, name_ranks};
+use super::failure::Failure;
+use super::finding::{Finding, capitalised, culprit, name_rank, name_ranks};
 use super::finished::FinishedRun;
+use super::message::{LastLines, Message};
 use crate::state::{Abort, Moment, Rank, Stop};
 
 /// How the dynamic loader and shells exit when they cannot start a program.
 const NOT_STARTED: [i32; 2] = [126, 127];
-
-#[derive(Clone, PartialEq)]
-enum Failure {
-    Signal(FatalSignal),
-    Abort(Abort),
-    Exit(i32),
-    OutOfMemory { resident_bytes: u64 },
-    EarlyExit,
-    KilledWithGuard,
-}
-
-impl Failure {
-    fn of(rank: &Rank) -> Option<(Moment, Self)> {
-        if let Some((moment, signal)) = &rank.signal {
-            return Some((*moment, Self::Signal(signal.clone())));
-        }
-        let seen = rank.abort.map(|moment| match rank.call() {
-            Some("MPI_Abort") => (moment, Abort::Called),
-            _ => (moment, Abort::MpiError),
-        });
-        match rank.abort_line.filter(|_| !rank.ended_well()).or(seen) {
-            // The guard, if it survived, knows more.
-            Some((_, Abort::OutOfMemory))
-                if rank
-                    .ending
-                    .as_ref()
-                    .is_some_and(|end| end.1 != Ending::Terminated) => {}
-            Some((moment, how)) => return Some((rank.abort.unwrap_or(moment), Self::Abort(how))),
-            None => {}
-        }
-        let (moment, ending) = rank.ending.clone()?;
-        let failure = match ending {
-            Ending::Exit(0) | Ending::Terminated => return None,
-            Ending::Exit(status) => Self::Exit(status),
-            Ending::Signal(name) => Self::Signal(FatalSignal {
-                name,
-                ..FatalSignal::default()
-            }),
-            Ending::OutOfMemory { resident_bytes } => Self::OutOfMemory { resident_bytes },
-        };
-        Some((moment, failure))
-    }
-
-    fn cause(&self) -> Cause {
-        match self {
-            Self::Signal(_) => Cause::Signal,
-            Self::OutOfMemory { .. } | Self::Abort(Abort::OutOfMemory) => Cause::OutOfMemory,
-            Self::Abort(_) => Cause::Abort,
-            Self::Exit(_) => Cause::ExitStatus,
-            Self::EarlyExit => Cause::EarlyExit,
-            Self::KilledWithGuard => Cause::Killed,
-        }
-    }
-
-    fn words(&self) -> String {
-        match self {
-            Self::Signal(signal) => signal.name.clone(),
-            Self::Abort(Abort::Called) => "MPI_Abort".into(),
-            Self::Abort(Abort::MpiError) => "a fatal MPI error".into(),
-            Self::Abort(Abort::PetscError) => "a PETSc error".into(),
-            Self::Exit(status) => format!("exit status {status}"),
-            Self::OutOfMemory { resident_bytes: 0 } | Self::Abort(Abort::OutOfMemory) => {
-                "killed for running out of memory".into()
-            }
-            Self::OutOfMemory { resident_bytes } => {
-                format!(
-                    "killed for running out of memory at {} MiB",
-                    resident_bytes >> 20
-                )
-            }
-            Self::EarlyExit => "left early with status 0".into(),
-            Self::KilledWithGuard => "killed together with its guard".into(),
-        }
-    }
-}
 
 pub struct Crash {
     rank: usize,
@@ -219,54 +147,66 @@ impl Crash {
         }
     }
 
-    /// "Rank 7 on n4, SIGSEGV in MPI_Waitall at halo.c:41; 9 ranks were waiting".
+    /// `Rank 7 on n4, SIGABRT in free at io.c:28: "double free"; 9 ranks were waiting`.
     fn finding(&self, run: &FinishedRun) -> Finding {
         let ranks = run.ranks();
-        let who = capitalised(&name_rank(ranks, self.rank));
-        let (what, place) = (self.failure.words(), self.place(&ranks[self.rank]));
-        let text = format!("{who}, {what}{place}{}", self.other_ranks(ranks));
-        Finding::new(Verdict::Crash, self.failure.cause(), text).blaming(self.culprit(ranks))
+        let mut culprit = self.culprit(ranks);
+        if let Some(message) = self.message(&run.last_lines) {
+            culprit.source = message.source.or(culprit.source);
+            culprit.message = Some(message.text);
+        }
+        let parts = [
+            Some(capitalised(&name_rank(ranks, self.rank))),
+            Some(format!(
+                ", {}{}",
+                self.failure.words(),
+                self.position(&ranks[self.rank])
+            )),
+            culprit
+                .source
+                .as_ref()
+                .map(|source| format!(" at {source}")),
+            self.failure.circumstances(),
+            culprit.message.as_ref().map(|text| format!(": \"{text}\"")),
+            Some(self.other_ranks(ranks)),
+        ];
+        let text: String = parts.into_iter().flatten().collect();
+        Finding::new(Verdict::Crash, self.failure.cause(), text).blaming(culprit)
     }
 
-    fn place(&self, rank: &Rank) -> String {
+    /// A rank that ends itself has often said why. One that is struck had no time to.
+    fn message(&self, printed: &LastLines) -> Option<Message> {
+        let is_deliberate = match &self.failure {
+            Failure::Signal(signal) => signal.name == "SIGABRT",
+            Failure::Abort(how) => *how != Abort::OutOfMemory,
+            Failure::Exit(_) | Failure::EarlyExit => true,
+            Failure::OutOfMemory { .. } | Failure::KilledWithGuard => false,
+        };
+        is_deliberate.then(|| printed.error().or_else(|| printed.last_words()))?
+    }
+
+    fn position(&self, rank: &Rank) -> Position {
         let mut position = rank.position.clone();
-        if let Failure::Abort(_) = self.failure {
-            position
-                .call
-                .take_if(|call| ["MPI_Abort", "MPI"].contains(&call.as_str()));
+        match self.failure {
+            Failure::Abort(_) => {
+                position.call = position
+                    .call
+                    .filter(|call| call != "MPI_Abort" && call != "MPI")
+            }
+            Failure::Signal(_) if position.call.is_none() && rank.source().is_some() => {
+                // The library function that the program had called, such as `free`.
+                let inner = rank
+                    .stack()
+                    .iter()
+                    .take_while(|frame| frame.owner != Owner::Program);
+                let callee = inner.last().filter(|frame| frame.source.is_none());
+                position.call = callee
+                    .map(|frame| frame.function.clone())
+                    .filter(|name| name.starts_with(char::is_alphabetic));
+            }
+            _ => {}
         }
-        let Failure::Signal(signal) = &self.failure else {
-            return format!("{position}{}", at_source(rank));
-        };
-        // The library function that the program had called, such as `free`.
-        let inner = rank
-            .stack()
-            .iter()
-            .take_while(|frame| frame.owner != Owner::Program);
-        let callee = inner
-            .last()
-            .filter(|frame| frame.source.is_none() && !frame.function.starts_with("0x"));
-        position.call = position.call.or(callee
-            .filter(|_| rank.source().is_some())
-            .map(|frame| frame.function.clone()));
-        let thread = match signal.thread {
-            0 => String::new(),
-            thread => format!(", in thread {thread}"),
-        };
-        let exhausted = signal.exhausted.as_ref().map(|exhausted| match exhausted {
-            Exhausted::Stack(limit) => {
-                format!(": a stack overflow, past the limit of {}", bytes(*limit))
-            }
-            Exhausted::ThreadStack(size) => {
-                format!(": a stack overflow, past the thread's {}", bytes(*size))
-            }
-            Exhausted::FileSystem(folder) => format!(": the file system of {folder} is full"),
-        });
-        format!(
-            "{position}{}{thread}{}",
-            at_source(rank),
-            exhausted.unwrap_or_default()
-        )
+        position
     }
 
     fn other_ranks(&self, ranks: &[Rank]) -> String {

@@ -4,7 +4,9 @@ use itertools::Itertools;
 use protocol::event::{Event, Stalled};
 use protocol::experiment::Experiment;
 use protocol::solved::Solved;
+use protocol::traffic::Measured;
 
+use super::message::LastLines;
 use crate::state::{Rank, RunState, Stop, Timeouts};
 
 pub struct FinishedRun<'a> {
@@ -18,6 +20,7 @@ pub struct FinishedRun<'a> {
     pub wall_seconds: f64,
     pub suspended_seconds: f64,
     pub output_tail: String,
+    pub last_lines: LastLines,
 }
 
 impl FinishedRun<'_> {
@@ -32,6 +35,13 @@ impl FinishedRun<'_> {
     pub fn solves(&self) -> impl Iterator<Item = &Solved> {
         self.events().filter_map(|event| match event {
             Event::Solved(solved) => Some(&**solved),
+            _ => None,
+        })
+    }
+
+    pub fn traffic(&self) -> impl Iterator<Item = &Measured> {
+        self.events().filter_map(|event| match event {
+            Event::Measured(part) => Some(&**part),
             _ => None,
         })
     }

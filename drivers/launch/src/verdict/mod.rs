@@ -1,11 +1,14 @@
 //! From what was seen of a run to its verdict. A run passes only on evidence that it ended well.
 
+mod advice;
 mod crash;
 mod evidence;
+mod failure;
 mod finding;
 mod finished;
 mod hang;
 mod launch;
+mod message;
 mod reported;
 #[cfg(test)]
 mod tests;
@@ -19,6 +22,7 @@ pub use crash::may_be_terminated;
 pub use evidence::stacks;
 use finding::Finding;
 pub use finished::FinishedRun;
+pub use message::LastLines;
 
 /// The first rule that applies decides, so causes come before their effects.
 const RULES: [fn(&FinishedRun) -> Option<Finding>; 10] = [
@@ -41,6 +45,8 @@ pub fn judge(mut run: FinishedRun) -> Outcome {
     }
     let finding = RULES.iter().find_map(|rule| rule(&run));
     let mut outcome = finding.map_or(Outcome::new(Verdict::Pass, ""), Finding::into_outcome);
+    add_error_of_hang(&run, &mut outcome);
+    outcome.advice = advice::advise(&run, &outcome);
     outcome.seconds = run.wall_seconds;
     outcome.oversubscribed = run.is_oversubscribed();
     outcome.refused = launch::refusal(&run).map(|(_, text)| text);
@@ -57,6 +63,25 @@ pub fn judge(mut run: FinishedRun) -> Outcome {
         });
     }
     outcome
+}
+
+/// A rank that meets an error and does not abort, as Python's do, leaves the others waiting.
+fn add_error_of_hang(run: &FinishedRun, outcome: &mut Outcome) {
+    let is_hang = outcome.verdict == Verdict::Hang && !run.state.is_ours;
+    if let Some(message) = is_hang.then(|| run.last_lines.error()).flatten() {
+        let place = message
+            .source
+            .as_ref()
+            .map(|source| format!(" at {source}"));
+        outcome.explanation += &format!(
+            "; the output holds an error{}: \"{}\"",
+            place.unwrap_or_default(),
+            message.text
+        );
+        let culprit = outcome.culprit.get_or_insert_default();
+        culprit.source = message.source.or(culprit.source.take());
+        culprit.message = Some(message.text);
+    }
 }
 
 /// A rank that dies in the middle of a message can leave wrong data behind.
@@ -84,4 +109,5 @@ fn slowness(run: &FinishedRun) -> Option<Finding> {
     hang::stall(run)
         .or_else(|| reported::stall(run))
         .or_else(|| reported::traffic(run))
+        .or_else(|| reported::no_traffic(run))
 }

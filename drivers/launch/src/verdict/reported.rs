@@ -44,14 +44,15 @@ pub fn wrong_data(run: &FinishedRun) -> Option<Finding> {
 
 /// A workload whose checks were never heard of has not passed them.
 pub fn missing_result(run: &FinishedRun) -> Option<Finding> {
-    let has = |kind: fn(&Event) -> bool| run.events().any(kind);
     let is_complete = match &run.experiment.workload {
         Workload::Program(_) => true,
         Workload::Solve(_) => run.solves().count() >= 1,
         Workload::Solves { counts, .. } => run.solves().count() >= counts.len(),
-        Workload::Comm(_) => has(|event| matches!(event, Event::Measured(_))),
+        Workload::Comm(_) => run.traffic().count() >= 1,
         // It never starts MPI.
-        Workload::Probe(Probe::Inventory) => has(|event| matches!(event, Event::Probed(_))),
+        Workload::Probe(Probe::Inventory) => {
+            run.events().any(|event| matches!(event, Event::Probed(_)))
+        }
         Workload::Probe(_) => !run.state.is_starting_mpi(),
     };
     let text = "Every rank exited with status 0, but no result was reported";
@@ -71,14 +72,31 @@ pub fn stall(run: &FinishedRun) -> Option<Finding> {
 
 /// A cliff, or whatever else traffic found that no earlier rule has heard of.
 pub fn traffic(run: &FinishedRun) -> Option<Finding> {
-    let parts = run.events().filter_map(|event| match event {
-        Event::Measured(part) => Some((part.verdict(), part.failure()?)),
-        _ => None,
-    });
+    let parts = run
+        .traffic()
+        .filter_map(|part| Some((part.verdict(), part.failure()?)));
     let (verdict, failure) = parts.min_by_key(|&(verdict, _)| std::cmp::Reverse(verdict))?;
     Some(Finding::new(
         verdict,
         Cause::Measurement,
         capitalised(&failure.to_string()),
     ))
+}
+
+/// Traffic of which no part can run at this count.
+pub fn no_traffic(run: &FinishedRun) -> Option<Finding> {
+    let parts = run.traffic().collect_vec();
+    let is_refused =
+        !parts.is_empty() && parts.iter().all(|part| part.verdict() == Verdict::Refused);
+    let skipped = parts.iter().find_map(|part| part.skipped.first());
+    let reason = skipped
+        .map(|skipped| format!(": {skipped}"))
+        .unwrap_or_default();
+    is_refused.then(|| {
+        Finding::new(
+            Verdict::Refused,
+            Cause::Refused,
+            format!("Nothing could run{reason}"),
+        )
+    })
 }

@@ -88,6 +88,7 @@ impl History {
             wall_seconds: 99.0,
             suspended_seconds: 0.0,
             output_tail: String::new(),
+            last_lines: Default::default(),
         })
     }
 }

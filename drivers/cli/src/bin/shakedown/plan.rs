@@ -167,6 +167,7 @@ impl PlanArgs {
                     (false, false) => Recording::Calls,
                     (false, true) => Recording::Verify,
                 },
+                ..Program::default()
             }));
         }
         let case = self.case.resolve()?;
