@@ -114,6 +114,12 @@ pub struct Program {
     /// A regular expression for output that means "not at this count".
     pub refused: Option<String>,
     pub values: Vec<NamedValue>,
+    /// How far a value may lie from its reference, relative to that.
+    pub value_rtol: Option<f64>,
+    /// The rank count whose values are the reference; `None` is what most counts agree on.
+    pub value_reference: Option<u32>,
+    /// Its work grows with the count.
+    pub weak: bool,
     /// A regular expression for its own timer, in seconds.
     pub time: Option<String>,
     /// A shell command that gets the program's output as its input, and fails if that is wrong.
@@ -128,6 +134,10 @@ impl Program {
     pub fn working_folder(&self) -> Option<&str> {
         let own = (!self.copy.is_empty()).then_some("{dir}/work");
         self.workdir.as_deref().or(own)
+    }
+
+    pub fn value_rtol(&self) -> f64 {
+        self.value_rtol.unwrap_or(1e-6)
     }
 
     /// Whether anything judges its answer.

@@ -54,6 +54,9 @@ pub struct Outcome {
     /// Never stored: the sweep's judge works it out from all the runs.
     #[serde(skip)]
     pub compared: Option<Compared>,
+    /// Likewise: the reference of each value that was compared with another run's.
+    #[serde(skip)]
+    pub references: BTreeMap<String, f64>,
 }
 
 /// The other runs of the same case that a run's fingerprint was compared with.
