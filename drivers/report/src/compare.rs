@@ -1,6 +1,7 @@
 //! Several variants or run folders, side by side.
 
 use itertools::{Itertools, chain};
+use planners::engine::fingerprints::{Fingerprints, exact_solve};
 use protocol::experiment::Workload;
 use protocol::text::time;
 
@@ -143,33 +144,16 @@ pub fn warnings(compared: &[NamedSeries]) -> Vec<String> {
 
 /// Sweeps of one case must agree on its fingerprint, whatever machine and count they ran on.
 fn disagreements(compared: &[NamedSeries]) -> Vec<String> {
-    let prints = compared.iter().flat_map(|named| {
-        let passes = named
-            .series
-            .outcomes()
-            .filter(|(_, outcome)| outcome.passed());
-        passes.filter_map(|(ranks, outcome)| {
-            Some((
-                &outcome.solved.as_ref()?.case_id,
-                (&named.name, outcome.fingerprint()?, ranks),
-            ))
-        })
+    let solves = compared.iter().flat_map(|named| {
+        let solves = named.series.outcomes().filter(|(_, outcome)| outcome.passed());
+        solves.filter_map(|(ranks, outcome)| Some((&named.name, ranks, exact_solve(outcome)?)))
     });
-    let differing = prints.into_group_map().into_values().flat_map(|runs| {
-        let (first, print, _) = runs[0];
-        let others = runs.into_iter().filter(move |run| run.1 != print);
-        others.map(move |(name, _, ranks)| ((first, name), ranks))
-    });
-    let sentence = |((a, b), counts): (_, Vec<u32>)| {
-        format!(
-            "{a} and {b} ran the same case, but their fingerprints differ at {}.",
-            rank_counts(counts)
-        )
+    let solves = solves.collect_vec();
+    let fingerprints: Fingerprints = solves.iter().map(|&(.., solved)| solved).collect();
+    let differing = solves.iter().filter_map(|&(name, ranks, solved)| Some((name, (ranks, fingerprints.objection(solved)?))));
+    let sentence = |(name, runs): (_, Vec<(u32, String)>)| {
+        let counts = rank_counts(runs.iter().map(|run| run.0));
+        format!("The fingerprints differ at {counts} of {name}, for the same case. {}.", runs[0].1)
     };
-    differing
-        .into_group_map()
-        .into_iter()
-        .sorted()
-        .map(sentence)
-        .collect()
+    differing.into_group_map().into_iter().sorted().map(sentence).collect()
 }

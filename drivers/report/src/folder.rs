@@ -91,23 +91,22 @@ fn found(journal: &Journal) -> impl Iterator<Item = (&Isolated, usize)> {
 impl Folder {
     pub fn read(path: &Path) -> Result<Self> {
         let mut journal = launch::folder::read(path)?;
+        let private: Vec<_> = found(&journal).map(|(found, _)| found.clone()).collect();
+        let private_site = journal.header.site.clone();
+        let mut redactor = redactor();
+        redactor.journal(&mut journal);
         match journal.header.campaign {
             Campaign::Accept => journal.acceptance = Some(planners::accept::so_far(&journal)),
             Campaign::Sweep | Campaign::Doctor => planners::sweep::judge(&mut journal),
         }
-        let owners: Vec<_> = found(&journal)
-            .map(|(found, _)| repro::script(found, &journal))
-            .collect();
-        let mut redactor = redactor();
-        redactor.journal(&mut journal);
         let latest = found(&journal).last().map(|(_, number)| number);
         let isolations = found(&journal)
-            .zip(owners)
-            .map(|((found, number), owners)| Finding {
+            .zip(private)
+            .map(|((found, number), private)| Finding {
                 isolation: repro::with_commands(found, &journal.header.site),
                 number: Some(number).filter(|_| Some(number) != latest),
-                scripts: owners
-                    .zip(repro::script(found, &journal))
+                scripts: repro::script(&private, &private_site, &journal)
+                    .zip(repro::script(found, &journal.header.site, &journal))
                     .map(|(owners, public)| Scripts { owners, public }),
             });
         let name = path

@@ -30,12 +30,25 @@ pub fn library_settings() -> BTreeMap<String, String> {
 pub struct Expected {
     #[serde(flatten)]
     signature: Signature,
+    /// What a program said before it gave up, since most errors share one exit status.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    message: Option<String>,
 }
 
 impl Expected {
     pub fn is_met_by(&self, outcome: &Outcome) -> bool {
+        // Numbers and folders change from run to run.
+        let words = |text: &str| {
+            let words = text.split_whitespace().filter(|word| !word.contains('/') && !word.contains(WITHHELD));
+            words.flat_map(str::chars).filter(|c| c.is_alphabetic()).collect::<String>()
+        };
         outcome.signature() == self.signature
+            && self.message.as_deref().is_none_or(|expected| message(outcome).map(words) == Some(words(expected)))
     }
+}
+
+fn message(outcome: &Outcome) -> Option<&str> {
+    outcome.culprit.as_ref()?.message.as_deref()
 }
 
 /// The finding, with its failing and its passing case as commands.
@@ -155,16 +168,22 @@ fn program_flags(program: &Program) -> Vec<String> {
     check.chain(workdir).chain(recording).collect()
 }
 
-/// `repro.sh`, if the failure was seen again.
-pub(crate) fn script(found: &Isolated, journal: &Journal) -> Option<String> {
-    let (smallest, site) = (found.smallest.as_ref()?, &journal.header.site);
+/// `repro.sh`, if the failure was seen again. `site` is as private as `found`; `journal` is public.
+pub(crate) fn script(found: &Isolated, site: &Site, journal: &Journal) -> Option<String> {
+    let smallest = found.smallest.as_ref()?;
     let exports = found
         .shell
         .iter()
         .map(|(name, value)| format!("export {name}={}\n", quote(value)))
         .join("");
+    let examined = journal.run(found.isolation.run).filter(|run| {
+        matches!(run.experiment.workload, Workload::Program(_))
+            && matches!(smallest.experiment.workload, Workload::Program(_))
+            && smallest.signature.exit_status.is_some()
+    });
     let expected = Expected {
         signature: smallest.signature.clone(),
+        message: examined.and_then(|run| message(run.outcome.as_ref()?)).map(String::from),
     };
     let expected = quote(&format!(
         "--expect={}",
@@ -230,7 +249,7 @@ mod tests {
                 ..Isolated::default()
             };
             let mut shell = Command::new("sh");
-            shell.args(["-c", &script(&found, &Journal::default()).unwrap()]);
+            shell.args(["-c", &script(&found, &Site::default(), &Journal::default()).unwrap()]);
             let output = shell
                 .env("TMPDIR", scratch.path())
                 .envs(variables.iter().copied())

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use itertools::{Itertools, chain};
 use protocol::case::Case;
-use protocol::experiment::{Purpose, RunId, Workload};
+use protocol::experiment::{Experiment, Purpose, RunId, Workload};
 use protocol::journal::{Header, Journal, Run};
 use protocol::outcome::Outcome;
 use protocol::solved::{Check, Solved};
@@ -312,11 +312,13 @@ impl<'a> Count<'a> {
 
     /// "10 ranks", or "16 ranks on 4 nodes".
     pub fn size(&self) -> String {
-        size(self.runs[0])
+        let unnamed = Experiment { variant: None, ..self.runs[0].experiment.clone() };
+        unnamed.title()
     }
 
+    /// The size, after the variant's name if there is one.
     pub fn title(&self) -> String {
-        title(self.runs[0])
+        self.runs[0].experiment.title()
     }
 }
 
@@ -327,17 +329,4 @@ pub fn is_compared(outcome: &Outcome) -> bool {
         || outcome
             .compared
             .is_some_and(|others| others.agreeing + others.differing > 0)
-}
-
-fn size(run: &Run) -> String {
-    let placement = &run.experiment.placement;
-    match (plural(placement.ranks, "rank"), placement.nodes()) {
-        (ranks, 1) => ranks,
-        (ranks, nodes) => format!("{ranks} on {nodes} nodes"),
-    }
-}
-
-/// A run's size, after its variant's name if there is one.
-pub fn title(run: &Run) -> String {
-    chain!(run.experiment.variant.clone(), [size(run)]).join(", ")
 }

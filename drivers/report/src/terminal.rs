@@ -11,7 +11,7 @@ use crate::folder::Folder;
 use crate::scaling::{Kind, Scaling};
 use crate::status::{Status, explanation};
 use crate::style::{Alignment, BAD, DOUBTFUL, GOOD, STRONG, paint, table};
-use crate::sweep::{Count, Series, Sweep, title};
+use crate::sweep::{Count, Series, Sweep};
 use crate::{checks, compare, variants};
 
 /// More than these are left to the page and the CSV.
@@ -173,7 +173,7 @@ fn interruption(sweep: &Sweep, folder: &Path) -> Option<String> {
     let more = more.map(|more| format!("    and {}", plural(more, "other group")));
     Some(format!(
         "{}: {}. {}\n{}{}",
-        one_line(&title(run)),
+        one_line(&run.experiment.title()),
         paint(DOUBTFUL, "interrupted"),
         one_line(&seen.explanation),
         lines(groups.chain(more)),

@@ -53,7 +53,7 @@ impl Redactor {
         self.echoes.insert(value);
     }
 
-    /// Makes `journal` fit to leave its owner's hands.
+    /// Makes `journal` fit to leave its owner's hands. It must not have been judged yet.
     pub fn journal(&mut self, journal: &mut Journal) {
         let header = &mut journal.header;
         self.public_words.extend(
@@ -270,14 +270,14 @@ impl Redactor {
                 *word = self.echoes.blank(word).into();
             }
         }
+        let message = outcome.culprit.iter_mut().flat_map(|culprit| &mut culprit.message);
         let texts = [&mut outcome.explanation, &mut evidence.output_tail].into_iter();
         texts
+            .chain(message)
             .chain(&mut outcome.refused)
             .chain(&mut evidence.notes)
             .for_each(|text| self.quotation(text));
-        let compared = outcome.compared;
         self.every_text(outcome);
-        outcome.compared = compared;
     }
 
     fn isolated(&mut self, found: &mut Isolated) {

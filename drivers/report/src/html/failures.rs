@@ -12,7 +12,7 @@ use super::counts::anchor;
 use super::parts::{Shown, badge, copyable};
 use crate::shell;
 use crate::status::explanation;
-use crate::sweep::{Sweep, title};
+use crate::sweep::Sweep;
 
 /// Failures beyond these are left to `summary.json`.
 const MOST_FAILURES: usize = 200;
@@ -42,7 +42,7 @@ pub fn interrupted(sweep: &Sweep, shown: Shown) -> Markup {
         @for (index, (run, seen)) in sweep.interrupted().take(MOST_FAILURES).enumerate() {
             @if index == 0 { h2 { "Interrupted runs" } }
             details open[run.id == sweep.journal.last_run] {
-                summary { (badge("interrupted")) " " b { (title(run)) ". " } (seen.explanation) }
+                summary { (badge("interrupted")) " " b { (run.experiment.title()) ". " } (seen.explanation) }
                 (evidence(run, seen, shown))
             }
         }

@@ -21,9 +21,7 @@ pub fn render(shown: Shown) -> Markup {
 fn one(found: &Finding, shown: Shown) -> Markup {
     let isolation: &Isolation = &found.isolation;
     let follows = isolation.follows.iter().map(|factor| {
-        format!("the {factor}")
-            .replace('-', " ")
-            .replace("mpi", "MPI")
+        format!("the {}", factor.in_words())
     });
     let files = found.files().filter(|file| shown.folder.has_text_in(file));
     html! {

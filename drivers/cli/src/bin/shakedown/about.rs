@@ -1,12 +1,11 @@
 //! What the program says about itself: its version, its manual and shell completions.
 
-use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, Stdio};
+use std::path::Path;
+use std::process::ExitCode;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
 use clap_complete::Shell;
-use protocol::experiment::{Experiment, Workload};
 
 pub const EXAMPLES: &str = "Examples:
   shakedown doctor                                check the set-up
@@ -24,45 +23,8 @@ pub fn version() -> String {
         return own.into();
     }
     let libraries =
-        solver_libraries(None).unwrap_or_else(|error| format!("no libraries: {error:#}"));
+        crate::libraries::of_solver(None).unwrap_or_else(|error| format!("no libraries: {error:#}"));
     format!("{own}\n{}", libraries.trim_end())
-}
-
-/// The solver's own account of its libraries, or the file of the MPI that a user's program links.
-pub fn libraries_of(experiment: &Experiment) -> Vec<String> {
-    let Workload::Program(program) = &experiment.workload else {
-        let libraries = solver_libraries(experiment.solver.clone()).unwrap_or_default();
-        // After its name and version, Open MPI tells how it was packaged.
-        return libraries
-            .lines()
-            .flat_map(|line| line.split(',').next())
-            .map(String::from)
-            .collect();
-    };
-    let linked = Command::new("ldd")
-        .args(program.command.first())
-        .stdin(Stdio::null())
-        .output();
-    let linked = linked.map(|output| output.stdout).unwrap_or_default();
-    let linked = String::from_utf8_lossy(&linked);
-    let mpi = linked
-        .split_whitespace()
-        .filter(|word| word.contains("/libmpi.") || word.contains("/libmpich."));
-    mpi.flat_map(fs::canonicalize)
-        .map(|file| file.display().to_string())
-        .collect()
-}
-
-fn solver_libraries(solver: Option<PathBuf>) -> Result<String> {
-    let output = Command::new(solver.map_or_else(launch::programs::solver, Ok)?)
-        .arg("--version")
-        .output()?;
-    anyhow::ensure!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    Ok(String::from_utf8_lossy(&output.stdout).into())
 }
 
 pub fn completions(mut command: clap::Command, shell: Shell) -> Result<ExitCode> {

@@ -24,7 +24,7 @@ pub fn of_sweep(site: Site, plan: &SweepPlan) -> Header {
         libraries: plan
             .variants
             .first()
-            .map(crate::about::libraries_of)
+            .map(crate::libraries::names)
             .unwrap_or_default(),
         ..Header::new(Campaign::Sweep, site)
     }

@@ -24,22 +24,49 @@ pub fn switch_table(site_files: &[PathBuf]) -> Result<SwitchTable> {
 /// What `ldd` says of the program that `experiment` runs. A script links no MPI library, and is
 /// taken to use the same one as the solver.
 pub fn linked(experiment: &Experiment) -> String {
-    let own = match &experiment.workload {
-        Workload::Program(program) => program
-            .command
-            .first()
-            .and_then(|name| programs::find(name)),
+    let solvers = [experiment.solver.clone(), programs::solver().ok()];
+    first_with_mpi(experiment, chain!(own_program(experiment), solvers.into_iter().flatten()))
+}
+
+fn own_program(experiment: &Experiment) -> Option<PathBuf> {
+    match &experiment.workload {
+        Workload::Program(program) => programs::find(program.command.first()?),
         _ => None,
-    };
-    let programs = [own, experiment.solver.clone(), programs::solver().ok()];
+    }
+}
+
+fn first_with_mpi(experiment: &Experiment, programs: impl IntoIterator<Item = PathBuf>) -> String {
     let search_path = experiment.env.get_key_value("LD_LIBRARY_PATH");
     let mut links = programs
-        .iter()
-        .flatten()
+        .into_iter()
         .filter_map(|path| printed(Command::new("ldd").arg(path).envs(search_path)));
     links
         .find(|text| text.contains("libmpi"))
         .unwrap_or_default()
+}
+
+/// The solver's own account of its libraries, or the file of the MPI that a user's program links.
+pub fn names(experiment: &Experiment) -> Vec<String> {
+    if !matches!(experiment.workload, Workload::Program(_)) {
+        let libraries = of_solver(experiment.solver.clone()).unwrap_or_default();
+        // After its name and version, Open MPI tells how it was packaged.
+        return libraries.lines().flat_map(|line| line.split(',').next()).map(String::from).collect();
+    }
+    let linked = first_with_mpi(experiment, own_program(experiment));
+    let mpi = linked.split_whitespace().filter(|word| word.contains("/libmpi.") || word.contains("/libmpich."));
+    mpi.flat_map(std::fs::canonicalize).map(|file| file.display().to_string()).collect()
+}
+
+pub fn of_solver(solver: Option<PathBuf>) -> Result<String> {
+    let output = Command::new(solver.map_or_else(programs::solver, Ok)?)
+        .arg("--version")
+        .output()?;
+    anyhow::ensure!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(String::from_utf8_lossy(&output.stdout).into())
 }
 
 /// The switches of the MPI library that `experiment` runs on.

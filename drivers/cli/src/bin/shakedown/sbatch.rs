@@ -61,6 +61,7 @@ fn directives(plan: &SweepPlan, hosts: &[String]) -> String {
         Some(format!("--nodes={}", needed.max(hosts.len()))),
         named.map(|list| format!("--nodelist={list}")),
         Some("--exclusive".into()),
+        Some("--mem=0".into()),
         Some("--no-kill".into()),
     ];
     directives
