@@ -202,13 +202,15 @@ impl Outcome {
         })
     }
 
-    /// The time of set-up and solve, or that of the program's own timer, or else of the whole run.
+    /// The time of set-up and solve, or that of the program's own timer, or from `MPI_Init` to
+    /// `MPI_Finalize`, or else of the whole run.
     pub fn work_seconds(&self) -> f64 {
         let solve = |solved: &Solved| solved.seconds.setup + solved.seconds.solve;
         self.solved
             .as_ref()
             .map(solve)
             .or(self.program_seconds)
+            .or(self.profile.as_ref().map(|profile| profile.seconds))
             .unwrap_or(self.seconds)
     }
 

@@ -25,7 +25,30 @@ pub struct CaseArgs {
 impl CaseArgs {
     /// The flags laid over the file.
     pub fn resolve(&self) -> Result<Case> {
-        let read = |path: &Path| read(path).with_context(|| path.display().to_string());
+        self.over_file(|text| {
+            let case: Case = toml::from_str(text)?;
+            ensure!(case != Case::default(), "the case file holds no settings");
+            Ok(case)
+        })
+    }
+
+    /// The same for a sweep's file, which has other keys too.
+    pub fn resolve_in_sweep(&self) -> Result<Case> {
+        self.over_file(|text| {
+            let mut table: toml::Table = text.parse()?;
+            table.retain(|name, _| Case::KEYS.iter().any(|key| key.name() == name));
+            Ok(table.try_into()?)
+        })
+    }
+
+    fn over_file(&self, parse: fn(&str) -> Result<Case>) -> Result<Case> {
+        let read = |path: &Path| {
+            let case = std::fs::read_to_string(path)
+                .map_err(Into::into)
+                .and_then(|text| parse(&text));
+            let case = case.with_context(|| path.display().to_string())?;
+            anyhow::Ok(anchored(case, path.parent().unwrap_or(Path::new("."))))
+        };
         let base = self.file.as_deref().map(read).transpose()?;
         resolve(self.flags.0.clone().over(base.unwrap_or_default()))
     }
@@ -36,12 +59,6 @@ pub fn resolve(case: Case) -> Result<Case> {
     let case = anchored(case, Path::new("."));
     case.check()?;
     Ok(case)
-}
-
-fn read(path: &Path) -> Result<Case> {
-    let case: Case = toml::from_str(&std::fs::read_to_string(path)?)?;
-    ensure!(case != Case::default(), "the case file holds no settings");
-    Ok(anchored(case, path.parent().unwrap_or(Path::new("."))))
 }
 
 fn anchored(mut case: Case, folder: &Path) -> Case {
@@ -59,7 +76,7 @@ pub struct CaseFlags(pub Case);
 fn flag(key: &'static Key<Case>) -> Arg {
     let checked = |text: &str| (key.set)(&mut Case::default(), text).map(|()| text.to_owned());
     let flag = Arg::new(key.field)
-        .long(key.field.replace('_', "-"))
+        .long(key.name())
         .help(key.help.trim())
         .help_heading(HEADING)
         .value_parser(checked);
@@ -116,7 +133,7 @@ mod tests {
                 Takes::Options(_) => "-a b".into(),
                 Takes::Word(_) | Takes::File(_) => "2".into(),
             };
-            let flag = format!("--{}", key.field.replace('_', "-"));
+            let flag = format!("--{}", key.name());
             let CaseFlags(mut case) = parse([flag, value]).unwrap();
             assert_eq!(case.to_args().len(), 1, "{}", key.field);
             assert_eq!(parse::<CaseFlags>(case.to_args()).unwrap().0, case);

@@ -3,6 +3,7 @@
 use itertools::{Itertools, chain};
 use protocol::experiment::{Program, Workload};
 use protocol::outcome::Outcome;
+use protocol::record::Recording;
 use protocol::solved::Check;
 use protocol::text::plural;
 
@@ -23,17 +24,34 @@ pub fn of_run(workload: &Workload, outcome: &Outcome) -> Vec<String> {
     let own = match workload {
         Workload::Solve(_) | Workload::Solves { .. } | Workload::Probe(_) => Vec::new(),
         Workload::Comm(_) => vec!["every message against what was sent".into()],
-        Workload::Program(program) => of_program(program),
+        Workload::Program(program) => of_program(program, outcome),
     };
     chain!(solve.map(Check::to_string), others, own).collect()
 }
 
-fn of_program(program: &Program) -> Vec<String> {
+fn of_program(program: &Program, outcome: &Outcome) -> Vec<String> {
+    let calls = outcome.profile.as_ref().map(|_| match program.recording {
+        Recording::Verify => {
+            "its MPI calls against each other, and each message against its hash".into()
+        }
+        Recording::Calls | Recording::Off => "that its ranks made one MPI job".into(),
+    });
     let check = program
         .check
         .iter()
         .map(|check| format!("the output by `{check}`"));
-    chain!(["that every rank ended well".into()], check).collect()
+    let reference = program
+        .value_reference
+        .map_or("what most counts agree on".into(), |ranks| {
+            format!("its value at {}", plural(ranks, "rank"))
+        });
+    let values = outcome.references.keys().map(|name| {
+        format!(
+            "{name} against {reference}, within {:e}",
+            program.value_rtol()
+        )
+    });
+    chain!(["that every rank ended well".into()], calls, check, values).collect()
 }
 
 /// Sentences on the runs that passed. One that does not hold for them all names its counts.
@@ -93,7 +111,10 @@ pub fn statements(sweep: &Sweep) -> Vec<String> {
 /// What a pass does not show.
 fn notes(series: &Series, outcome: &Outcome) -> Vec<String> {
     let gap = match (series.workload, &outcome.solved) {
-        (Workload::Program(program), _) if program.check.is_none() => Some(
+        (Workload::Program(_), _) if outcome.values.len() > outcome.references.len() => {
+            Some("A value was compared with nothing, since no other run should give the same.")
+        }
+        (Workload::Program(program), _) if !program.is_checked() => Some(
             "The program's answers were not compared. Name one with --value NAME=REGEX, or give a --check.",
         ),
         (_, Some(solved)) if solved.fingerprint.is_none() => {
@@ -104,9 +125,13 @@ fn notes(series: &Series, outcome: &Outcome) -> Vec<String> {
         ),
         _ => None,
     };
+    let not_finite = outcome
+        .not_finite
+        .as_ref()
+        .map(|_| "The output holds NaN or an infinity.");
     let of_solve = outcome.solved.iter().flat_map(|solved| &solved.notes);
     chain!(
-        gap.map(String::from),
+        chain!(gap, not_finite).map(String::from),
         chain!(of_solve, &outcome.evidence.notes).cloned()
     )
     .collect()

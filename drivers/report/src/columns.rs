@@ -7,6 +7,7 @@ use protocol::text::{amount, bytes, digits, median, percent, time};
 
 use crate::scaling::{Clock, Point, Scaling};
 use crate::sweep::{Count, Series};
+use crate::values;
 
 pub const OVERSUBSCRIBED: &str = "* More ranks than cores, so the time means nothing.";
 
@@ -35,6 +36,7 @@ pub const MAIN: &[Column] = &[
     ("unknowns/s", |row| {
         row.point?.unknowns_per_second.map(amount)
     }),
+    ("in MPI", |row| row.point?.share_in_mpi.map(percent)),
     ("speed-up", |row| Some(digits(row.scaled?.speed_up))),
     ("efficiency", |row| Some(percent(row.scaled?.efficiency))),
 ];
@@ -92,13 +94,25 @@ impl<'a> CountTable<'a> {
             }
         });
         let figures = figures.collect_vec();
-        let used = columns
+        let own = columns
             .iter()
-            .filter(|(_, cell)| figures.iter().any(|row| cell(row).is_some()));
-        let used = used.collect_vec();
-        let cells = |row| {
+            .map(|(heading, cell)| (heading.to_string(), figures.iter().map(cell).collect_vec()));
+        let of_values = values::names(series).flat_map(|name| {
+            let outcomes = || counts.iter().map(|count| count.worst().outcome.as_ref());
+            let value = outcomes().map(|outcome| Some(values::show(*outcome?.values.get(name)?)));
+            let deviation = outcomes()
+                .map(|outcome| values::deviation(outcome?, name).map(values::show_deviation));
+            [
+                (name.into(), value.collect()),
+                ("deviation".into(), deviation.collect()),
+            ]
+        });
+        let used = chain!(of_values, own)
+            .filter(|(_, cells): &(String, Vec<_>)| cells.iter().any(Option::is_some));
+        let (headings, used): (Vec<_>, Vec<_>) = used.unzip();
+        let cells = |row: usize| {
             used.iter()
-                .map(|(_, cell)| cell(row).unwrap_or_else(|| "-".into()))
+                .map(|cells| cells[row].clone().unwrap_or_else(|| "-".into()))
                 .collect()
         };
         let is_marked = counts
@@ -115,13 +129,13 @@ impl<'a> CountTable<'a> {
         });
         let clock = Clock::of_series(series).map(|clock| format!("Time is {}.", clock.covers()));
         Self {
-            headings: used.iter().map(|&&(heading, _)| heading.into()).collect(),
+            headings,
             has_nodes: counts.iter().any(|count| count.nodes > 1),
             footnotes: chain!(sampled, clock, is_marked.then(|| OVERSUBSCRIBED.into())).collect(),
             rows: counts
                 .iter()
                 .copied()
-                .zip(figures.iter().map(cells))
+                .zip((0..counts.len()).map(cells))
                 .collect(),
         }
     }

@@ -145,15 +145,28 @@ pub fn warnings(compared: &[NamedSeries]) -> Vec<String> {
 /// Sweeps of one case must agree on its fingerprint, whatever machine and count they ran on.
 fn disagreements(compared: &[NamedSeries]) -> Vec<String> {
     let solves = compared.iter().flat_map(|named| {
-        let solves = named.series.outcomes().filter(|(_, outcome)| outcome.passed());
+        let solves = named
+            .series
+            .outcomes()
+            .filter(|(_, outcome)| outcome.passed());
         solves.filter_map(|(ranks, outcome)| Some((&named.name, ranks, exact_solve(outcome)?)))
     });
     let solves = solves.collect_vec();
     let fingerprints: Fingerprints = solves.iter().map(|&(.., solved)| solved).collect();
-    let differing = solves.iter().filter_map(|&(name, ranks, solved)| Some((name, (ranks, fingerprints.objection(solved)?))));
+    let differing = solves.iter().filter_map(|&(name, ranks, solved)| {
+        Some((name, (ranks, fingerprints.objection(solved)?)))
+    });
     let sentence = |(name, runs): (_, Vec<(u32, String)>)| {
         let counts = rank_counts(runs.iter().map(|run| run.0));
-        format!("The fingerprints differ at {counts} of {name}, for the same case. {}.", runs[0].1)
+        format!(
+            "The fingerprints differ at {counts} of {name}, for the same case. {}.",
+            runs[0].1
+        )
     };
-    differing.into_group_map().into_iter().sorted().map(sentence).collect()
+    differing
+        .into_group_map()
+        .into_iter()
+        .sorted()
+        .map(sentence)
+        .collect()
 }

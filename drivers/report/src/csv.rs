@@ -3,15 +3,17 @@
 use std::io::Write;
 
 use anyhow::Result;
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use protocol::acceptance::{Acceptance, Standing};
 use protocol::journal::Run;
 use protocol::solved::Solved;
 use protocol::text::one_line;
 
+use crate::calls::share_in_mpi;
 use crate::folder::Folder;
 use crate::scaling::{Point, Scaling, imbalance};
 use crate::status::{Status, explanation, repeat};
+use crate::values;
 
 /// The version of the format, in the last column of every row.
 const VERSION: u32 = 1;
@@ -26,23 +28,44 @@ pub fn write(folder: &Folder, file: &mut dyn Write) -> Result<()> {
         rows.into_iter()
             .try_for_each(|row| put(row, VERSION.to_string()))?;
     } else {
+        let sweep = folder.sweep();
+        let names = sweep
+            .series
+            .iter()
+            .flat_map(values::names)
+            .unique()
+            .collect_vec();
         let blank = Run {
             id: 0,
             experiment: Default::default(),
             outcome: None,
         };
+        let of_values = names
+            .iter()
+            .flat_map(|name| [format!("value_{name}"), format!("deviation_{name}")]);
         put(
-            cells(&blank, None).map(|(name, _)| name.into()).into(),
+            chain!(cells(&blank, None).map(|(name, _)| name.into()), of_values).collect(),
             "version".into(),
         )?;
-        for series in &folder.sweep().series {
+        for series in &sweep.series {
             let scaling = Scaling::of(series);
             for run in series.counts.iter().flat_map(|count| &count.runs) {
                 let point = scaling
                     .as_ref()
                     .and_then(|scaling| scaling.at(run.experiment.placement.ranks));
+                let of_values = names.iter().flat_map(|&name| {
+                    let value = run
+                        .outcome
+                        .as_ref()
+                        .and_then(|outcome| outcome.values.get(name).copied());
+                    let deviation = run
+                        .outcome
+                        .as_ref()
+                        .and_then(|outcome| values::deviation(outcome, name));
+                    [value, deviation].map(|figure| number(figure.map(values::show)))
+                });
                 put(
-                    cells(run, point).map(|(_, value)| value).into(),
+                    chain!(cells(run, point).map(|(_, value)| value), of_values).collect(),
                     VERSION.to_string(),
                 )?;
             }
@@ -51,7 +74,7 @@ pub fn write(folder: &Folder, file: &mut dyn Write) -> Result<()> {
     Ok(writer.flush()?)
 }
 
-fn cells(run: &Run, point: Option<&Point>) -> [(&'static str, String); 36] {
+fn cells(run: &Run, point: Option<&Point>) -> [(&'static str, String); 41] {
     let placement = &run.experiment.placement;
     let outcome = run.outcome.as_ref();
     let culprit = outcome
@@ -114,6 +137,24 @@ fn cells(run: &Run, point: Option<&Point>) -> [(&'static str, String); 36] {
         ("call", text(culprit.call.as_deref())),
         ("peer", number(culprit.peer)),
         ("explanation", text(Some(explanation(run)))),
+        ("source", text(culprit.source.as_deref())),
+        ("message", text(culprit.message.as_deref())),
+        (
+            "defects",
+            number(outcome.map(|outcome| outcome.defects.len())),
+        ),
+        (
+            "work_s",
+            number(outcome.map(|outcome| outcome.work_seconds())),
+        ),
+        (
+            "share_in_mpi",
+            number(
+                outcome
+                    .and_then(|outcome| outcome.profile.as_ref())
+                    .map(share_in_mpi),
+            ),
+        ),
         ("core_hours", number(point.map(|point| point.core_hours))),
         (
             "conclusive",

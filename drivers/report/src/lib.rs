@@ -5,6 +5,7 @@
 
 pub mod acceptance;
 pub mod bundle;
+mod calls;
 mod checks;
 mod columns;
 mod compare;
@@ -26,6 +27,7 @@ mod summary;
 pub mod sweep;
 pub mod terminal;
 pub mod traffic;
+mod values;
 mod variants;
 
 pub use export::{PAGE, SUMMARY, finish, write_page};

@@ -39,11 +39,19 @@ impl Expected {
     pub fn is_met_by(&self, outcome: &Outcome) -> bool {
         // Numbers and folders change from run to run.
         let words = |text: &str| {
-            let words = text.split_whitespace().filter(|word| !word.contains('/') && !word.contains(WITHHELD));
-            words.flat_map(str::chars).filter(|c| c.is_alphabetic()).collect::<String>()
+            let words = text
+                .split_whitespace()
+                .filter(|word| !word.contains('/') && !word.contains(WITHHELD));
+            words
+                .flat_map(str::chars)
+                .filter(|c| c.is_alphabetic())
+                .collect::<String>()
         };
         outcome.signature() == self.signature
-            && self.message.as_deref().is_none_or(|expected| message(outcome).map(words) == Some(words(expected)))
+            && self
+                .message
+                .as_deref()
+                .is_none_or(|expected| message(outcome).map(words) == Some(words(expected)))
     }
 }
 
@@ -152,20 +160,53 @@ fn all_or_nothing(command: &str) -> &str {
 }
 
 fn program_flags(program: &Program) -> Vec<String> {
-    let check = program
-        .check
-        .iter()
-        .map(|check| format!("--check={}", all_or_nothing(check)));
-    let workdir = program
-        .workdir
-        .iter()
-        .map(|folder| format!("--workdir={folder}"));
-    let recording = match program.recording {
-        Recording::Off => Some("--no-record".into()),
+    // No `..`, so that a new field cannot be left out of the reproducer.
+    let Program {
+        command: _,
+        check,
+        workdir,
+        stdin,
+        copy,
+        before,
+        refused,
+        values,
+        value_rtol,
+        value_reference,
+        time,
+        weak,
+        recording,
+    } = program;
+    let command =
+        |text: &Option<String>| text.as_deref().map(|text| all_or_nothing(text).to_owned());
+    let single = [
+        ("check", command(check)),
+        ("before", command(before)),
+        ("workdir", workdir.clone()),
+        ("stdin", stdin.clone()),
+        ("refused", refused.clone()),
+        ("time", time.clone()),
+        (
+            "value-rtol",
+            value_rtol.map(|tolerance| format!("{tolerance:e}")),
+        ),
+    ];
+    let single = single
+        .into_iter()
+        .filter_map(|(flag, value)| Some(format!("--{flag}={}", value?)));
+    let reference = value_reference.map(|ranks| format!("--value-reference={ranks}"));
+    let recording = match recording {
+        Recording::Off => Some("--no-record"),
         Recording::Calls => None,
-        Recording::Verify => Some("--verify".into()),
+        Recording::Verify => Some("--verify"),
     };
-    check.chain(workdir).chain(recording).collect()
+    chain!(
+        single,
+        reference,
+        copy.iter().map(|path| format!("--copy={path}")),
+        values.iter().map(|value| format!("--value={value}")),
+        chain!(weak.then_some("--weak"), recording).map(String::from)
+    )
+    .collect()
 }
 
 /// `repro.sh`, if the failure was seen again. `site` is as private as `found`; `journal` is public.
@@ -183,7 +224,9 @@ pub(crate) fn script(found: &Isolated, site: &Site, journal: &Journal) -> Option
     });
     let expected = Expected {
         signature: smallest.signature.clone(),
-        message: examined.and_then(|run| message(run.outcome.as_ref()?)).map(String::from),
+        message: examined
+            .and_then(|run| message(run.outcome.as_ref()?))
+            .map(String::from),
     };
     let expected = quote(&format!(
         "--expect={}",
@@ -249,7 +292,10 @@ mod tests {
                 ..Isolated::default()
             };
             let mut shell = Command::new("sh");
-            shell.args(["-c", &script(&found, &Site::default(), &Journal::default()).unwrap()]);
+            shell.args([
+                "-c",
+                &script(&found, &Site::default(), &Journal::default()).unwrap(),
+            ]);
             let output = shell
                 .env("TMPDIR", scratch.path())
                 .envs(variables.iter().copied())

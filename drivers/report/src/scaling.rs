@@ -1,12 +1,15 @@
 //! Strong and weak scaling, from the runs that had a core for each rank.
 
 use itertools::{Itertools, chain};
+use protocol::cause::Caveat;
+use protocol::diagnosis::{Profile, SiteProfile, Times};
 use protocol::experiment::Workload;
 use protocol::outcome::{Outcome, Verdict};
-use protocol::solved::{Seconds, Solved};
+use protocol::solved::Solved;
 use protocol::text::{amount, median, percent, plural};
 use serde::Serialize;
 
+use crate::calls;
 use crate::sweep::{Count, Series, rank_counts};
 
 /// Below this efficiency, more ranks are no longer worth their cost.
@@ -39,31 +42,38 @@ pub enum Kind {
 #[serde(rename_all = "kebab-case")]
 pub enum Clock {
     Solve,
+    /// `--time`.
+    Own,
+    Mpi,
     Launch,
 }
 
 impl Clock {
     fn of(outcome: &Outcome) -> Self {
-        match outcome.solved {
-            Some(_) => Self::Solve,
-            None => Self::Launch,
+        match (&outcome.solved, outcome.program_seconds, &outcome.profile) {
+            (Some(_), ..) => Self::Solve,
+            (_, Some(_), _) => Self::Own,
+            (.., Some(_)) => Self::Mpi,
+            _ => Self::Launch,
         }
     }
 
-    /// The clock of a series, or the crudest if its runs differ.
+    /// The clock of a series, or the finest if its runs differ. Times by another do not count.
     pub fn of_series(series: &Series) -> Option<Self> {
         let timed = series
             .outcomes()
             .filter(|(_, outcome)| outcome.verdict <= Verdict::Slow);
         timed
             .map(|(_, outcome)| Self::of(outcome))
-            .max_by_key(|&clock| clock as u8)
+            .min_by_key(|&clock| clock as u8)
     }
 
     /// Reads on from "Time is".
     pub fn covers(self) -> &'static str {
         match self {
             Self::Solve => "set-up plus solve on the slowest rank",
+            Self::Own => "by the program's own timer",
+            Self::Mpi => "from the end of MPI_Init to MPI_Finalize on the slowest rank",
             Self::Launch => "the whole run, with its launch",
         }
     }
@@ -110,6 +120,9 @@ pub struct Point {
     pub iterations: Option<u64>,
     pub solve_seconds: Option<f64>,
     pub split: Option<Split>,
+    pub share_in_mpi: Option<f64>,
+    #[serde(skip)]
+    sites: Vec<(String, f64)>,
     /// The slowest rank's compute time over the mean.
     pub imbalance: Option<f64>,
 }
@@ -149,11 +162,14 @@ pub enum Split {
         reductions: f64,
         io: f64,
     },
+    Program(Times),
 }
 
 impl Split {
     fn of(outcome: &Outcome) -> Option<Self> {
-        let seconds: &Seconds = &outcome.solved.as_ref()?.seconds;
+        let Some(Solved { seconds, .. }) = &outcome.solved else {
+            return Some(Self::Program(outcome.profile.as_ref()?.times));
+        };
         Some(Self::Solve {
             setup: seconds.setup,
             compute: seconds.compute.mean,
@@ -179,6 +195,12 @@ impl Split {
                 ("reductions", reductions),
                 ("I/O", io),
             ],
+            Self::Program(times) => vec![
+                ("compute", times.compute),
+                ("point-to-point waits", times.point_to_point),
+                ("collectives", times.collectives),
+                ("I/O", times.io),
+            ],
         };
         let total = parts
             .iter()
@@ -197,10 +219,16 @@ impl Scaling {
     pub fn of(series: &Series) -> Option<Self> {
         let is_asked_weak = match series.workload {
             Workload::Solve(case) | Workload::Solves { case, .. } => !case.is_same_at_every_count(),
-            Workload::Program(_) => false,
+            Workload::Program(program) => program.weak,
             Workload::Comm(_) | Workload::Probe(_) => return None,
         };
         let clock = Clock::of_series(series)?;
+        // Without MPI, more ranks are only more copies.
+        let is_serial =
+            |(_, outcome): (_, &Outcome)| outcome.evidence.note(Caveat::NoMpi).is_some();
+        if clock == Clock::Launch && series.outcomes().any(is_serial) {
+            return None;
+        }
         let asked = if is_asked_weak {
             Kind::Weak
         } else {
@@ -259,6 +287,7 @@ impl Point {
     fn of(series: &Series, count: &Count, kind: Kind, clock: Clock) -> Option<Self> {
         let timed = count
             .outcomes()
+            .filter(|outcome| Clock::of(outcome) == clock)
             .filter_map(|outcome| Some((outcome.scaling_seconds()?, outcome)));
         let timed = timed
             .filter(|(seconds, _)| *seconds > 0.0)
@@ -298,6 +327,12 @@ impl Point {
             iterations: solved.map(|solved| solved.iterations),
             solve_seconds: solved.map(|solved| solved.seconds.solve),
             split: Split::of(typical),
+            share_in_mpi: typical.profile.as_ref().map(calls::share_in_mpi),
+            sites: typical
+                .profile
+                .as_ref()
+                .map(shares_of_sites)
+                .unwrap_or_default(),
             imbalance: solved.and_then(imbalance),
         })
     }
@@ -396,5 +431,33 @@ fn growth(base: &Point, point: &Point) -> Option<String> {
     {
         cause += &format!(" and iterations from {from} to {to}");
     }
+    let before = |site| {
+        base.sites
+            .iter()
+            .find(|(other, _)| other == site)
+            .map_or(0.0, |found| found.1)
+    };
+    let sites = point
+        .sites
+        .iter()
+        .map(|(site, share)| (site, before(site), *share));
+    let grown = sites.max_by(|a, b| (a.2 - a.1).total_cmp(&(b.2 - b.1)));
+    if let Some((site, from, to)) = grown.filter(|(_, from, to)| to - from >= 0.02) {
+        cause += &format!(
+            "; {site} grows most, from {} to {}",
+            percent(from),
+            percent(to)
+        );
+    }
     Some(cause)
+}
+
+fn shares_of_sites(profile: &Profile) -> Vec<(String, f64)> {
+    let share = |site: &SiteProfile| {
+        (
+            calls::site(&site.call, site.place.as_ref()),
+            calls::share_of_site(profile, site),
+        )
+    };
+    profile.sites.iter().map(share).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use itertools::{Itertools, chain};
 use protocol::case::Case;
-use protocol::experiment::{Experiment, Purpose, RunId, Workload};
+use protocol::experiment::{Experiment, Program, Purpose, RunId, Workload};
 use protocol::journal::{Header, Journal, Run};
 use protocol::outcome::Outcome;
 use protocol::solved::{Check, Solved};
@@ -215,6 +215,13 @@ impl<'a> Series<'a> {
         }
     }
 
+    pub fn program(&self) -> Option<&'a Program> {
+        match self.workload {
+            Workload::Program(program) => Some(program),
+            _ => None,
+        }
+    }
+
     fn words(&self) -> Vec<String> {
         let named = |name: &str, words| [vec![name.into()], words].concat();
         match self.workload {
@@ -312,7 +319,10 @@ impl<'a> Count<'a> {
 
     /// "10 ranks", or "16 ranks on 4 nodes".
     pub fn size(&self) -> String {
-        let unnamed = Experiment { variant: None, ..self.runs[0].experiment.clone() };
+        let unnamed = Experiment {
+            variant: None,
+            ..self.runs[0].experiment.clone()
+        };
         unnamed.title()
     }
 

@@ -1,5 +1,6 @@
 //! The text that ends a sweep.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use itertools::{Itertools, chain};
@@ -12,11 +13,12 @@ use crate::scaling::{Kind, Scaling};
 use crate::status::{Status, explanation};
 use crate::style::{Alignment, BAD, DOUBTFUL, GOOD, STRONG, paint, table};
 use crate::sweep::{Count, Series, Sweep};
-use crate::{checks, compare, variants};
+use crate::{calls, checks, compare, variants};
 
 /// More than these are left to the page and the CSV.
 const MOST_COUNTS: usize = 300;
 const MOST_FAILURES: usize = 20;
+const MOST_DEFECTS: usize = 8;
 const MOST_GROUPS: usize = 4;
 const MOST_FRAMES: usize = 8;
 
@@ -36,6 +38,7 @@ pub fn sweep(folder: &Folder) -> String {
     let paragraphs = [
         counts,
         lines(chain!(checks::statements(&sweep), notes)),
+        defects(&sweep),
         failures(&sweep, &folder.path),
         interruption(&sweep, &folder.path).unwrap_or_default(),
         paint(sweep.status().style(), one_line(&sweep.headline()))
@@ -94,16 +97,46 @@ fn series(series: &Series) -> String {
         + &headed_table(counts.lines(|count| count.status().painted()))
         + &lines(chain!(
             counts.footnotes.clone(),
-            scaling.map(|scaling| scaling.finding)
+            scaling.map(|scaling| scaling.finding),
+            calls::time_in_mpi(series)
         ))
 }
 
-fn evidence(outcome: &Outcome, folder: &Path) -> String {
-    let runs = outcome.evidence.folder.iter();
-    lines(runs.map(|run| format!("    evidence: {}", folder.join(run).display())))
+fn defects(sweep: &Sweep) -> String {
+    let defects = calls::defects(sweep);
+    let shown = defects.iter().take(MOST_DEFECTS).map(|(counts, defect)| {
+        format!(
+            "{} at {counts}: {}\n",
+            paint(DOUBTFUL, "Defect"),
+            one_line(&defect.text)
+        )
+    });
+    shown.chain(others(defects.len(), MOST_DEFECTS)).collect()
 }
 
+fn others(all: usize, shown: usize) -> Option<String> {
+    (all > shown).then(|| {
+        format!(
+            "The other {} are in report.html and summary.json.\n",
+            all - shown
+        )
+    })
+}
+
+fn indented(lines: impl IntoIterator<Item = String>) -> String {
+    self::lines(lines.into_iter().map(|line| format!("    {line}")))
+}
+
+fn evidence(outcome: &Outcome, folder: &Path) -> Option<String> {
+    Some(format!(
+        "evidence: {}",
+        folder.join(outcome.evidence.folder.as_ref()?).display()
+    ))
+}
+
+/// A failure's calls and advice are given once for each line of the program that is blamed.
 fn failures(sweep: &Sweep, folder: &Path) -> String {
+    let mut told = HashSet::new();
     let failure = |count: &Count| {
         let run = count.worst();
         let rate = sweep
@@ -112,25 +145,40 @@ fn failures(sweep: &Sweep, folder: &Path) -> String {
         let sentences =
             chain!([explanation(run).trim_end_matches('.')], rate.as_deref()).join(". ");
         let (title, verdict) = (one_line(&count.title()), count.status().painted());
-        let details = run.outcome.iter().map(|outcome| evidence(outcome, folder));
+        let details = run.outcome.iter().flat_map(|outcome| {
+            let source = outcome
+                .culprit
+                .as_ref()
+                .and_then(|culprit| culprit.source.clone());
+            let first = Some(outcome)
+                .filter(|_| told.insert((outcome.verdict, source, outcome.advice.clone())));
+            let graph = first
+                .iter()
+                .flat_map(|outcome| &outcome.evidence.wait_graph)
+                .flat_map(calls::wait_graph)
+                .collect_vec();
+            chain!(
+                graph,
+                first.and_then(|outcome| outcome.advice.clone()),
+                evidence(outcome, folder)
+            )
+        });
         format!(
             "{title}: {verdict}. {}\n{}",
             one_line(&sentences),
-            details.format("")
+            indented(details)
         )
     };
     let refused = sweep
         .counts()
         .filter(|count| count.status() == Status::REFUSED)
         .take(1);
-    let mut text: String = refused
+    let shown = refused
         .chain(sweep.failed().take(MOST_FAILURES))
-        .map(failure)
-        .collect();
-    if let more @ 1.. = sweep.failed().skip(MOST_FAILURES).count() {
-        text += &format!("The other {more} are in report.html and results.csv.\n");
-    }
-    text
+        .map(failure);
+    shown
+        .chain(others(sweep.failed().count(), MOST_FAILURES))
+        .collect()
 }
 
 /// Where the ranks were when the sweep was stopped, unless it has gone on since.
@@ -177,7 +225,10 @@ fn interruption(sweep: &Sweep, folder: &Path) -> Option<String> {
         paint(DOUBTFUL, "interrupted"),
         one_line(&seen.explanation),
         lines(groups.chain(more)),
-        evidence(seen, folder)
+        indented(chain!(
+            seen.evidence.wait_graph.iter().flat_map(calls::wait_graph),
+            evidence(seen, folder)
+        ))
     ))
 }
 

@@ -10,6 +10,13 @@ pub struct Key<Settings> {
     pub set: fn(&mut Settings, &str) -> Result<(), String>,
 }
 
+impl<Settings> Key<Settings> {
+    /// In a file, and after the hyphens of its flag.
+    pub fn name(&self) -> String {
+        self.field.replace('_', "-")
+    }
+}
+
 /// What follows the flag. The texts name it in the help.
 pub enum Takes {
     Word(&'static str),

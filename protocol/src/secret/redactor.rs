@@ -121,7 +121,8 @@ impl Redactor {
                 program
                     .check
                     .iter_mut()
-                    .for_each(|check| self.command(check, Reader::Program));
+                    .chain(&mut program.before)
+                    .for_each(|text| self.command(text, Reader::Program));
                 return;
             }
         };
@@ -270,10 +271,15 @@ impl Redactor {
                 *word = self.echoes.blank(word).into();
             }
         }
-        let message = outcome.culprit.iter_mut().flat_map(|culprit| &mut culprit.message);
+        let message = outcome
+            .culprit
+            .iter_mut()
+            .flat_map(|culprit| &mut culprit.message);
         let texts = [&mut outcome.explanation, &mut evidence.output_tail].into_iter();
         texts
             .chain(message)
+            .chain(&mut outcome.advice)
+            .chain(&mut outcome.not_finite)
             .chain(&mut outcome.refused)
             .chain(&mut evidence.notes)
             .for_each(|text| self.quotation(text));

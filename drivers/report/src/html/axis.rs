@@ -95,6 +95,32 @@ impl Axis {
         }
     }
 
+    /// Linear, with zero in the middle and room for `largest` on both sides.
+    pub fn about_zero(title: &'static str, largest: f64) -> Self {
+        let largest = largest.max(f64::EPSILON);
+        let decade = 10f64.powf(largest.log10().floor());
+        let tops = [2.0, 4.0, 10.0].map(|step| step * decade);
+        let top = tops
+            .into_iter()
+            .find(|&top| top >= largest)
+            .unwrap_or(largest);
+        let label = |tick: f64| {
+            if tick == 0.0 {
+                "0".into()
+            } else {
+                format!("{tick:.0e}")
+            }
+        };
+        Self {
+            title,
+            range: -1.15 * top..1.15 * top,
+            is_logarithmic: false,
+            ticks: [-1.0, -0.5, 0.0, 0.5, 1.0]
+                .map(|share| (share * top, label(share * top)))
+                .into(),
+        }
+    }
+
     /// A band of width 1 for each name, with up to `most` of them labelled.
     pub fn bands(title: &'static str, names: &[String], most: usize) -> Self {
         let labelled = names

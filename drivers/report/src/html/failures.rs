@@ -8,6 +8,7 @@ use protocol::journal::Run;
 use protocol::outcome::Outcome;
 use protocol::text::{abridged, ranges};
 
+use super::calls::wait_graph;
 use super::counts::anchor;
 use super::parts::{Shown, badge, copyable};
 use crate::shell;
@@ -78,7 +79,9 @@ fn evidence(run: &Run, outcome: &Outcome, shown: Shown) -> Markup {
         .collect_vec();
     html! {
         @if !outcome.lost_hosts.is_empty() { p { "Lost hosts: " (abridged(&outcome.lost_hosts)) } }
+        @if let Some(advice) = &outcome.advice { p { (advice) } }
         @for note in &evidence.notes { p.note { (note) } }
+        @if let Some(graph) = &outcome.evidence.wait_graph { (wait_graph(graph)) }
         @for (index, group) in groups.iter().enumerate() {
             h3 { (ranks(&group.ranks)) @if group.position == Default::default() && group.stack.is_empty() { ": position unknown" } (group.position) }
             @if index < MOST_STACKS && !group.stack.is_empty() { pre { (group.stack.join("\n")) } }

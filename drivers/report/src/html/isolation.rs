@@ -20,9 +20,10 @@ pub fn render(shown: Shown) -> Markup {
 
 fn one(found: &Finding, shown: Shown) -> Markup {
     let isolation: &Isolation = &found.isolation;
-    let follows = isolation.follows.iter().map(|factor| {
-        format!("the {}", factor.in_words())
-    });
+    let follows = isolation
+        .follows
+        .iter()
+        .map(|factor| format!("the {}", factor.in_words()));
     let files = found.files().filter(|file| shown.folder.has_text_in(file));
     html! {
         dl {

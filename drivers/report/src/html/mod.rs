@@ -2,6 +2,7 @@
 
 mod acceptance;
 mod axis;
+mod calls;
 mod counts;
 mod failures;
 mod heat_map;
@@ -10,6 +11,7 @@ mod latency;
 mod parts;
 mod plot;
 mod scaling;
+mod values;
 
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -55,7 +57,9 @@ pub fn render(folders: &[Folder], location: Location) -> String {
                 @for shown in shown() { (verdict(shown)) }
                 @for shown in shown() { (findings(shown, folders.len() > 1)) }
                 (comparison(&compared))
+                (values::render(&compared))
                 (scaling::render(&compared))
+                (calls::profiles(&compared))
                 (latency::render(&compared))
                 @for shown in shown() {
                     @if folders.len() > 1 { h2.folder { (shown.folder.path.display()) } }
@@ -100,6 +104,7 @@ fn findings(shown: Shown, is_named: bool) -> Markup {
             (failures::render(&sweep, shown))
         }
         (failures::interrupted(&sweep, shown))
+        (calls::defects(&sweep))
         (isolation::render(shown))
     }
 }

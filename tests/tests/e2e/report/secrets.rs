@@ -53,7 +53,8 @@ fn reports_and_the_bundle_hold_no_secret_and_stay_useful() {
     let mut holders: Vec<_> = holders.stdout.lines().collect();
     holders.sort_unstable();
     assert_eq!(holders, ["run/journal.jsonl", "run/repro.sh"]);
-    let modes = ["run/journal.jsonl", "run/repro.sh", "run/runs/0001-1-ranks"].map(|name| mode(&scratch, name));
+    let modes = ["run/journal.jsonl", "run/repro.sh", "run/runs/0001-1-ranks"]
+        .map(|name| mode(&scratch, name));
     assert_eq!(modes, [0o600, 0o700, 0o700]);
 
     let script = scratch.read("shakedown-bundle/repro.sh");

@@ -22,8 +22,8 @@ pub fn version() -> String {
     if env::args_os().nth(1).is_none_or(|word| word != "--version") {
         return own.into();
     }
-    let libraries =
-        crate::libraries::of_solver(None).unwrap_or_else(|error| format!("no libraries: {error:#}"));
+    let libraries = crate::libraries::of_solver(None)
+        .unwrap_or_else(|error| format!("no libraries: {error:#}"));
     format!("{own}\n{}", libraries.trim_end())
 }
 

@@ -108,7 +108,7 @@ pub fn public_words(variants: &[Experiment]) -> BTreeSet<String> {
         .for_each(|variant| redactor.experiment(&mut variant.clone()));
     let values = redactor.withheld().iter().cloned();
     let (mut public, mut words): (BTreeSet<_>, BTreeSet<_>) =
-        values.partition(|value| Path::new(value).exists());
+        values.partition(|value| names_a_file(value, variants));
     words.retain(|word| {
         word.bytes()
             .all(|byte| byte.is_ascii_lowercase() || b"-_".contains(&byte))
@@ -134,4 +134,16 @@ pub fn public_words(variants: &[Experiment]) -> BTreeSet<String> {
         public.extend(found.take_while(|_| bytes.starts_with(b"\x7fELF")).cloned());
     }
     public
+}
+
+/// Here, in a program's working folder, or among what is copied there.
+fn names_a_file(word: &str, variants: &[Experiment]) -> bool {
+    let mut folders = variants.iter().flat_map(|variant| match &variant.workload {
+        Workload::Program(program) => chain!(&program.workdir, &program.copy)
+            .map(Path::new)
+            .collect(),
+        _ => Vec::new(),
+    });
+    Path::new(word).exists()
+        || folders.any(|folder| folder.join(word).exists() || folder.with_file_name(word).exists())
 }

@@ -25,7 +25,10 @@ pub fn switch_table(site_files: &[PathBuf]) -> Result<SwitchTable> {
 /// taken to use the same one as the solver.
 pub fn linked(experiment: &Experiment) -> String {
     let solvers = [experiment.solver.clone(), programs::solver().ok()];
-    first_with_mpi(experiment, chain!(own_program(experiment), solvers.into_iter().flatten()))
+    first_with_mpi(
+        experiment,
+        chain!(own_program(experiment), solvers.into_iter().flatten()),
+    )
 }
 
 fn own_program(experiment: &Experiment) -> Option<PathBuf> {
@@ -50,11 +53,19 @@ pub fn names(experiment: &Experiment) -> Vec<String> {
     if !matches!(experiment.workload, Workload::Program(_)) {
         let libraries = of_solver(experiment.solver.clone()).unwrap_or_default();
         // After its name and version, Open MPI tells how it was packaged.
-        return libraries.lines().flat_map(|line| line.split(',').next()).map(String::from).collect();
+        return libraries
+            .lines()
+            .flat_map(|line| line.split(',').next())
+            .map(String::from)
+            .collect();
     }
     let linked = first_with_mpi(experiment, own_program(experiment));
-    let mpi = linked.split_whitespace().filter(|word| word.contains("/libmpi.") || word.contains("/libmpich."));
-    mpi.flat_map(std::fs::canonicalize).map(|file| file.display().to_string()).collect()
+    let mpi = linked
+        .split_whitespace()
+        .filter(|word| word.contains("/libmpi.") || word.contains("/libmpich."));
+    mpi.flat_map(std::fs::canonicalize)
+        .map(|file| file.display().to_string())
+        .collect()
 }
 
 pub fn of_solver(solver: Option<PathBuf>) -> Result<String> {

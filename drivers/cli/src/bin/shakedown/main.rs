@@ -11,17 +11,20 @@ mod libraries;
 mod memory;
 mod output;
 mod plan;
+mod program_args;
 mod reporting;
 mod sbatch;
+mod settings;
 mod solver;
 mod sweep;
 mod vary;
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use protocol::runner::{CannotLaunch, Interrupted};
 
 /// A finite element solve at every rank count, to find the failures that only some counts show.
@@ -37,6 +40,7 @@ enum Command {
     /// One solve: alone, or under mpirun or srun
     Solve(Box<flags::solve::SolveArgs>),
     /// The solve, or your own MPI program, at every rank or node count
+    #[command(mut_arg("file", |file| file.value_name("SETTINGS.toml").help("A file whose keys are any of these flags, and `program`; flags win over its keys")))]
     Sweep(Box<sweep::SweepArgs>),
     /// Checked traffic patterns over message sizes, under mpirun or srun
     #[command(mut_args = solver::hide_case_flags)]
@@ -61,7 +65,8 @@ fn main() -> ExitCode {
     } else if solver::is_called_for() {
         solver::exec()
     } else {
-        Cli::try_parse().map_or_else(usage, |cli| run(cli.command))
+        words()
+            .and_then(|words| Cli::try_parse_from(words).map_or_else(usage, |cli| run(cli.command)))
     };
     ended.unwrap_or_else(|error| {
         let _ = writeln!(std::io::stderr(), "error: {error:#}");
@@ -71,6 +76,16 @@ fn main() -> ExitCode {
             () => 2,
         })
     })
+}
+
+fn words() -> anyhow::Result<Vec<OsString>> {
+    let mut words: Vec<_> = std::env::args_os().collect();
+    if words.get(1).is_some_and(|word| word == "sweep") {
+        let sweep = sweep::SweepArgs::augment_args(clap::Command::new("sweep"));
+        let expanded = settings::expand(sweep, words.split_off(1))?;
+        words.extend(expanded);
+    }
+    Ok(words)
 }
 
 /// Clap answers a request for help as an error, too.

@@ -4,15 +4,14 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use flags::case::CaseArgs;
 use flags::comm::TrafficArgs;
-use launch::programs;
 use protocol::case::Case;
-use protocol::experiment::{Experiment, MOST_RANKS, Placement, Program, Workload};
+use protocol::experiment::{Experiment, MOST_RANKS, Placement, Workload};
 use protocol::journal::{MOST_RUNS, Site, SweepPlan};
 use protocol::lists::{Counts, awkward};
-use protocol::record::Recording;
 use protocol::traffic::Traffic;
 
 use crate::launch_args::{LaunchArgs, MOST_PER_HOST};
+use crate::program_args::{ProgramArgs, Where};
 use crate::vary::VaryArgs;
 
 /// Without a list, every count is tried up to here, and beyond it only the awkward ones.
@@ -40,27 +39,14 @@ pub struct PlanArgs {
     /// Solve every count inside one job; after a failure, launch the rest separately
     #[arg(long)]
     pub one_launch: bool,
-    /// A shell command that reads your program's output and fails if the answer is wrong
-    #[arg(long, value_name = "COMMAND", requires = "program")]
-    pub check: Option<String>,
-    /// Your program's working folder, made if missing; {dir} is a new one for each run
-    #[arg(long, value_name = "DIR", requires = "program")]
-    pub workdir: Option<String>,
-    /// Also check your program's messages, buffers and types, at some cost in time
-    #[arg(long, requires = "program")]
-    pub verify: bool,
-    /// Do not record your program's MPI calls, and watch it from outside only
-    #[arg(long, requires = "program", conflicts_with = "verify")]
-    pub no_record: bool,
     #[command(flatten)]
     pub vary: VaryArgs,
+    #[command(flatten)]
+    pub own: ProgramArgs,
     #[command(flatten)]
     pub launch: LaunchArgs,
     #[command(flatten)]
     pub case: CaseArgs,
-    /// Your own MPI program; {ranks}, {nodes}, {ppn}, {repeat}, {run} and {dir} are filled in
-    #[arg(last = true, value_name = "PROGRAM", help_heading = "Arguments")]
-    pub program: Vec<String>,
 }
 
 impl PlanArgs {
@@ -77,7 +63,11 @@ impl PlanArgs {
         });
         let placements = placements.collect();
         let base = Experiment {
-            workload: self.workload(hosts > 0)?,
+            workload: self.workload(if hosts > 0 {
+                Where::OnHosts
+            } else {
+                Where::Here
+            })?,
             ..shared
         };
         ensure!(
@@ -101,21 +91,18 @@ impl PlanArgs {
     /// Whether the flags say anything of what to run, beyond where and within what limits.
     pub fn describes_runs(&self) -> bool {
         let launch = &self.launch;
-        let lists = [&self.program, &self.vary.vary, &launch.launcher_args];
+        let lists = [&self.own.program, &self.vary.vary, &launch.launcher_args];
         self.ranks.is_some()
             || self.nodes.is_some()
             || self.repeat.or(launch.ppn).is_some()
             || self.workload.is_some()
             || self.one_launch
-            || self.has_case()
+            || self.case.file.is_some()
+            || self.case.flags.0 != Case::default()
             || lists.iter().any(|list| !list.is_empty())
             || !launch.env.is_empty()
             || launch.placement.is_some()
             || launch.bind.is_some()
-    }
-
-    fn has_case(&self) -> bool {
-        self.case.file.is_some() || self.case.flags.0 != Case::default()
     }
 
     fn counts(&self, hosts: usize) -> Result<Vec<u32>> {
@@ -144,33 +131,15 @@ impl PlanArgs {
         counts.with_context(|| format!("--nodes times --ppn is more than {MOST_RANKS} ranks"))
     }
 
-    fn workload(&self, is_remote: bool) -> Result<Workload> {
-        if let Some((name, args)) = self.program.split_first() {
+    fn workload(&self, ranks_run: Where) -> Result<Workload> {
+        let case = self.case.resolve_in_sweep()?;
+        if let Some(program) = self.own.program(ranks_run)? {
             ensure!(
-                !self.has_case(),
+                case == Case::default(),
                 "a case describes the built-in solve, so it does not go with a program after --"
             );
-            // Absolute, so that it means the same in each run's folder and on each host.
-            let path = match programs::find(name) {
-                Some(path) => path,
-                None if name.contains('{') || (is_remote && name.starts_with('/')) => {
-                    std::path::absolute(name)?
-                }
-                None => bail!("{name} is not an executable file, here or on the PATH"),
-            };
-            return Ok(Workload::Program(Program {
-                command: [&[path.display().to_string()], args].concat(),
-                check: self.check.clone(),
-                workdir: self.workdir.clone(),
-                recording: match (self.no_record, self.verify) {
-                    (true, _) => Recording::Off,
-                    (false, false) => Recording::Calls,
-                    (false, true) => Recording::Verify,
-                },
-                ..Program::default()
-            }));
+            return Ok(Workload::Program(program));
         }
-        let case = self.case.resolve()?;
         let name = self.workload.as_deref().unwrap_or("solve").trim();
         if name == "solve" {
             ensure!(

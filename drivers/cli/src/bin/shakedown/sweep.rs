@@ -30,6 +30,8 @@ use crate::{header, sbatch};
   shakedown sweep --nodes 16..1 --ppn 32 --hang-after 2m
   shakedown sweep --ranks 1..64 --workload comm:all
   shakedown sweep --ranks 1..16 --check 'grep -q converged' -- ./simulator --parts {ranks}
+  shakedown sweep --ranks 1..8 --value 'energy=Total energy: (\\S+)' --time 'Loop time of (\\S+)' -- ./md
+  shakedown sweep study.toml
   shakedown sweep --resume --out DIR")]
 pub struct SweepArgs {
     /// Print the launch commands and run nothing
