@@ -169,6 +169,11 @@ impl Outcome {
         self.verdict == Verdict::Pass
     }
 
+    /// Its answer is there to be compared, however long it took.
+    pub fn ended_well(&self) -> bool {
+        matches!(self.verdict, Verdict::Pass | Verdict::Slow | Verdict::Stall)
+    }
+
     /// A refused run has neither passed nor failed.
     pub fn failed(&self) -> bool {
         !matches!(self.verdict, Verdict::Pass | Verdict::Refused)

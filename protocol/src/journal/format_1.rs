@@ -2,7 +2,9 @@
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use xxhash_rust::xxh3::xxh3_64;
 
+use crate::experiment::{Experiment, Workload};
 use crate::outcome::{Outcome, Verdict};
 use crate::traffic::Sizes;
 
@@ -19,8 +21,17 @@ pub fn parse<T: DeserializeOwned>(line: &[u8]) -> Option<T> {
     serde_json::from_value(line).ok()
 }
 
-/// A run that was never launched was known by its empty command.
-pub fn upgrade_outcome(outcome: &mut Outcome) {
+pub fn upgrade_outcome(outcome: &mut Outcome, experiment: &Experiment) {
+    // A restart had the `case_id` of the unbroken run, whatever its checkpoint held.
+    if let (Workload::Solve(case), Some(solved)) = (&experiment.workload, &mut outcome.solved)
+        && let Some(checkpoint) = &case.restart
+    {
+        solved.case_id += &format!(
+            "-{:016x}",
+            xxh3_64(checkpoint.as_os_str().as_encoded_bytes())
+        );
+    }
+    // A run that was never launched was known by its empty command.
     outcome.skipped =
         outcome.verdict == Verdict::LaunchFailed && outcome.evidence.command.is_empty();
 }
@@ -62,7 +73,6 @@ fn traffic(arguments: &[Value]) -> Option<Value> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::experiment::Workload;
     use crate::journal::Entry;
     use crate::probe::Probe;
 

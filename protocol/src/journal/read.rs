@@ -59,8 +59,10 @@ fn add(journal: &mut Option<Journal>, line: &[u8]) -> Result<(), String> {
             if !entry.is_possible() {
                 return Err(OUT_OF_RANGE.into());
             }
-            if let (1, Entry::Finished(outcome)) = (journal.header.format, &mut entry) {
-                format_1::upgrade_outcome(outcome);
+            if let (1, Entry::Finished(outcome)) = (journal.header.format, &mut entry)
+                && let Some(run) = journal.run(outcome.run)
+            {
+                format_1::upgrade_outcome(outcome, &run.experiment);
             }
             journal.apply(entry);
         }

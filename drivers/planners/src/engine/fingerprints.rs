@@ -54,12 +54,8 @@ impl<'a> FromIterator<&'a Solved> for Fingerprints {
 
 /// The solve of a run whose own checks all held, if it is exact. Only those are compared.
 pub fn exact_solve(outcome: &Outcome) -> Option<&Solved> {
-    let ended_well = matches!(
-        outcome.verdict,
-        Verdict::Pass | Verdict::Slow | Verdict::Stall
-    );
     let solved = outcome.solved.as_ref();
-    solved.filter(|solved| ended_well && solved.fingerprint.is_some())
+    solved.filter(|solved| outcome.ended_well() && solved.fingerprint.is_some())
 }
 
 impl Fingerprints {

@@ -5,5 +5,6 @@ pub mod fingerprints;
 pub(crate) mod host_search;
 pub(crate) mod significance;
 pub(crate) mod trials;
+pub mod values;
 
 pub(crate) use executor::{Budget, Executor, OutOfTime};

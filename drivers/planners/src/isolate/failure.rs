@@ -9,6 +9,7 @@ use protocol::journal::{Journal, Run};
 use protocol::outcome::{Outcome, Verdict};
 
 use crate::engine::fingerprints::{Fingerprints, exact_solve};
+use crate::engine::values::Values;
 
 /// A built-in workload has hung once it stands still for this many times its longest whole pass.
 const HANG_FACTOR: u32 = 5;
@@ -27,6 +28,7 @@ pub struct Failure {
     pub passing_counts: Vec<u32>,
     /// What the sweep's passing runs computed.
     pub fingerprints: Fingerprints,
+    pub values: Values,
 }
 
 /// The failing rows of a judged sweep, the best one to examine first: the gravest kind at its smallest count.
@@ -87,6 +89,10 @@ impl Failure {
                 .collect(),
             pool: hosts.filter(|host| !lost.contains(host)).cloned().collect(),
             fingerprints: outcomes().filter_map(exact_solve).collect(),
+            values: Values::known(
+                rows.iter()
+                    .filter_map(|run| Some((&run.experiment, run.outcome.as_ref()?))),
+            ),
             outcome,
             experiment,
         })
@@ -127,6 +133,7 @@ impl Failure {
     /// Whether only a comparison with other counts showed it. No other problem can then stand in for it.
     pub(super) fn is_by_comparison(&self) -> bool {
         match self.outcome.verdict {
+            Verdict::Wrong if !self.outcome.references.is_empty() => true,
             Verdict::Slow => !matches!(self.experiment.workload, Workload::Comm(_)),
             Verdict::Wrong => self
                 .outcome
@@ -138,12 +145,18 @@ impl Failure {
     }
 
     /// Makes the comparisons that the sweep made, which a runner cannot make for a single run.
-    pub(super) fn compare(&self, outcome: &mut Outcome) {
+    pub(super) fn compare(&self, experiment: &Experiment, outcome: &mut Outcome) {
+        if let Some(values) = self.values.judge(experiment, outcome) {
+            values.apply(outcome);
+        }
         self.fingerprints.judge(outcome);
         let times = outcome
             .scaling_seconds()
             .zip(self.outcome.scaling_seconds());
-        if self.is_by_comparison() && times.is_some_and(|(now, slow)| now > 0.75 * slow) {
+        if self.is_by_comparison()
+            && outcome.passed()
+            && times.is_some_and(|(now, slow)| now > 0.75 * slow)
+        {
             outcome.verdict = Verdict::Slow;
         }
     }

@@ -50,7 +50,7 @@ impl Reproduce for Rerun<'_> {
                 self.executor.run(experiment)?
             }
         };
-        self.failure.compare(&mut outcome);
+        self.failure.compare(experiment, &mut outcome);
         Ok(outcome)
     }
 

@@ -11,6 +11,7 @@ use protocol::outcome::{Compared, Outcome, Verdict};
 use super::one_launch;
 use super::slow::{self, Reruns, Timing};
 use crate::engine::fingerprints::{Fingerprints, exact_solve};
+use crate::engine::values::{Judged, Values};
 
 /// Gives each run of a sweep its final verdict.
 pub fn judge(journal: &mut Journal) {
@@ -21,6 +22,9 @@ pub fn judge(journal: &mut Journal) {
         if let Some(outcome) = &mut run.outcome {
             if let Some(revised) = judgement.revised.get(&run.id) {
                 *outcome = revised.clone();
+            }
+            if let Some(values) = judgement.values.get(&run.id) {
+                values.apply(outcome);
             }
             outcome.compared = judgement.compared.get(&run.id).copied();
         }
@@ -42,6 +46,7 @@ struct Judgement {
     /// The outcomes that differ from the journal's.
     revised: BTreeMap<RunId, Outcome>,
     compared: HashMap<RunId, Compared>,
+    values: HashMap<RunId, Judged>,
     /// Rows whose reruns may yet fail the sweep.
     reruns_needed: Vec<RunId>,
     /// One-rank rows in a minority. A rerun can only move the blame to the others.
@@ -54,6 +59,7 @@ impl Judgement {
         let mut judgement = Self::default();
         let (rows, reruns) = (journal.rows(), slow::reruns(journal));
         judgement.compare_fingerprints(&rows, &reruns);
+        judgement.compare_values(&rows, &reruns);
         judgement.place_failed_carriers(journal, &rows);
         for variant in rows.iter().map(|row| &row.experiment.variant).unique() {
             let rows = rows
@@ -98,6 +104,20 @@ impl Judgement {
                 && !reruns.contains_key(&row.id)
         };
         self.outvoted = rows.iter().filter(is_outvoted).map(|row| row.id).collect();
+    }
+
+    fn compare_values(&mut self, rows: &[&Run], reruns: &Reruns) {
+        let runs = rows.iter().chain(reruns.values().flatten());
+        let finished = runs.filter_map(|run| Some((&run.experiment, run.outcome.as_ref()?)));
+        let values = Values::of(finished.clone());
+        for (experiment, outcome) in finished {
+            if let Some(judged) = values.judge(experiment, outcome) {
+                if judged.is_wrong() {
+                    judged.apply(self.revised.entry(outcome.run).or_insert(outcome.clone()));
+                }
+                self.values.insert(outcome.run, judged);
+            }
+        }
     }
 
     /// A failure in the single launch has happened, also if no count fails in a launch of its own.

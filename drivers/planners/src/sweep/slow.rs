@@ -46,7 +46,7 @@ pub enum Timing<'a> {
 /// The best time at one count.
 struct Point {
     ranks: f64,
-    /// Unknowns, or 1 where the size is not known.
+    /// The work, in any unit.
     size: f64,
     seconds: f64,
 }
@@ -55,7 +55,7 @@ struct Point {
 pub fn suspects<'a>(rows: &[&'a Run]) -> Vec<Suspect<'a>> {
     let noise = match rows.first().map(|row| &row.experiment.workload) {
         Some(Workload::Solve(_) | Workload::Solves { .. }) => 0.1,
-        // This time includes the launch.
+        // Its time may include the launch.
         Some(Workload::Program(_)) => 1.0,
         // Traffic grows with the count, and finds its own cliffs.
         Some(Workload::Comm(_) | Workload::Probe(_)) | None => return Vec::new(),
@@ -73,7 +73,10 @@ pub fn suspects<'a>(rows: &[&'a Run]) -> Vec<Suspect<'a>> {
             .and_then(|outcome| outcome.solved.as_ref());
         Point {
             ranks: f64::from(*ranks),
-            size: solved.map_or(1.0, |solved| solved.unknowns as f64),
+            size: match &rows[0].experiment.workload {
+                Workload::Program(program) if program.weak => f64::from(*ranks),
+                _ => solved.map_or(1.0, |solved| solved.unknowns as f64),
+            },
             seconds: rows
                 .iter()
                 .filter_map(|row| seconds(row))
