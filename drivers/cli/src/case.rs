@@ -16,7 +16,7 @@ pub const HEADING: &str = "The case (each flag is also a key of the case file)";
 #[command(about = None, long_about = None)]
 pub struct CaseArgs {
     /// A case file; flags win over its keys
-    #[arg(value_name = "CASE.toml", help_heading = "Arguments")]
+    #[arg(index = 1, value_name = "CASE.toml", help_heading = "Arguments")]
     pub file: Option<PathBuf>,
     #[command(flatten)]
     pub flags: CaseFlags,
