@@ -1,4 +1,4 @@
-//! C code that the tests build with the `mpicc` on the path.
+//! Code that the tests build with the MPI compilers on the path.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
@@ -19,13 +19,11 @@ pub fn fault(rules: &str) -> String {
     format!("--env 'LD_PRELOAD={}' --env 'FAULT={rules}'", shim())
 }
 
-/// The program built from `tests/programs/NAME.c`.
+/// The program built from `tests/programs/NAME`, in C unless `NAME` ends in `.cpp` or `.f90`.
 pub fn program(name: &str) -> String {
-    compile(
-        name,
-        &[repository(&format!("tests/programs/{name}.c"))],
-        &[],
-    )
+    let (name, extension) = name.split_once('.').unwrap_or((name, "c"));
+    let source = repository(&format!("tests/programs/{name}.{extension}"));
+    compile(name, &[source], &["-lm", "-pthread"])
 }
 
 /// Like `program`, linked with PETSc.
@@ -52,10 +50,16 @@ fn compile(name: &str, files: &[PathBuf], flags: &[&str]) -> String {
         std::fs::create_dir_all(&folder).unwrap();
         let draft = tempfile::tempdir_in(&folder).unwrap();
         let draft = draft.path().join(name);
-        let is_source = |file: &&PathBuf| file.extension().is_some_and(|end| end == "c");
-        let mut mpicc = Command::new("mpicc");
-        mpicc.args(["-g", "-O1", "-Wall", "-o"]).arg(&draft);
-        run(mpicc.args(files.iter().filter(is_source)).args(flags)).exits(0);
+        let has = |file: &PathBuf, extension| file.extension().is_some_and(|end| end == extension);
+        let (compiler, checks) = match &files[0] {
+            file if has(file, "cpp") => ("mpicxx", "-Wall"),
+            file if has(file, "f90") => ("mpif90", "-fcheck=bounds"),
+            _ => ("mpicc", "-Wall"),
+        };
+        let mut command = Command::new(compiler);
+        command.args(["-g", "-O1", checks, "-o"]).arg(&draft);
+        let sources = files.iter().filter(|file| !has(file, "h"));
+        run(command.args(sources).args(flags)).exits(0);
         std::fs::rename(draft, &built).unwrap();
     }
     built.to_str().unwrap().into()

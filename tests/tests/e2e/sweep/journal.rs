@@ -3,19 +3,10 @@
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
 
 use shakedown_tests::{Scratch, binary, run};
 
-use super::{expect, script};
-
-fn eventually(what: &str, holds: impl Fn() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    while !holds() {
-        assert!(Instant::now() < deadline, "never happened: {what}");
-        std::thread::sleep(Duration::from_millis(20));
-    }
-}
+use super::{eventually, expect, script};
 
 /// Sends `signal` to a sweep of 1..3 ranks while its second run waits, and gives its exit status.
 fn cut_short(scratch: &Scratch, signal: &str) -> Option<i32> {

@@ -5,9 +5,12 @@ mod hosts;
 mod journal;
 mod launchers;
 mod own_program;
+mod reasons;
+mod signals;
 mod trials;
 
 use std::os::unix::fs::PermissionsExt;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use shakedown_tests::Scratch;
@@ -36,6 +39,14 @@ fn assert_explains(run: &Value, words: &str) {
         explanation.contains(words),
         "no {words:?} in: {explanation}"
     );
+}
+
+fn eventually(what: &str, holds: impl Fn() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !holds() {
+        assert!(Instant::now() < deadline, "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
 }
 
 /// Writes a shell script and gives its path.

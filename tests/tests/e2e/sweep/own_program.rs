@@ -1,5 +1,6 @@
 //! Sweeps of a program that knows nothing of Shakedown.
 
+use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
 use serde_json::json;
@@ -73,6 +74,8 @@ fn a_signal_is_a_crash_only_if_it_is_not_survived() {
     let sweep =
         |command: &str| Scratch::default().shakedown(&format!("sweep --ranks 2 -- {command}"));
     sweep(&survivor).exits(0);
+    sweep(&program("prober")).exits(0);
+    sweep(&format!("{} in-a-thread", program("prober"))).exits(0);
     sweep("sh -c 'sh -c \"kill -SEGV \\$\\$\"; true'").exits(0);
     sweep(&format!("{survivor} gives-up"))
         .exits(1)
@@ -163,4 +166,73 @@ fn a_kill_for_memory_is_said_to_be_one() {
     run(command.current_dir(scratch.path("")))
         .exits(1)
         .says("out of memory");
+}
+
+#[test]
+fn the_check_reads_the_real_output_and_no_secret_is_kept() {
+    let scratch = Scratch::default();
+    let flags =
+        "--env MAX_TOKENS=100000 --check 'grep -q \"cells 100000\" && grep -q 100000 {stdout}'";
+    scratch
+        .shakedown(&format!(
+            "sweep --ranks 1 --out out {flags} -- sh -c 'echo cells $MAX_TOKENS'"
+        ))
+        .exits(0);
+    assert_eq!(
+        scratch.read("out/runs/0001-1-ranks/stdout.txt"),
+        "cells <withheld>\n"
+    );
+}
+
+#[test]
+fn a_check_that_cannot_run_is_bad_input_and_one_that_never_ends_is_ended() {
+    for check in [
+        "./mistyped.sh",
+        "grpe x",
+        "grep \"x",
+        "true && ./mistyped.sh",
+    ] {
+        let line = format!("sweep --ranks 1,2 --check '{check}' -- true");
+        let ran = Scratch::default().shakedown(&line).exits(2).says("--check");
+        assert!(!ran.text().contains("wrong"), "{}", ran.text());
+    }
+    let line = "sweep --ranks 1 --timeout 5s --check 'sleep 1000' -- true";
+    Scratch::default()
+        .shakedown(line)
+        .exits(1)
+        .says("did not end");
+}
+
+#[test]
+fn the_log_of_another_launch_is_only_output() {
+    let scratch = Scratch::default();
+    let launch = scratch
+        .shakedown("sweep --ranks 2 --dry-run -- false")
+        .exits(0)
+        .stdout;
+    let log = run(Command::new("sh").args(["-c", &launch]))
+        .says("@shakedown")
+        .stderr;
+    std::fs::write(scratch.path("old.log"), log).unwrap();
+    scratch
+        .shakedown("sweep --ranks 2 -- sh -c 'cat old.log >&2'")
+        .exits(0);
+}
+
+#[test]
+fn other_users_see_neither_settings_nor_output() {
+    let scratch = Scratch::default();
+    let body = "echo $DBPASS; cat /proc/$PPID/cmdline /proc/$(ps -o ppid= $PPID | tr -d ' ')/cmdline >lines";
+    let program = script(&scratch, "program", body);
+    scratch
+        .shakedown(&format!(
+            "sweep --ranks 1 --out out --env DBPASS=swordfish -- {program}"
+        ))
+        .exits(0);
+    let (lines, kept) = (scratch.read("lines"), "out/runs/0001-1-ranks/stdout.txt");
+    assert!(
+        lines.contains("DBPASS") && !lines.contains("swordfish"),
+        "{lines}"
+    );
+    assert_eq!(scratch.path(kept).metadata().unwrap().mode() & 0o077, 0);
 }
