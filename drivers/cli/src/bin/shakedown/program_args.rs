@@ -61,7 +61,12 @@ pub struct ProgramArgs {
     #[arg(long, requires = "program", conflicts_with = "verify")]
     no_record: bool,
     /// Your own MPI program; {ranks}, {nodes}, {ppn}, {repeat}, {run} and {dir} are filled in
-    #[arg(index = 2, last = true, value_name = "PROGRAM", help_heading = "Arguments")]
+    #[arg(
+        index = 2,
+        last = true,
+        value_name = "PROGRAM",
+        help_heading = "Arguments"
+    )]
     pub program: Vec<String>,
 }
 
