@@ -24,9 +24,10 @@ test-build:
 test: test-build
 	$(WITH_STACK) cargo test $(EVERYTHING) --no-fail-fast
 
-# The tests marked #[ignore], in their quick size. `both_installs` would build everything twice more.
+# The tests marked #[ignore], in their quick size. Of the two left out, one builds everything twice more
+# and the other needs idle cores.
 test-second-tier: test-build
-	$(WITH_STACK) cargo test $(EVERYTHING) --no-fail-fast -- --ignored --skip both_installs
+	$(WITH_STACK) cargo test $(EVERYTHING) --no-fail-fast -- --ignored --skip both_installs --skip a_count_that_stays_slow
 
 test-long: test-build
 	THOROUGH=1 $(WITH_STACK) cargo test $(EVERYTHING) --no-fail-fast -- --ignored --test-threads 1
@@ -34,7 +35,7 @@ test-long: test-build
 # In the usual build folder, so that only the crates that link MPI are compiled again.
 test-mpich-short:
 	SHAKEDOWN_STACK=mpich $(WITH_STACK) cargo build $(EVERYTHING) --bins --test e2e
-	SHAKEDOWN_STACK=mpich $(WITH_STACK) cargo test $(EVERYTHING) --test e2e -- comm:: doctor:: sweep::faults::
+	SHAKEDOWN_STACK=mpich $(WITH_STACK) cargo test $(EVERYTHING) --test e2e -- comm:: doctor:: replay:: sweep::faults::
 
 test-mpich:
 	SHAKEDOWN_STACK=mpich $(MAKE) test CARGO_TARGET_DIR=$(CARGO_TARGET_DIR)/mpich

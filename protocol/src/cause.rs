@@ -77,4 +77,6 @@ pub enum Caveat {
     NoMpi,
     /// Some rank's MPI calls could not be recorded.
     NotRecorded,
+    /// The trace that was asked for is missing, or lacks some calls.
+    IncompleteTrace,
 }

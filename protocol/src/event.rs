@@ -20,6 +20,8 @@ pub enum Event {
     Solved(Box<Solved>),
     /// From rank 0, for each form of each traffic pattern.
     Measured(Box<crate::traffic::Measured>),
+    /// From rank 0, once all ranks have come to the end of a trace.
+    Replayed,
     /// From a rank that saw wrong data.
     Wrong(Wrong),
     /// From a workload that timed a stall by itself.

@@ -90,6 +90,8 @@ pub enum Workload {
     Comm(Box<Traffic>),
     /// A question of `accept` or `doctor`.
     Probe(Probe),
+    /// `shakedown-solver replay` of the trace in this file, at the trace's own count.
+    Replay(PathBuf),
     /// Any program, unmodified.
     Program(Program),
 }
@@ -127,6 +129,8 @@ pub struct Program {
     /// The working folder, made if missing; `None` is the driver's.
     pub workdir: Option<String>,
     pub recording: Recording,
+    /// Keep every call, in the run's folder.
+    pub trace: bool,
 }
 
 impl Program {

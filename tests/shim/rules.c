@@ -99,9 +99,12 @@ static void read_rules(void) {
 }
 
 void consult_rules(struct call *call, enum moment moment) {
+  static struct call previous = {.name = "none"};
   if (rule_count < 0) read_rules();
   for (struct rule *rule = rules; rule < rules + rule_count; rule++) {
     if (rule->fault->moment != moment || !allows_name(rule, "call", call->name)) continue;
+    if (!allows_name(rule, "previous", previous.name) || !allows_number(rule, "previous_bytes", (long)previous.bytes))
+      continue;
     int group = 0;
     if (call->comm != MPI_COMM_NULL) PMPI_Comm_size(call->comm, &group);
     if (!allows_number(rule, "group", group) || !allows_number(rule, "peer", call->peer) ||
@@ -110,4 +113,5 @@ void consult_rules(struct call *call, enum moment moment) {
     double strike = rule->matches++ - number(rule, "after", 0);
     if (strike >= 0 && strike < number(rule, "times", 1e18)) rule->fault->strike(call, rule);
   }
+  if (moment == AFTER) previous = *call;
 }

@@ -11,6 +11,7 @@
  *   rank=LIST         this rank, in MPI_COMM_WORLD
  *   peer=LIST         the destination, source or root
  *   bytes=LIST        the size of the message, or of one rank's part
+ *   previous=NAME,... the call in that table which this rank made before, and previous_bytes=LIST its size
  *   if=NAME[=TEXT]    the variable is set, and contains TEXT
  *   unless=NAME[=TEXT]
  *   chance=P          this process is affected with probability P; add rank= for a rate per run

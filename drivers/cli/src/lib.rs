@@ -4,4 +4,5 @@ pub mod case;
 pub mod choice;
 pub mod comm;
 pub mod nested;
+pub mod replay;
 pub mod solve;

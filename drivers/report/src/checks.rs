@@ -23,7 +23,9 @@ pub fn of_run(workload: &Workload, outcome: &Outcome) -> Vec<String> {
         others.map(|others| format!("the fingerprint against {}", plural(others, "other run")));
     let own = match workload {
         Workload::Solve(_) | Workload::Solves { .. } | Workload::Probe(_) => Vec::new(),
-        Workload::Comm(_) => vec!["every message against what was sent".into()],
+        Workload::Comm(_) | Workload::Replay(_) => {
+            vec!["every message against what was sent".into()]
+        }
         Workload::Program(program) => of_program(program, outcome),
     };
     chain!(solve.map(Check::to_string), others, own).collect()

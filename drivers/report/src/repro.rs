@@ -134,6 +134,7 @@ fn arguments(experiment: &Experiment, site: &Site, reference: Option<u32>) -> Ve
     let workload = match &experiment.workload {
         Workload::Solve(case) | Workload::Solves { case, .. } => case.to_args(),
         Workload::Comm(traffic) => vec![format!("--workload=comm:{}", join(traffic.to_args()))],
+        Workload::Replay(path) => vec![format!("--workload=replay:{}", path.display())],
         Workload::Probe(_) => Vec::new(),
         Workload::Program(program) => program_flags(program),
     };
@@ -175,6 +176,7 @@ fn program_flags(program: &Program) -> Vec<String> {
         time,
         weak,
         recording,
+        trace,
     } = program;
     let command =
         |text: &Option<String>| text.as_deref().map(|text| all_or_nothing(text).to_owned());
@@ -204,7 +206,12 @@ fn program_flags(program: &Program) -> Vec<String> {
         reference,
         copy.iter().map(|path| format!("--copy={path}")),
         values.iter().map(|value| format!("--value={value}")),
-        chain!(weak.then_some("--weak"), recording).map(String::from)
+        chain!(
+            weak.then_some("--weak"),
+            recording,
+            trace.then_some("--trace")
+        )
+        .map(String::from)
     )
     .collect()
 }

@@ -220,7 +220,7 @@ impl Scaling {
         let is_asked_weak = match series.workload {
             Workload::Solve(case) | Workload::Solves { case, .. } => !case.is_same_at_every_count(),
             Workload::Program(program) => program.weak,
-            Workload::Comm(_) | Workload::Probe(_) => return None,
+            Workload::Comm(_) | Workload::Probe(_) | Workload::Replay(_) => return None,
         };
         let clock = Clock::of_series(series)?;
         // Without MPI, more ranks are only more copies.

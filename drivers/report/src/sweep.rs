@@ -211,7 +211,9 @@ impl<'a> Series<'a> {
     pub fn case(&self) -> Option<&Case> {
         match self.workload {
             Workload::Solve(case) | Workload::Solves { case, .. } => Some(case),
-            Workload::Comm(_) | Workload::Probe(_) | Workload::Program(_) => None,
+            Workload::Comm(_) | Workload::Probe(_) | Workload::Replay(_) | Workload::Program(_) => {
+                None
+            }
         }
     }
 
@@ -228,6 +230,7 @@ impl<'a> Series<'a> {
             Workload::Solve(case) | Workload::Solves { case, .. } => named("solve", case.to_args()),
             Workload::Comm(traffic) => named("comm", traffic.to_args()),
             Workload::Probe(_) => named("probe", Vec::new()),
+            Workload::Replay(path) => named("replay", vec![path.display().to_string()]),
             Workload::Program(program) => program.command.clone(),
         }
     }

@@ -112,7 +112,7 @@ impl Redactor {
         let case = match &mut experiment.workload {
             Workload::Solve(case) | Workload::Solves { case, .. } => &mut **case,
             Workload::Comm(traffic) => &mut traffic.case,
-            Workload::Probe(_) => return,
+            Workload::Probe(_) | Workload::Replay(_) => return,
             Workload::Program(program) => {
                 self.arguments(
                     program.command.get_mut(1..).unwrap_or_default(),

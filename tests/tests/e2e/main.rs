@@ -7,6 +7,7 @@ mod field;
 mod install;
 mod isolate;
 mod released;
+mod replay;
 mod report;
 mod solve;
 mod sweep;

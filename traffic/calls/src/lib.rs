@@ -9,6 +9,7 @@ pub mod element;
 pub mod layout;
 #[cfg(feature = "diagnosis")]
 pub mod reader;
+pub mod stream;
 pub mod table;
 #[cfg(feature = "diagnosis")]
 mod wording;

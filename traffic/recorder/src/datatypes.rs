@@ -67,7 +67,7 @@ fn examine(abi: &Abi, handle: Handle, depth: u32) -> Option<Datatype> {
     if envelope.datatypes == 0 {
         return Some(opaque);
     }
-    let (integers, handles) = library::contents(abi, handle, envelope)?;
+    let (integers, _, handles) = library::contents(abi, handle, envelope)?;
     let examine_part = |&part: &Handle| {
         let examined = examine(abi, part, depth + 1).unwrap_or_default();
         if library::envelope(part).is_none_or(|envelope| envelope.datatypes > 0) {

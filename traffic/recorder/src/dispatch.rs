@@ -51,6 +51,9 @@ impl Recorder {
         if self.record.header.operations == operations && !call.is_poll() {
             self.remember(&mut entry(site, Action::Other));
         }
+        if self.tracer.is_some() {
+            self.trace_entry(arguments, frame);
+        }
         visit.entered = clock::ticks();
         Some(visit)
     }
@@ -100,6 +103,9 @@ impl Recorder {
 
     /// Drops the handle that a call is about to free, which the library may then give out again.
     pub fn forget(&mut self, arguments: &Arguments) {
+        if let Some(tracer) = &mut self.tracer {
+            tracer.forget(arguments.handle_at(&self.abi, Role::TypeRef, 0));
+        }
         match arguments.call().kind {
             Kind::FreeType => {
                 self.forget_datatype(arguments.handle_at(&self.abi, Role::TypeRef, 0))
@@ -111,6 +117,9 @@ impl Recorder {
     #[inline]
     pub fn leave(&mut self, arguments: &Arguments, visit: &Visit, status: i32) {
         let ticks = clock::ticks().wrapping_sub(visit.entered);
+        if self.tracer.is_some() {
+            self.trace_return(arguments, status);
+        }
         let has_moved = if status == 0 {
             self.leave_kind(arguments, visit)
         } else {

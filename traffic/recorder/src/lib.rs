@@ -26,4 +26,5 @@ mod recorder;
 mod shared;
 mod sites;
 mod stack;
+mod tracing;
 mod verify;

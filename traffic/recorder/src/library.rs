@@ -163,12 +163,12 @@ pub fn envelope(datatype: Handle) -> Option<Envelope> {
     (large == 0).then_some(found)
 }
 
-/// The integers and the datatypes that a type was made from. Derived ones must be freed.
+/// The integers, addresses and datatypes that a type was made from. Derived ones must be freed.
 pub fn contents(
     abi: &Abi,
     datatype: Handle,
     envelope: Envelope,
-) -> Option<(Vec<i32>, Vec<Handle>)> {
+) -> Option<(Vec<i32>, Vec<isize>, Vec<Handle>)> {
     let Envelope {
         integers,
         addresses,
@@ -194,7 +194,37 @@ pub fn contents(
             .map(|&half| half as Handle)
             .collect();
     }
-    Some((ints, types))
+    Some((ints, aints, types))
+}
+
+/// In the units of the file's view.
+pub fn file_position(file: usize) -> Option<i64> {
+    let mut position = 0;
+    ask!(c"PMPI_File_get_position", file, &raw mut position).map(|()| position)
+}
+
+/// The keys and values of an `MPI_Info` in turn, each followed by a zero.
+pub fn hints(abi: &Abi, info: Handle) -> Option<String> {
+    let null = match abi.family {
+        Family::OpenMpi => loader::variable(c"ompi_mpi_info_null")?,
+        Family::Mpich => 0x1c00_0000,
+    };
+    let (mut count, mut all) = (0u32, String::new());
+    (info != null && info != 0).then(|| ask!(c"PMPI_Info_get_nkeys", info, &raw mut count))??;
+    for at in 0..count {
+        let (mut key, mut value, mut is_set) = ([0u8; 256], [0u8; 64], 0i32);
+        ask!(c"PMPI_Info_get_nthkey", info, at, key.as_mut_ptr())?;
+        ask!(
+            c"PMPI_Info_get",
+            info,
+            key.as_ptr(),
+            value.len() - 1,
+            value.as_mut_ptr(),
+            &raw mut is_set
+        )?;
+        all += &format!("{}\0{}\0", text(&key), text(&value));
+    }
+    Some(all)
 }
 
 pub fn free_datatype(mut datatype: Handle) {

@@ -7,6 +7,7 @@ use calls::layout::{MisuseKind, Stage};
 
 use crate::abi::THREAD_MULTIPLE;
 use crate::recorder::Recorder;
+use crate::tracing::Tracer;
 use crate::{library, shared};
 
 /// The process's threads.
@@ -34,6 +35,7 @@ impl Recorder {
             header.library_threads.push(thread);
         }
         self.comms.add_predefined(self.record, &self.abi);
+        self.tracer = Tracer::start(self.record.header.world_rank);
         self.install_error_handler();
         self.record.header.started = clock::ticks();
         self.record.header.stage = Stage::Running as u8;

@@ -11,6 +11,7 @@ use crate::datatypes::{Buffer, Datatypes};
 use crate::map::Map;
 use crate::operations::{Operations, SlotId, UNAWAITED};
 use crate::sites::Sites;
+use crate::tracing::Tracer;
 use crate::verify::{self, Verifier};
 
 pub struct Recorder {
@@ -23,6 +24,7 @@ pub struct Recorder {
     /// Messages that a probe has taken out of the queue.
     pub matched: Map<Handle, Entry>,
     pub verifier: Option<Box<Verifier>>,
+    pub tracer: Option<Box<Tracer>>,
     /// A bit for each frame that is in a call.
     pub busy_frames: u64,
     pub scratch: Box<[Scratch; FRAMES]>,
@@ -122,6 +124,7 @@ impl Recorder {
             datatypes: Datatypes::default(),
             operations: Operations::default(),
             matched: Map::default(),
+            tracer: None,
             busy_frames: 0,
             scratch: Box::new(std::array::from_fn(|_| Scratch::default())),
             last_stamp: UNAWAITED,

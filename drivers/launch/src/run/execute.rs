@@ -15,7 +15,7 @@ use super::job::Job;
 use super::output::{Output, create_private};
 use super::process::Process;
 use super::program::ProgramRun;
-use super::{interrupt, probe, watch};
+use super::{interrupt, probe, tracing, watch};
 use crate::launcher::{Launch, is_allocation_spent};
 use crate::state::Stop;
 use crate::verdict::{self, FinishedRun};
@@ -44,8 +44,10 @@ fn attempt(job: &Job) -> Result<Outcome> {
         Some(mut program) => match program.prepare()? {
             Some(not_launched) => not_launched,
             None => {
+                tracing::prepare(job).with_context(|| cannot_keep(job))?;
                 let mut outcome = launch_and_judge(job, &launch, program.input()?, &mut output)?;
                 program.conclude(&mut outcome)?;
+                tracing::collect(job, &mut outcome.evidence).with_context(|| cannot_keep(job))?;
                 outcome
             }
         },

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use calls::stream::FOLDER_VARIABLE;
 use guard::probe::Action;
 use guard::{PRIVATE_PREFIX, RANK_VARIABLES};
 use itertools::chain;
@@ -82,10 +83,15 @@ impl<'a> Job<'a> {
         }
     }
 
+    /// Where the ranks write their calls, if a trace is asked for.
+    pub(crate) fn streams(&self) -> Option<PathBuf> {
+        self.program()?.trace.then(|| self.path.join("calls"))
+    }
+
     pub fn threads(&self) -> u32 {
         match &self.experiment.workload {
             Workload::Solve(case) | Workload::Solves { case, .. } => case.threads() as u32,
-            Workload::Comm(_) | Workload::Probe(_) | Workload::Program(_) => {
+            Workload::Comm(_) | Workload::Probe(_) | Workload::Replay(_) | Workload::Program(_) => {
                 let threads = self.experiment.env.get("OMP_NUM_THREADS");
                 let threads = threads.and_then(|text| text.parse().ok());
                 threads.unwrap_or(1u32).clamp(1, 1024)
@@ -148,6 +154,7 @@ impl<'a> Job<'a> {
             }
             Workload::Comm(traffic) => [vec!["comm".into()], traffic.to_args()].concat(),
             Workload::Probe(probe) => probe.args(),
+            Workload::Replay(path) => vec!["replay".into(), path.display().to_string()],
         };
         let solver = self.experiment.solver.clone();
         let solver = solver.map_or_else(programs::solver, Ok)?;
@@ -161,6 +168,9 @@ impl<'a> Job<'a> {
             true => format!("{name}={value}"),
             false => name.clone(),
         };
+        let streams = self
+            .streams()
+            .map(|path| format!("{FOLDER_VARIABLE}={}", path.display()));
         let args = GuardArgs {
             token: self.token,
             report_after: self.timeouts.report_after,
@@ -171,7 +181,7 @@ impl<'a> Job<'a> {
             ranks_in_flight: self.ranks_in_flight,
             watch_input: self.withholds_input(),
             foreign: self.program().is_some(),
-            env: self.experiment.env.iter().map(setting).collect(),
+            env: chain!(self.experiment.env.iter().map(setting), streams).collect(),
             command: self.workload()?,
         };
         let payload = self

@@ -9,6 +9,7 @@ mod probe;
 mod process;
 mod program;
 mod shell;
+mod tracing;
 mod watch;
 
 pub use execute::execute;

@@ -49,6 +49,7 @@ pub fn missing_result(run: &FinishedRun) -> Option<Finding> {
         Workload::Solve(_) => run.solves().count() >= 1,
         Workload::Solves { counts, .. } => run.solves().count() >= counts.len(),
         Workload::Comm(_) => run.traffic().count() >= 1,
+        Workload::Replay(_) => run.events().any(|event| *event == Event::Replayed),
         // It never starts MPI.
         Workload::Probe(Probe::Inventory) => {
             run.events().any(|event| matches!(event, Event::Probed(_)))

@@ -57,7 +57,10 @@ impl Change {
                 changes.push(Self::SolverThreads(if case.threads() > 1 { 1 } else { 2 }));
             }
             Workload::Program(_) => changes.push(Self::OneOpenMpThread),
-            Workload::Solves { .. } | Workload::Comm(_) | Workload::Probe(_) => {}
+            Workload::Solves { .. }
+            | Workload::Comm(_)
+            | Workload::Probe(_)
+            | Workload::Replay(_) => {}
         }
         changes.retain(|change| {
             let mut changed = failure.experiment.clone();

@@ -58,7 +58,9 @@ pub fn suspects<'a>(rows: &[&'a Run]) -> Vec<Suspect<'a>> {
         // Its time may include the launch.
         Some(Workload::Program(_)) => 1.0,
         // Traffic grows with the count, and finds its own cliffs.
-        Some(Workload::Comm(_) | Workload::Probe(_)) | None => return Vec::new(),
+        Some(Workload::Comm(_) | Workload::Probe(_) | Workload::Replay(_)) | None => {
+            return Vec::new();
+        }
     };
     let timed = rows.iter().copied().filter(|row| seconds(row).is_some());
     let by_count = timed.into_group_map_by(|row| row.experiment.placement.ranks);

@@ -1,29 +1,30 @@
-//! Long trials of rates and times, for `make test-long` on an idle machine.
+//! Trials of rates and times. `make test-long` repeats them more often.
 
-use shakedown_tests::{Cluster, Ran, Scratch, fault, petsc_program, program};
+use shakedown_tests::{Cluster, Ran, Scratch, effort, fault, petsc_program, program};
 
 use super::{expect, runs};
 
 #[test]
-#[ignore = "long"]
+#[ignore = "second tier"]
 fn healthy_runs_raise_no_alarm() {
-    let scratch = Scratch::default();
+    let (scratch, repeats) = (Scratch::default(), effort(2, 20));
     scratch
-        .shakedown("sweep --ranks 3..12 --repeat 20 --out out")
+        .shakedown(&format!("sweep --ranks 3..12 --repeat {repeats} --out out"))
         .exits(0);
-    assert_eq!(runs(&scratch).len(), 200);
+    assert_eq!(runs(&scratch).len(), 10 * repeats);
 }
 
 fn catch_hidden_crashes(scratch: &Scratch, shakedown: impl Fn(&str) -> Ran) {
     let faults = fault("segv call=MPI_Allreduce count=10,11 rank=7 after=5");
+    let repeats = effort(2, 20);
     let program = petsc_program("petsc_laplace");
     shakedown(&format!(
-        "sweep --ranks 9..12 --repeat 20 --out out {faults} -- {program}"
+        "sweep --ranks 9..12 --repeat {repeats} --out out {faults} -- {program}"
     ))
     .exits(1);
     let runs = expect(
         scratch,
-        &["9 pass, 10 crash, 11 crash, 12 pass"; 20].join(", "),
+        &vec!["9 pass, 10 crash, 11 crash, 12 pass"; repeats].join(", "),
     );
     for run in runs.iter().filter(|run| run["verdict"] == "crash") {
         assert_eq!(run["culprit"]["rank"], 7);
@@ -32,14 +33,14 @@ fn catch_hidden_crashes(scratch: &Scratch, shakedown: impl Fn(&str) -> Ran) {
 }
 
 #[test]
-#[ignore = "long"]
+#[ignore = "second tier"]
 fn a_hidden_crash_is_caught_every_time_under_mpirun() {
     let scratch = Scratch::default();
     catch_hidden_crashes(&scratch, |line| scratch.shakedown(line));
 }
 
 #[test]
-#[ignore = "long"]
+#[ignore = "second tier"]
 fn a_hidden_crash_is_caught_every_time_under_srun() {
     let Some(cluster) = Cluster::up(4).map(Cluster::with_slurm) else {
         return;
@@ -50,7 +51,7 @@ fn a_hidden_crash_is_caught_every_time_under_srun() {
 }
 
 #[test]
-#[ignore = "long"]
+#[ignore = "second tier"]
 fn passing_counts_justify_ending_a_deadlock_but_not_quiet_work() {
     let (scratch, ring) = (Scratch::default(), program("ring"));
     let faults = fault("hang call=MPI_Waitall count=4 rank=1");
@@ -64,7 +65,7 @@ fn passing_counts_justify_ending_a_deadlock_but_not_quiet_work() {
 }
 
 #[test]
-#[ignore = "needs two idle cores"]
+#[ignore = "needs two idle cores, so only `make test-long` runs it"]
 fn a_count_that_stays_slow_is_marked() {
     let scratch = Scratch::default();
     let faults = fault("sleep seconds=0.02 call=MPI_Allreduce count=2");

@@ -1,7 +1,7 @@
 //! Every rank writes a block of one file, and reads back the block of the rank before it.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, CString, c_int};
+use std::ffi::{CString, c_int};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -14,6 +14,7 @@ use telemetry::status;
 use tempfile::TempPath;
 
 use crate::control::Control;
+use crate::error_text::describe;
 use crate::plan::{Call, Pattern, Plan, Shape, Traits};
 
 pub struct SharedFile {
@@ -89,11 +90,7 @@ fn checked(name: &str, call: impl FnOnce() -> c_int) -> Result<(), String> {
     if code == 0 {
         return Ok(());
     }
-    let mut text = [0u8; ffi::MPI_MAX_ERROR_STRING as usize + 1];
-    // SAFETY: the library writes at most MPI_MAX_ERROR_STRING bytes.
-    unsafe { ffi::MPI_Error_string(code, text.as_mut_ptr().cast(), &mut 0) };
-    let text = CStr::from_bytes_until_nul(&text).unwrap_or_default();
-    Err(format!("{name} failed: {}", text.to_string_lossy()))
+    Err(describe(name, code))
 }
 
 impl Pattern for SharedFile {

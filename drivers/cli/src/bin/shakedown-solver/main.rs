@@ -1,6 +1,7 @@
 //! What runs on the ranks. `shakedown` executes it, so users need only that name.
 
 mod probe;
+mod replay;
 mod solve;
 mod traffic;
 
@@ -11,6 +12,7 @@ use std::time::Instant;
 use clap::Parser;
 use comm::{Error, World};
 use flags::comm::CommArgs;
+use flags::replay::ReplayArgs;
 use flags::solve::SolveArgs;
 use protocol::event::Event;
 use protocol::probe::Probe;
@@ -22,6 +24,7 @@ use telemetry::status;
 enum Command {
     Solve(SolveArgs),
     Comm(CommArgs),
+    Replay(ReplayArgs),
     /// Checks a case without starting MPI
     Inspect(SolveArgs),
 }
@@ -72,6 +75,7 @@ fn main() -> ExitCode {
     let starting = status::call("MPI_Init", None);
     let threading = match &command {
         Ok(Command::Comm(args)) => traffic::threading(args),
+        Ok(Command::Replay(_)) => mpi::Threading::Single,
         _ => mpi::Threading::Funneled,
     };
     let (universe, _) = mpi::initialize_with_threading(threading).expect("MPI starts once");
@@ -85,6 +89,7 @@ fn main() -> ExitCode {
     let passed = match command {
         Ok(Command::Solve(args) | Command::Inspect(args)) => solve::run(&world, &args, started),
         Ok(Command::Comm(args)) => traffic::run(&world, &args),
+        Ok(Command::Replay(args)) => replay::run(&world, &args),
         Err(error) => Err(Error::BadInput(
             error
                 .to_string()

@@ -61,14 +61,25 @@ fn inputs(plan: &SweepPlan) -> BTreeMap<String, String> {
         .iter()
         .filter_map(|variant| match &variant.workload {
             Workload::Solve(case) | Workload::Solves { case, .. } => Some(&**case),
-            Workload::Comm(_) | Workload::Probe(_) | Workload::Program(_) => None,
+            Workload::Comm(_) | Workload::Probe(_) | Workload::Replay(_) | Workload::Program(_) => {
+                None
+            }
         });
     let options = cases.clone().next().map(|_| {
         let options = std::env::var(OPTIONS).unwrap_or_default();
         (OPTIONS.into(), xxh3_64(options.trim().as_bytes()))
     });
     let files = cases.flat_map(|case| files_read(case, plan)).unique();
-    let files = files.filter_map(|path| Some((path.display().to_string(), hash(&path)?)));
+    let traces = plan
+        .variants
+        .iter()
+        .filter_map(|variant| match &variant.workload {
+            Workload::Replay(path) => Some(path.clone()),
+            _ => None,
+        });
+    let files = files
+        .chain(traces)
+        .filter_map(|path| Some((path.display().to_string(), hash(&path)?)));
     chain!(options, files)
         .map(|(name, hash)| (name, format!("{hash:016x}")))
         .collect()

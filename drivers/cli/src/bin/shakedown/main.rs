@@ -45,6 +45,8 @@ enum Command {
     /// Checked traffic patterns over message sizes, under mpirun or srun
     #[command(mut_args = solver::hide_case_flags)]
     Comm(Box<flags::comm::CommArgs>),
+    /// The MPI calls of a traced program, with checked payloads, under mpirun or srun
+    Replay(flags::replay::ReplayArgs),
     /// Find what a failure in a run folder follows
     Isolate(isolate::IsolateArgs),
     /// Pass or fail a cluster, host by host and link by link
@@ -98,7 +100,14 @@ fn usage(answer: clap::Error) -> anyhow::Result<ExitCode> {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Solve(_) | Command::Comm(_) => solver::exec(),
+        Command::Replay(args) if args.print_c => {
+            let program = trace::reproducer(
+                &args.read()?,
+                "The MPI calls of a program, without its code or data.",
+            )?;
+            output::print(program).map(|()| ExitCode::SUCCESS)
+        }
+        Command::Solve(_) | Command::Comm(_) | Command::Replay(_) => solver::exec(),
         Command::Sweep(args) => sweep::run(&args),
         Command::Isolate(args) => isolate::run(&args),
         Command::Accept(args) => accept::run(&args),

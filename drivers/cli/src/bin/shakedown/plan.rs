@@ -1,5 +1,7 @@
 //! From the flags of `sweep` to its plan.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use flags::case::CaseArgs;
@@ -30,7 +32,7 @@ pub struct PlanArgs {
     /// Runs for each count [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub repeat: Option<u32>,
-    /// solve, or traffic such as comm:gather or comm:all. Flags of `comm` may follow within the quotes
+    /// solve, or traffic such as comm:gather or comm:all, or replay:TRACE. Flags of `comm` may follow within the quotes
     #[arg(long, value_name = "NAME", conflicts_with = "program")]
     pub workload: Option<String>,
     /// Message sizes for a comm workload
@@ -105,7 +107,27 @@ impl PlanArgs {
             || launch.bind.is_some()
     }
 
+    /// The file of `--workload replay:TRACE`.
+    fn trace(&self) -> Option<PathBuf> {
+        let path = self.workload.as_deref()?.trim().strip_prefix("replay:")?;
+        Some(flags::replay::trace_file(path.trim().as_ref()))
+    }
+
     fn counts(&self, hosts: usize) -> Result<Vec<u32>> {
+        let Some(path) = self.trace() else {
+            return self.listed_counts(hosts);
+        };
+        let ranks = flags::replay::read_trace(&path)?.ranks();
+        let is_listed = self.ranks.is_some() || self.nodes.is_some();
+        ensure!(
+            !is_listed || self.listed_counts(hosts)? == [ranks],
+            "{} is a trace of {ranks} ranks, and replays only at that count",
+            path.display()
+        );
+        Ok(vec![ranks])
+    }
+
+    fn listed_counts(&self, hosts: usize) -> Result<Vec<u32>> {
         let up_to = |most: u32| {
             let mut counts: Vec<_> = (1..=most.min(EVERY_COUNT_UP_TO)).collect();
             counts.extend(
@@ -140,6 +162,13 @@ impl PlanArgs {
             );
             return Ok(Workload::Program(program));
         }
+        if let Some(path) = self.trace() {
+            ensure!(
+                case == Case::default() && self.bytes.is_none(),
+                "a replay takes no case and no --bytes"
+            );
+            return Ok(Workload::Replay(std::path::absolute(path)?));
+        }
         let name = self.workload.as_deref().unwrap_or("solve").trim();
         if name == "solve" {
             ensure!(
@@ -154,8 +183,9 @@ impl PlanArgs {
         let words = line
             .and_then(shlex::split)
             .filter(|words| !words.is_empty());
-        let words = words
-            .with_context(|| format!("--workload {name}: give solve, comm:PATTERN or comm:all"))?;
+        let words = words.with_context(|| {
+            format!("--workload {name}: give solve, comm:PATTERN, comm:all or replay:TRACE")
+        })?;
         let flags = flags::nested::parse::<TrafficArgs>(words);
         let traffic = Traffic::from(flags.with_context(|| format!("--workload {name}"))?);
         let traffic = Traffic {

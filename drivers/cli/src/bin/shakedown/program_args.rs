@@ -60,6 +60,9 @@ pub struct ProgramArgs {
     /// Do not record its MPI calls; watch it only from outside
     #[arg(long, requires = "program", conflicts_with = "verify")]
     no_record: bool,
+    /// Keep every MPI call in the run's folder, for `shakedown replay`
+    #[arg(long, requires = "program", conflicts_with = "no_record")]
+    trace: bool,
     /// Your own MPI program; {ranks}, {nodes}, {ppn}, {repeat}, {run} and {dir} are filled in
     #[arg(
         index = 2,
@@ -114,6 +117,7 @@ impl ProgramArgs {
             value_reference: self.value_reference,
             time: self.time.clone(),
             weak: self.weak,
+            trace: self.trace,
             recording: match (self.no_record, self.verify) {
                 (true, _) => Recording::Off,
                 (_, true) => Recording::Verify,

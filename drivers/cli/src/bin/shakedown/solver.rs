@@ -1,4 +1,4 @@
-//! `solve` and `comm` belong to `shakedown-solver`. Only their help is answered here.
+//! `solve`, `comm` and `replay` belong to `shakedown-solver`. Only their help is answered here.
 
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
@@ -19,8 +19,10 @@ pub fn is_called_for() -> bool {
     let words: Vec<_> = std::env::args_os().skip(1).collect();
     words
         .first()
-        .is_some_and(|word| word == "solve" || word == "comm")
-        && !words.iter().any(|word| word == "--help" || word == "-h")
+        .is_some_and(|word| word == "solve" || word == "comm" || word == "replay")
+        && !words
+            .iter()
+            .any(|word| word == "--help" || word == "-h" || word == "--print-c")
 }
 
 /// Becomes the solver, with the same arguments.
