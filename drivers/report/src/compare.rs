@@ -45,19 +45,23 @@ pub fn series(folders: &[Folder]) -> Vec<NamedSeries<'_>> {
 /// What ran and where, for the foot of a plot. What the series share is said once.
 pub fn caption<'a>(series: impl IntoIterator<Item = &'a NamedSeries<'a>>) -> Vec<String> {
     let series = series.into_iter().take(8).collect_vec();
-    let facts = [Series::subject, Series::machine]
-        .into_iter()
-        .flat_map(|fact| {
-            let mut facts = series.iter().map(|named| fact(&named.series));
-            match facts.all_equal_value() {
-                Ok(shared) => vec![shared],
-                Err(_) => series
-                    .iter()
-                    .map(|named| format!("{}: {}", named.name, fact(&named.series)))
-                    .collect(),
-            }
-        });
-    facts.collect()
+    let lines = |label: &str, fact: fn(&Series<'a>) -> String| match series
+        .iter()
+        .map(|named| fact(&named.series))
+        .all_equal_value()
+    {
+        Ok(shared) if shared.is_empty() => Vec::new(),
+        Ok(shared) => vec![format!("{label}: {shared}")],
+        Err(_) => series
+            .iter()
+            .map(|named| format!("{label} of {}: {}", named.name, fact(&named.series)))
+            .collect(),
+    };
+    [
+        lines("Case", Series::subject),
+        lines("Machine", Series::machine),
+    ]
+    .concat()
 }
 
 /// Whether two series did the same work at a count, so that their times compare. Two builds of a

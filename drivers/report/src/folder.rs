@@ -22,14 +22,14 @@ pub struct Folder {
     /// Present exactly when `accept` made the folder.
     pub acceptance: Option<Acceptance>,
     /// Oldest first.
-    pub isolations: Vec<Finding>,
+    pub isolations: Vec<IsolationReport>,
     /// For the files of the runs.
     pub(crate) redactor: Redactor,
 }
 
 /// What one isolation found.
 #[derive(Clone, Debug)]
-pub struct Finding {
+pub struct IsolationReport {
     pub isolation: Isolation,
     /// In the names of its files. The latest has none.
     number: Option<usize>,
@@ -43,7 +43,7 @@ pub(crate) struct Scripts {
     pub public: String,
 }
 
-impl Finding {
+impl IsolationReport {
     fn file(&self, name: &str) -> String {
         self.number.map_or(name.into(), |number| {
             name.replace('.', &format!("-{number}."))
@@ -102,7 +102,7 @@ impl Folder {
         let latest = found(&journal).last().map(|(_, number)| number);
         let isolations = found(&journal)
             .zip(private)
-            .map(|((found, number), private)| Finding {
+            .map(|((found, number), private)| IsolationReport {
                 isolation: repro::with_commands(found, &journal.header.site),
                 number: Some(number).filter(|_| Some(number) != latest),
                 scripts: repro::script(&private, &private_site, &journal)

@@ -32,4 +32,4 @@ mod variants;
 
 pub use export::{PAGE, SUMMARY, finish, write_page};
 pub use files::replace;
-pub use folder::{Finding, Folder};
+pub use folder::{Folder, IsolationReport};

@@ -14,7 +14,10 @@ fn contents(series: &Series, escape: fn(&str) -> String) -> (String, Vec<Vec<Str
     let table = CountTable::new(series, &columns.copied().collect_vec(), MOST_ROWS);
     let facts = chain!(
         series.variant.map(String::from),
-        [series.subject(), series.machine()]
+        [
+            format!("Case: {}", series.subject()),
+            format!("Machine: {}", series.machine())
+        ]
     );
     let facts = facts.filter(|fact| !fact.is_empty()).map(|fact| fact + ".");
     let caption = chain!(facts, table.footnotes.clone()).join(" ");

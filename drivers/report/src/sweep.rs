@@ -250,6 +250,9 @@ impl<'a> Series<'a> {
             _ => word.clone(),
         };
         let command = self.words().iter().map(without_folders).join(" ");
+        let problem = self
+            .case()
+            .map(|case| format!("{} of order {}", case.problem(), case.order()));
         let solves = self.counts.iter().filter_map(Count::solved).collect_vec();
         let sizes = solves
             .iter()
@@ -264,7 +267,12 @@ impl<'a> Series<'a> {
                 .join(" to ")
         });
         let method = solves.first().map(|solved| solved.method.clone());
-        let parts = chain!([command], sizes.map(|sizes| sizes + " unknowns"), method);
+        let parts = chain!(
+            [command],
+            problem,
+            sizes.map(|sizes| sizes + " unknowns"),
+            method
+        );
         parts.filter(|part| !part.is_empty()).join("; ")
     }
 

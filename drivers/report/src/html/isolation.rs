@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use protocol::isolation::{Isolation, Row, Workaround};
 
 use super::parts::{Shown, badge, copyable, table};
-use crate::folder::Finding;
+use crate::folder::IsolationReport;
 
 /// Every isolation of the folder, the latest first.
 pub fn render(shown: Shown) -> Markup {
@@ -18,7 +18,7 @@ pub fn render(shown: Shown) -> Markup {
     }
 }
 
-fn one(found: &Finding, shown: Shown) -> Markup {
+fn one(found: &IsolationReport, shown: Shown) -> Markup {
     let isolation: &Isolation = &found.isolation;
     let follows = isolation
         .follows

@@ -55,10 +55,10 @@ pub fn strip(tiles: Vec<Markup>) -> Markup {
     html! { nav.strip.dense[tiles.len() > 100] { @for tile in tiles { (tile) } } }
 }
 
-pub fn table<Row: IntoIterator<Item: Render>>(
+pub fn table<Cells: IntoIterator<Item: Render>>(
     class: &str,
     headings: impl IntoIterator<Item: Render>,
-    rows: impl IntoIterator<Item = Row>,
+    rows: impl IntoIterator<Item = Cells>,
 ) -> Markup {
     html! {
         div.scroll {

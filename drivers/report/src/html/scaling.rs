@@ -56,7 +56,7 @@ const PLOTS: [Plot; 7] = [
     },
     Plot {
         title: "speed-up",
-        axis: "rate of work / the base's",
+        axis: "speed-up over the first count",
         value: |point| Some(point.reliable()?.speed_up),
         ideal: |ranks, _| ranks,
         shape: Shape::Amount,

@@ -28,7 +28,10 @@ pub fn sweep(
     let (mut plan, mut lines) = (
         SweepPlan {
             repeat: 1,
-            variants: vec![Experiment::default()],
+            variants: vec![Experiment {
+                workload: workload.clone(),
+                ..Experiment::default()
+            }],
             ..SweepPlan::default()
         },
         Vec::new(),
@@ -222,4 +225,9 @@ pub fn acceptance(scratch: &Scratch, name: &str, hosts: &[String]) {
         ..Acceptance::default()
     };
     write_journal(scratch, name, None, &[Entry::Accepted(acceptance.into())]);
+}
+
+pub fn csv_rows(scratch: &Scratch, name: &str) -> Vec<HashMap<String, String>> {
+    let reader = csv::Reader::from_path(scratch.path(name)).unwrap();
+    reader.into_deserialize().map(Result::unwrap).collect()
 }

@@ -3,9 +3,9 @@
 mod browser;
 mod invented;
 mod limits;
+mod program;
+mod reproducer;
 mod secrets;
-
-use std::collections::HashMap;
 
 use protocol::case::{Case, Count};
 use protocol::experiment::Workload;
@@ -15,12 +15,7 @@ use protocol::solved::Check;
 use serde_json::json;
 use shakedown_tests::{Scratch, run};
 
-use invented::{MARKUP, failed, solved};
-
-fn csv_rows(scratch: &Scratch, name: &str) -> Vec<HashMap<String, String>> {
-    let reader = csv::Reader::from_path(scratch.path(name)).unwrap();
-    reader.into_deserialize().map(Result::unwrap).collect()
-}
+use invented::{MARKUP, csv_rows, failed, solved};
 
 /// The name and message of each failed test case.
 fn junit_failures(scratch: &Scratch, name: &str) -> Vec<(String, String)> {

@@ -147,14 +147,34 @@ pub fn public_words(variants: &[Experiment]) -> BTreeSet<String> {
     public
 }
 
-/// Here, in a program's working folder, or among what is copied there.
+/// A program, or a file with or without its ending: here, in a working folder, or among what is copied there.
 fn names_a_file(word: &str, variants: &[Experiment]) -> bool {
-    let mut folders = variants.iter().flat_map(|variant| match &variant.workload {
-        Workload::Program(program) => chain!(&program.workdir, &program.copy)
-            .map(Path::new)
-            .collect(),
-        _ => Vec::new(),
+    let programs = variants
+        .iter()
+        .filter_map(|variant| match &variant.workload {
+            Workload::Program(program) => Some(program),
+            _ => None,
+        });
+    let is_module = programs.clone().any(|program| {
+        let is_python =
+            |words: &[String]| words[0].contains("python") && words[1] == "-m" && words[2] == word;
+        program.command.windows(3).any(is_python)
     });
-    Path::new(word).exists()
-        || folders.any(|folder| folder.join(word).exists() || folder.with_file_name(word).exists())
+    let places = programs
+        .flat_map(|program| chain!(&program.workdir, &program.copy))
+        .map(Path::new);
+    let holds_it = |place: &Path| {
+        let files = place
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        let is_named =
+            |file: PathBuf| [file.file_name(), file.file_stem()].contains(&Some(word.as_ref()));
+        place.join(word).exists() || chain!([place.to_owned()], files).any(is_named)
+    };
+    is_module
+        || launch::programs::find(word).is_some()
+        || chain!([Path::new(".")], places).any(holds_it)
 }

@@ -8,7 +8,7 @@ use flags::case::CaseArgs;
 use flags::comm::TrafficArgs;
 use protocol::case::Case;
 use protocol::experiment::{Experiment, MOST_RANKS, Placement, Workload};
-use protocol::journal::{MOST_RUNS, Site, SweepPlan};
+use protocol::journal::{Site, SweepPlan};
 use protocol::lists::{Counts, awkward};
 use protocol::traffic::Traffic;
 
@@ -16,6 +16,8 @@ use crate::launch_args::{LaunchArgs, MOST_PER_HOST};
 use crate::program_args::{ProgramArgs, Where};
 use crate::vary::VaryArgs;
 
+/// A report takes about 4 kB a run, so that of the largest sweep fits in 2 GB.
+const MOST_RUNS: usize = 250_000;
 /// Without a list, every count is tried up to here, and beyond it only the awkward ones.
 const EVERY_COUNT_UP_TO: u32 = 32;
 

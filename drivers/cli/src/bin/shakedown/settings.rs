@@ -64,7 +64,9 @@ fn read(file: &Path, sweep: &Command, given: &ArgMatches) -> Result<(Vec<String>
     }
     let mut flags = Vec::new();
     for (key, value) in &table {
-        let mut known = sweep.get_arguments().filter(|flag| !flag.is_hide_set());
+        let mut known = sweep
+            .get_arguments()
+            .filter(|flag| !flag.is_hide_set() && flag.get_id() != "sbatch");
         let Some(flag) = known.find(|flag| flag.get_long() == Some(key)) else {
             bail!(
                 "unknown key `{key}`; the keys are `program` and the flags of `shakedown sweep --help`"
