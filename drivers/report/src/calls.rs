@@ -64,7 +64,7 @@ pub fn wait_graph(graph: &WaitGraph) -> Vec<String> {
         .map(|head| head.chars().count())
         .max()
         .unwrap_or(0)
-        .min(32);
+        ;
     let lines = shown.iter().zip(heads).flat_map(|(group, head)| {
         let now = group
             .current

@@ -77,6 +77,8 @@ impl Clock {
 pub enum Doubt {
     TooShort,
     TooNoisy,
+    /// Other processes held the cores.
+    Disturbed,
 }
 
 #[derive(Serialize)]
@@ -220,8 +222,12 @@ impl Point {
         let seconds = Sample::of(timed.iter().map(|&(seconds, _)| seconds))?;
         let typical = timed[(timed.len() - 1) / 2].1;
         let solved = typical.solved.as_ref();
-        let is_short = seconds.median < clock.shortest(timed.len());
-        let is_noisy = seconds.spread() > WIDEST_SPREAD;
+        let doubts = [
+            (seconds.median < clock.shortest(timed.len()), Doubt::TooShort),
+            (typical.was_disturbed(), Doubt::Disturbed),
+            (seconds.spread() > WIDEST_SPREAD, Doubt::TooNoisy),
+        ];
+        let doubt = doubts.into_iter().find_map(|(holds, doubt)| holds.then_some(doubt));
         let threads = series.case().map(|case| case.threads() as f64).or_else(|| {
             count.runs[0]
                 .experiment
@@ -235,10 +241,8 @@ impl Point {
             nodes: count.nodes,
             repeats: timed.len(),
             seconds,
-            doubt: is_short
-                .then_some(Doubt::TooShort)
-                .or(is_noisy.then_some(Doubt::TooNoisy)),
-            is_sound: !is_short && !is_noisy,
+            doubt,
+            is_sound: doubt.is_none(),
             work: match (solved, kind) {
                 (Some(solved), _) => solved.unknowns as f64,
                 (None, Kind::Weak) => count.ranks.into(),
