@@ -219,6 +219,11 @@ impl Outcome {
             .unwrap_or(self.seconds)
     }
 
+    /// Whether other processes held the cores for over a quarter of the time.
+    pub fn was_disturbed(&self) -> bool {
+        self.evidence.starved_seconds > self.work_seconds() / 4.0
+    }
+
     /// The time to compare between counts; `None` where the run was oversubscribed or
     /// suspended, or did not end well.
     pub fn scaling_seconds(&self) -> Option<f64> {

@@ -3,7 +3,7 @@
 use std::fs::{File, TryLockError};
 use std::io::{BufReader, Write};
 use std::os::unix::fs::FileExt;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -78,6 +78,10 @@ impl RunFolder {
         };
         folder.end_with_whole_line(length)?;
         if folder.journal.header.format < FORMAT {
+            // Format 1 was readable by all. Only its owner may change that.
+            let _ = folder
+                .file
+                .set_permissions(std::fs::Permissions::from_mode(0o600));
             for entry in findings_of_format_1(path, &folder.journal)? {
                 folder.record(entry)?;
             }

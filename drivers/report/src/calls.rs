@@ -63,8 +63,7 @@ pub fn wait_graph(graph: &WaitGraph) -> Vec<String> {
         .iter()
         .map(|head| head.chars().count())
         .max()
-        .unwrap_or(0)
-        ;
+        .unwrap_or(0);
     let lines = shown.iter().zip(heads).flat_map(|(group, head)| {
         let now = group
             .current

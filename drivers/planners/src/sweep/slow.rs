@@ -136,7 +136,7 @@ impl<'a> Suspect<'a> {
             let (Some(outcome), Some(own_seconds)) = (&own.outcome, seconds(own)) else {
                 return Timing::Usual;
             };
-            if outcome.evidence.starved_seconds > own_seconds / 4.0 {
+            if outcome.was_disturbed() {
                 return Timing::Disturbed;
             }
             let Some(other) = rerun_after(self.neighbour, own.id) else {

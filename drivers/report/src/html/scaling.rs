@@ -125,8 +125,21 @@ fn thinned(points: &[Point]) -> impl Iterator<Item = &Point> {
 
 impl Plot {
     fn render(&self, kind: Kind, timed: &[&Timed], is_named: bool) -> Markup {
-        let lines = timed.iter().map(|&timed| (timed, self.line(timed, if is_named { &timed.named.name } else { "measured" })));
-        let (timed, lines): (Vec<_>, Vec<_>) = lines.filter(|(_, line)| !line.points.is_empty()).unzip();
+        let lines = timed.iter().map(|&timed| {
+            (
+                timed,
+                self.line(
+                    timed,
+                    if is_named {
+                        &timed.named.name
+                    } else {
+                        "measured"
+                    },
+                ),
+            )
+        });
+        let (timed, lines): (Vec<_>, Vec<_>) =
+            lines.filter(|(_, line)| !line.points.is_empty()).unzip();
         if lines.iter().all(|line| line.points.len() < 2) {
             return html! {};
         }

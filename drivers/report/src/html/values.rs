@@ -64,7 +64,15 @@ fn plot(name: &str, compared: &[NamedSeries]) -> Option<Markup> {
         format!("Deviation is (value - reference) / |reference|. The tolerance is {tolerance:e}.");
     let labels = Labels {
         title: format!("{name} at every count"),
-        caption: chain!(caption(compared.iter().filter(|named| names(&named.series).contains(&name))), [meaning]).collect(),
+        caption: chain!(
+            caption(
+                compared
+                    .iter()
+                    .filter(|named| names(&named.series).contains(&name))
+            ),
+            [meaning]
+        )
+        .collect(),
     };
     Some(plot::lines(
         &labels,

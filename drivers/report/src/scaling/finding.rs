@@ -47,7 +47,10 @@ pub fn finding(kind: Kind, points: &[Point]) -> String {
         {
             return "The times are too short to say how it scales: give a larger problem, and --repeat 5.".into();
         }
-        _ if doubtful.iter().any(|point| point.doubt == Some(Doubt::Disturbed)) => {
+        _ if doubtful
+            .iter()
+            .any(|point| point.doubt == Some(Doubt::Disturbed)) =>
+        {
             return "Other processes held the cores, so the times do not say how it scales.".into();
         }
         _ => {
@@ -76,7 +79,12 @@ pub fn finding(kind: Kind, points: &[Point]) -> String {
         finding += &format!(". The times at {counts} are too short or too noisy to count");
     }
     let is_repeated = points.iter().any(|point| point.repeats > 1);
-    finding + if is_repeated { "." } else { ". Each count ran once; --repeat 5 would show the spread." }
+    finding
+        + if is_repeated {
+            "."
+        } else {
+            ". Each count ran once; --repeat 5 would show the spread."
+        }
 }
 
 fn growth(base: &Point, point: &Point) -> Option<String> {

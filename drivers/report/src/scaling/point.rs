@@ -223,11 +223,16 @@ impl Point {
         let typical = timed[(timed.len() - 1) / 2].1;
         let solved = typical.solved.as_ref();
         let doubts = [
-            (seconds.median < clock.shortest(timed.len()), Doubt::TooShort),
+            (
+                seconds.median < clock.shortest(timed.len()),
+                Doubt::TooShort,
+            ),
             (typical.was_disturbed(), Doubt::Disturbed),
             (seconds.spread() > WIDEST_SPREAD, Doubt::TooNoisy),
         ];
-        let doubt = doubts.into_iter().find_map(|(holds, doubt)| holds.then_some(doubt));
+        let doubt = doubts
+            .into_iter()
+            .find_map(|(holds, doubt)| holds.then_some(doubt));
         let threads = series.case().map(|case| case.threads() as f64).or_else(|| {
             count.runs[0]
                 .experiment

@@ -148,7 +148,11 @@ fn short_or_noisy_times_give_no_efficiency() {
     let mut disturbed = timed(&[(1, 4.0), (2, 9.0)]);
     disturbed[1].1.as_mut().unwrap().evidence.starved_seconds = 3.0;
     invented::sweep(&scratch, "busy", Workload::default(), disturbed);
-    for (name, words) in [("short", "too short"), ("noisy", "spread by more than 30%"), ("busy", "held the cores")] {
+    for (name, words) in [
+        ("short", "too short"),
+        ("noisy", "spread by more than 30%"),
+        ("busy", "held the cores"),
+    ] {
         let printed = scratch.shakedown(&format!("report {name}")).exits(0).stdout;
         let page = scratch.read(&format!("{name}/report.html"));
         assert!(
