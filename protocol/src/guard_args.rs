@@ -4,6 +4,8 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::record::Recording;
+
 /// Each field but `command` travels as `--name=value`. Keep to numbers, booleans, plain enums and
 /// lists of text, so that a launcher that goes through a shell finds nothing to expand.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,6 +29,8 @@ pub struct GuardArgs {
     pub foreign: bool,
     /// Report if rank 0 reads its standard input.
     pub watch_input: bool,
+    /// `None` for a built-in workload.
+    pub recording: Option<Recording>,
     /// `NAME=value` to set on the rank, or just the name of a value that the environment carries.
     pub env: Vec<String>,
     #[serde(skip)]

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::frame::Frame;
 use crate::position::Position;
+use crate::record::RecordReport;
 
 /// Each `at` is in seconds since 1970, by the clock of the rank's host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +40,8 @@ pub enum GuardEvent {
     NoProgress { seconds: f64, snapshot: Snapshot },
     /// It makes progress again, after this many seconds without.
     Progress { after: f64 },
+    /// News of a user's program's record of MPI calls.
+    Record(RecordReport),
     /// A signal such as SIGSTOP has stopped the rank.
     Stopped,
     /// SIGCONT has let it go on.

@@ -7,9 +7,11 @@ use std::time::{Duration, Instant};
 use libc::pid_t;
 use protocol::guard_event::{GuardEvent, Snapshot};
 use protocol::position::Position;
+use protocol::record::RankState;
 use telemetry::clock::ProgressTimer;
 use telemetry::status::Page;
 
+use crate::recording::Activity;
 use crate::stack::Stack;
 use crate::symbols::Symbols;
 use crate::tracee::Tracee;
@@ -18,6 +20,9 @@ use crate::{host, process};
 pub struct Sampler {
     /// `None` for a program that keeps no status page, whose stack has to show its progress.
     page: Option<&'static Page>,
+    /// What a user's program's record says, where it keeps one.
+    pub activity: Option<Activity>,
+    progress: u64,
     pub symbols: Symbols,
     report_after: Duration,
     timer: ProgressTimer,
@@ -39,6 +44,8 @@ impl Sampler {
     pub fn new(page: Option<&'static Page>, report_after: Duration) -> Self {
         Self {
             page,
+            activity: None,
+            progress: 0,
             symbols: Symbols::default(),
             report_after,
             timer: ProgressTimer::start(period(page, report_after)),
@@ -64,9 +71,10 @@ impl Sampler {
         let worker = tracee.worker();
         // Asked first, because reading the stack stops the rank.
         let is_runnable = process::is_runnable(worker);
-        let moves = match self.page {
-            Some(page) => page.progress(),
-            None => self.pause_for_stack(tracee, worker).signature,
+        let moves = match (self.page, self.activity) {
+            (Some(page), _) => page.progress(),
+            (None, Some(recorded)) if self.is_told_by(recorded) => recorded.progress,
+            (None, _) => self.pause_for_stack(tracee, worker).signature,
         };
         let before = std::mem::replace(&mut self.still_for, self.timer.observe(moves));
         if self.still_for.is_zero() {
@@ -82,11 +90,25 @@ impl Sampler {
         let known = self.unanswered.len();
         let mut snapshot = self.snapshot(tracee);
         snapshot.busy |= is_runnable;
+        // It works between its polls, or in another thread.
+        if self
+            .activity
+            .is_some_and(|recorded| recorded.is_working_beside_mpi)
+        {
+            (snapshot.busy, snapshot.position.call) = (true, None);
+        }
         self.examined = Some((self.still_for, snapshot.is_computing()));
         let is_news =
             was_computing != Some(snapshot.is_computing()) || self.unanswered.len() > known;
         let seconds = self.still_for.as_secs_f64();
         is_news.then_some(GuardEvent::NoProgress { seconds, snapshot })
+    }
+
+    /// Whether the rank has made calls, or does nothing but wait in one. Then its stack adds nothing.
+    fn is_told_by(&mut self, recorded: Activity) -> bool {
+        let has_moved =
+            std::mem::replace(&mut self.progress, recorded.progress) != recorded.progress;
+        has_moved || matches!(recorded.state, Some(RankState::Blocked | RankState::Idle))
     }
 
     /// Where the running rank is.
@@ -122,7 +144,12 @@ impl Sampler {
     /// PETSc and HDF5 make MPI calls that only the stack shows.
     pub fn position(&self, stack: &Stack) -> Position {
         let mut position = self.page.map(Page::position).unwrap_or_default();
-        position.call = position.call.or_else(|| stack.mpi_call());
+        position.call = match self.activity {
+            Some(Activity {
+                call: Some(call), ..
+            }) => Some(call.into()),
+            _ => position.call.or_else(|| stack.mpi_call()),
+        };
         position
     }
 

@@ -71,7 +71,8 @@ impl Stack {
     /// Just "MPI" where the library's frames do not name the call.
     pub fn mpi_call(&self) -> Option<String> {
         let inside = &self.frames[..=self.entry()?];
-        let outermost = inside.last().and_then(|(code, _)| code.function);
+        let outermost = inside.iter().rfind(|(code, _)| !code.is_recorder());
+        let outermost = outermost.and_then(|(code, _)| code.function);
         // Open MPI's entry points jump to these, and leave no frame of their own.
         let named = match outermost {
             Some("ompi_mpi_init") => Some("MPI_Init".into()),
@@ -122,7 +123,11 @@ impl Stack {
                     _ => frame,
                 })
         };
-        self.frames.iter().enumerate().flat_map(describe).collect()
+        let frames = self.frames.iter().enumerate();
+        frames
+            .filter(|(_, (code, _))| !code.is_preloaded())
+            .flat_map(describe)
+            .collect()
     }
 }
 

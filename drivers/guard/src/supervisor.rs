@@ -7,14 +7,17 @@ use std::process::Command;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
+use itertools::Itertools;
 use libc::{c_int, pid_t};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use protocol::event::Event;
+use protocol::frame::own_source;
 use protocol::guard_args::GuardArgs;
-use protocol::guard_event::{Ending, GuardEvent};
+use protocol::guard_event::{Ending, GuardEvent, Snapshot};
+use protocol::record::{NoRecord, RankRecord, RankState, RecordReport, Recording};
 use telemetry::Sender;
 use telemetry::clock::Stopwatch;
 use telemetry::status::{PAGE_VARIABLE, Page};
@@ -22,6 +25,7 @@ use telemetry::status::{PAGE_VARIABLE, Page};
 use crate::fault::{self, Fault};
 use crate::heartbeat::Heartbeat;
 use crate::probe::SNAPSHOT_SIGNAL;
+use crate::recording::{News, RecordWatcher};
 use crate::sampler::Sampler;
 use crate::stack::Stack;
 use crate::tracee::{self, Change, Fate, Tracee, signal_name};
@@ -45,6 +49,12 @@ pub fn run(args: &GuardArgs) -> Result<u8> {
         .inspect_err(|error| report(sender, GuardEvent::NotStarted(error.to_string())))?;
     let page = (!args.foreign).then(|| share_page(&mut command));
     let page = page.transpose()?;
+    let report_after = Duration::from_secs_f64(args.report_after);
+    let recording = args
+        .recording
+        .filter(|&recording| recording != Recording::Off);
+    let record =
+        recording.map(|recording| RecordWatcher::install(&mut command, recording, report_after));
 
     // Launchers send the user signals to the rank as well, so the guard only has to outlive them.
     let others = [Signal::SIGCHLD, Signal::SIGUSR1, Signal::SIGUSR2];
@@ -55,6 +65,12 @@ pub fn run(args: &GuardArgs) -> Result<u8> {
     let heartbeat = Heartbeat::new(args.heartbeat, args.token, &host.name);
     let pid = std::process::id() as pid_t;
     report(sender, GuardEvent::Launched { host, pid });
+    if let Some(Err(_)) = record {
+        report(
+            sender,
+            GuardEvent::Record(RecordReport::Missing(NoRecord::NotLoaded)),
+        );
+    }
     let memory_kills = host::memory_kills();
     let tracee = Tracee::spawn(environment::may_trace(&command), || {
         let error = command.exec();
@@ -69,9 +85,11 @@ pub fn run(args: &GuardArgs) -> Result<u8> {
         sender,
         tracee,
         signals,
-        sampler: Sampler::new(page, Duration::from_secs_f64(args.report_after)),
+        sampler: Sampler::new(page, report_after),
+        record: record.and_then(Result::ok),
         fault: None,
         handled_signals: 0,
+        has_aborted: false,
         is_terminated: false,
         is_snapshot_due: false,
         memory_kills,
@@ -105,9 +123,12 @@ struct Supervisor<'a> {
     tracee: Tracee,
     signals: SignalFd,
     sampler: Sampler,
+    record: Option<RecordWatcher>,
     /// The last fatal signal, until the rank is seen to have survived it.
     fault: Option<Fault>,
     handled_signals: u32,
+    /// The record has shown `MPI_Abort` or a fatal error, and all that follows is its effect.
+    has_aborted: bool,
     is_terminated: bool,
     is_snapshot_due: bool,
     /// The host's count when the rank started.
@@ -124,7 +145,12 @@ impl Supervisor<'_> {
 
     fn watch(mut self, mut heartbeat: Heartbeat) -> u8 {
         let period = self.sampler.period();
-        let tick = period.min(Duration::from_millis(500));
+        let longest_tick = if self.record.is_some() {
+            RecordWatcher::PERIOD
+        } else {
+            Duration::from_millis(500)
+        };
+        let tick = period.min(longest_tick);
         let (mut clock, mut next_sample) = (Stopwatch::start(tick), period);
         let mut snapshot_at = self.args.snapshot_after.map(Duration::from_secs_f64);
         let mut was_stopped = false;
@@ -160,6 +186,9 @@ impl Supervisor<'_> {
                 self.report(GuardEvent::Heartbeat);
             }
             let now = if is_stopped { now } else { clock.elapsed() };
+            if !is_stopped {
+                self.look_at_record();
+            }
             self.is_snapshot_due |= snapshot_at.take_if(|at| *at <= now).is_some();
             if std::mem::take(&mut self.is_snapshot_due) {
                 let snapshot = self.sampler.snapshot(&mut self.tracee);
@@ -198,6 +227,47 @@ impl Supervisor<'_> {
         self.is_terminated
     }
 
+    fn look_at_record(&mut self) {
+        let Some(record) = &mut self.record else {
+            return;
+        };
+        let news = record.look(&mut self.tracee, &mut self.sampler.symbols);
+        self.sampler.activity = record.activity();
+        match news {
+            Some(News::Report(RecordReport::Taken(mut record)))
+                if record.state != RankState::Active =>
+            {
+                let snapshot = self.sampler.snapshot(&mut self.tracee);
+                name_current_call(&mut record, &snapshot);
+                self.report(GuardEvent::Record(RecordReport::Taken(record)));
+                self.report(GuardEvent::Snapshot(snapshot));
+            }
+            news => news.into_iter().for_each(|news| self.tell(news)),
+        }
+    }
+
+    fn tell(&mut self, news: News) {
+        match news {
+            News::Started { size } => self.sender.send(&Event::Started { size }),
+            News::Report(news) => self.report(GuardEvent::Record(news)),
+            News::Failed(thread, mut record) => {
+                let stack = self.sampler.pause_for_stack(&mut self.tracee, thread);
+                let mut snapshot = self.sampler.describe(&stack);
+                let site = record
+                    .failure
+                    .as_ref()
+                    .and_then(|failure| record.sites.get(failure.site));
+                snapshot.position.call = site.map(|site| site.call.clone());
+                name_current_call(&mut record, &snapshot);
+                let (at, position) = (wall_clock(), snapshot.position.clone());
+                self.report(GuardEvent::Record(RecordReport::Taken(record)));
+                self.report(GuardEvent::Aborting { at, position });
+                self.report(GuardEvent::Snapshot(snapshot));
+                self.has_aborted = true;
+            }
+        }
+    }
+
     fn sample(&mut self) {
         match &self.fault {
             Some(fault) if fault.is_old_and_in_helper() => self.clear_fault(),
@@ -226,6 +296,7 @@ impl Supervisor<'_> {
 
     /// Deals with one change, and gives the rank's fate if that was its end.
     fn follow(&mut self, thread: pid_t, change: Change) -> Option<Fate> {
+        self.sampler.activity = self.record.as_ref().and_then(RecordWatcher::activity);
         match change {
             Change::Gone(fate) if thread == self.tracee.root => return Some(fate),
             Change::Gone(Fate::Signal(libc::SIGKILL)) => self.lost_child = true,
@@ -261,6 +332,13 @@ impl Supervisor<'_> {
                 false => self.clear_fault(),
             }
         }
+        if let Some(record) = self
+            .record
+            .as_mut()
+            .filter(|_| self.tracee.processes.contains(&thread))
+        {
+            record.note_exit(thread, &mut self.sampler.symbols);
+        }
         let Fate::Exit(status) = fate else {
             self.peak_bytes = self.peak_bytes.max(process::peak_bytes(thread));
             return;
@@ -276,7 +354,7 @@ impl Supervisor<'_> {
             self.sender.send(&Event::Started { size: 1 });
         }
         let has_crashed = self.fault.as_ref().is_some_and(Fault::is_crash);
-        if has_crashed || (status == 0 && !process::is_connected(thread)) {
+        if has_crashed || self.has_aborted || (status == 0 && !process::is_connected(thread)) {
             return;
         }
         let stack = self.sampler.stack_of(thread);
@@ -305,6 +383,9 @@ impl Supervisor<'_> {
 
     /// Reports before delivery, because a handler may hide the signal or bring the job down.
     fn note_fatal(&mut self, thread: pid_t, signal: c_int) {
+        if self.has_aborted {
+            return;
+        }
         let new = Fault::new(thread, signal, self.tracee.root);
         let is_in_handler = || self.sampler.stack_of(thread).is_in_signal_handler;
         match &self.fault {
@@ -344,6 +425,10 @@ impl Supervisor<'_> {
         });
         let snapshot = self.sampler.describe(&stack);
         self.report(GuardEvent::Snapshot(snapshot));
+        let record = self.record.as_mut();
+        if let Some(news) = record.and_then(|record| record.at_signal(&mut self.sampler.symbols)) {
+            self.report(GuardEvent::Record(news));
+        }
     }
 
     fn finish(mut self, fate: Fate) -> u8 {
@@ -363,11 +448,16 @@ impl Supervisor<'_> {
         match &self.fault {
             Some(fault) if !fault.is_crash() && ending == Ending::Exit(0) => self.clear_fault(),
             Some(_) if ending == Ending::Terminated => self.review_fault(),
-            None if ending == Ending::Terminated => self.report_unfinished_abort(),
+            None if ending == Ending::Terminated && !self.has_aborted => self.report_unfinished_abort(),
             _ => {}
         }
         if self.args.watch_input && self.sender.rank == 0 && environment::is_input_read() {
             self.report(GuardEvent::ReadInput);
+        }
+        if let Some(mut record) = self.record.take() {
+            let news = record.finish(ending == Ending::Exit(0), &mut self.sampler.symbols);
+            news.into_iter().for_each(|news| self.tell(news));
+            self.sampler.activity = record.activity();
         }
         let position = self.sampler.position(&Default::default());
         self.report(GuardEvent::Ended {
@@ -380,6 +470,18 @@ impl Supervisor<'_> {
             Fate::Exit(status) => status as u8,
             Fate::Signal(signal) => 128 + signal as u8,
         }
+    }
+}
+
+/// A call that a library such as PETSc makes for the program gets the program's line, from the stack.
+fn name_current_call(record: &mut RankRecord, snapshot: &Snapshot) {
+    let failed = record.failure.as_ref().map(|failure| failure.site);
+    let current = failed.or(record.waits.iter().exactly_one().ok().map(|wait| wait.site));
+    if let Some(site) = current
+        .and_then(|site| record.sites.get_mut(site))
+        .filter(|site| site.source.is_none())
+    {
+        site.source = own_source(&snapshot.stack).map(ToString::to_string);
     }
 }
 

@@ -14,6 +14,7 @@ use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
 use procfs::process::{MMapPath, MemoryMap};
 use protocol::frame::{Frame, Owner, Source};
 
+use crate::preloaded::{HEAP, RECORDER};
 use crate::process;
 
 /// How the files of MPI libraries start, those that programs call first.
@@ -61,16 +62,27 @@ impl Symbols {
         process::mapping(&self.maps, address).is_some()
     }
 
+    /// The code at an address in the terms of the file at `path`, which need not be mapped.
+    pub fn locate_in_file(&mut self, path: &Path, address: u64) -> Code {
+        let binary = Binary::cached(&mut self.binaries, path);
+        Code {
+            address,
+            function: binary
+                .as_ref()
+                .and_then(|binary| binary.function_at(address)),
+            is_in_executable: Some(path) == self.executable.as_deref(),
+            binary,
+            ..Code::default()
+        }
+    }
+
     /// The code at `address`. For a return address, pass one less, which lies in the call.
     pub fn locate(&mut self, address: u64) -> Code {
         let in_file = process::mapping(&self.maps, address).and_then(|map| {
             let MMapPath::Path(path) = &map.pathname else {
                 return None;
             };
-            let binary = self.binaries.entry(path.clone());
-            let binary = binary
-                .or_insert_with(|| Binary::read(path).map(Rc::new))
-                .clone()?;
+            let binary = Binary::cached(&mut self.binaries, path)?;
             let address_in_file = binary.address_of(map.offset + (address - map.address.0))?;
             Some(Code {
                 address: address_in_file,
@@ -108,13 +120,29 @@ impl Code {
             .map_or("".as_ref(), |binary| &binary.path)
     }
 
+    /// The contents of its file.
+    pub fn file(&self) -> Option<&'static [u8]> {
+        Some(self.binary.as_ref()?.bytes)
+    }
+
+    pub fn is_recorder(&self) -> bool {
+        RECORDER.is_at(self.path())
+    }
+
+    /// Whether it is in one of the libraries that the guard has preloaded.
+    pub fn is_preloaded(&self) -> bool {
+        self.is_recorder() || HEAP.is_at(self.path())
+    }
+
     pub fn owner(&self) -> Owner {
         let name = process::file_name(self.path());
         let is_among = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
         let is_installed = !self.is_in_executable && is_in_system(&self.path().to_string_lossy());
         match () {
-            () if is_among(&MPI_LIBRARIES) => Owner::Mpi,
-            () if is_installed || is_among(&OTHER_LIBRARIES) => Owner::Library,
+            () if is_among(&MPI_LIBRARIES) || self.is_recorder() => Owner::Mpi,
+            () if is_installed || is_among(&OTHER_LIBRARIES) || self.is_preloaded() => {
+                Owner::Library
+            }
             () => Owner::Program,
         }
     }
@@ -174,6 +202,7 @@ fn is_in_system(path: &str) -> bool {
 /// What unwinding and naming need from one ELF file.
 struct Binary {
     path: PathBuf,
+    bytes: &'static [u8],
     sections: ExplicitModuleSectionInfo<&'static [u8]>,
     /// Each segment's range in the file, and its address.
     segments: Vec<(Range<u64>, u64)>,
@@ -182,11 +211,26 @@ struct Binary {
 }
 
 impl Binary {
-    fn read(path: &Path) -> Option<Self> {
+    fn cached(cache: &mut HashMap<PathBuf, Option<Rc<Self>>>, path: &Path) -> Option<Rc<Self>> {
+        let read = || Self::read(path).map(Rc::new);
+        cache.entry(path.into()).or_insert_with(read).clone()
+    }
+
+    fn contents(path: &Path) -> Option<&'static [u8]> {
+        if let Some(library) = [&RECORDER, &HEAP]
+            .iter()
+            .find(|library| library.is_at(path))
+        {
+            return Some(library.bytes);
+        }
         // SAFETY: the file is the code of a running process, which the system keeps from changing
         // as far as it does for that process. It is only parsed, with every access checked.
         let bytes = unsafe { memmap2::Mmap::map(&File::open(path).ok()?) }.ok()?;
-        let bytes: &'static [u8] = Box::leak(Box::new(bytes));
+        Some(Box::leak(Box::new(bytes)))
+    }
+
+    fn read(path: &Path) -> Option<Self> {
+        let bytes = Self::contents(path)?;
         let elf = object::File::parse(bytes).ok()?;
         let data = |name| elf.section_by_name(name)?.data().ok();
         let span = |name| {
@@ -203,6 +247,7 @@ impl Binary {
             .filter_map(|s| Some((s.address()..s.address() + s.size(), s.name().ok()?)));
         Some(Self {
             path: path.into(),
+            bytes,
             sections: ExplicitModuleSectionInfo {
                 text_svma: span(".text"),
                 got_svma: span(".got"),

@@ -124,6 +124,28 @@ impl Tracee {
         false
     }
 
+    /// Lets a thread that `pause` has stopped run one instruction. False if something else has
+    /// happened to it, which `next_change` will tell.
+    pub fn step(&mut self, thread: pid_t) -> bool {
+        const PAUSED: c_int = libc::PTRACE_EVENT_STOP << 8 | libc::SIGTRAP;
+        let mut stops = self.unhandled.iter_mut();
+        let Some((_, stop)) = stops.find(|stop| stop.0 == thread && stop.1 >> 8 == PAUSED) else {
+            return false;
+        };
+        let pid = Pid::from_raw(thread);
+        let Some((_, status)) = ptrace::step(pid, None).ok().and_then(|()| wait(thread, 0)) else {
+            return false;
+        };
+        // A SIGTRAP from a process has a code of zero or less.
+        let is_step = libc::WIFSTOPPED(status)
+            && status >> 8 == libc::SIGTRAP
+            && ptrace::getsiginfo(pid).is_ok_and(|signal| signal.si_code > 0);
+        if !is_step {
+            *stop = status;
+        }
+        is_step
+    }
+
     /// The process that does the rank's work, which a wrapper script may have started.
     pub fn worker(&self) -> pid_t {
         match self.processes[..] {
@@ -163,9 +185,13 @@ fn request(request: c_int, thread: pid_t, signal: c_int) {
 }
 
 fn poll_status(thread: pid_t) -> Option<(pid_t, c_int)> {
+    wait(thread, libc::WNOHANG)
+}
+
+fn wait(thread: pid_t, flags: c_int) -> Option<(pid_t, c_int)> {
     let mut status = 0;
     // SAFETY: `status` is a valid place for one integer.
-    let changed = unsafe { libc::waitpid(thread, &mut status, libc::__WALL | libc::WNOHANG) };
+    let changed = unsafe { libc::waitpid(thread, &mut status, libc::__WALL | flags) };
     (changed > 0).then_some((changed, status))
 }
 

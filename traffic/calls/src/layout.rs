@@ -187,6 +187,7 @@ plain! {
         failure: u8,
         /// The code of `MPI_Abort` or the class of the error, and where it arose.
         failure_code: i32,
+        failure_thread: u32,
         failure_site: u16,
         /// Any thread may call MPI at any time.
         is_multiple: u8,
@@ -196,7 +197,7 @@ plain! {
         has_gaps: u8,
         /// Another process of this rank has called MPI too, unrecorded.
         has_rival: u8,
-        reserved: [u8; 6],
+        reserved: [u8; 2],
         message: Text<256>,
         /// The threads that `MPI_Init` started.
         library_threads: List<u32, 32>,

@@ -26,6 +26,7 @@ pub fn report(thread: &Thread, failure: Failure, code: i32, message: &str) -> Op
         let header = &mut recorder.record.header;
         if header.failure == Failure::None as u8 {
             (header.failure_site, header.failure_code) = (site, code);
+            header.failure_thread = thread.id.get();
             header.message = message.as_bytes().into();
             std::sync::atomic::fence(std::sync::atomic::Ordering::Release);
             header.failure = failure as u8;

@@ -182,6 +182,7 @@ impl<'a> Job<'a> {
             watch_input: self.withholds_input(),
             foreign: self.program().is_some(),
             env: chain!(self.experiment.env.iter().map(setting), streams).collect(),
+            recording: self.program().map(|program| program.recording),
             command: self.workload()?,
         };
         let payload = self

@@ -178,6 +178,7 @@ impl Watcher<'_, '_, '_> {
 
     fn reason_to_stop(&mut self) -> Option<Stop> {
         let timeouts = &self.job.timeouts;
+        self.state.deadlock.update(self.now, &self.state.ranks);
         let stop = timeouts.reason_to_stop(&self.state, self.now);
         let timeout = timeouts
             .timeout

@@ -1,8 +1,11 @@
 //! What is known of one rank.
 
+use std::sync::Arc;
+
 use protocol::frame::{Frame, Source, own_source};
 use protocol::guard_event::{Ending, FatalSignal, GuardEvent, HostInfo, Snapshot};
 use protocol::position::Position;
+use protocol::record::{NoRecord, RankRecord, RecordReport};
 
 use super::abort_lines::Abort;
 
@@ -37,6 +40,10 @@ pub struct Rank {
     pub snapshot: Option<Snapshot>,
     /// When the snapshot arrived.
     pub snapshot_time: f64,
+    /// The last record of a user's program's MPI calls, or why there is none.
+    pub record: Option<Arc<RankRecord>>,
+    pub is_record_outdated: bool,
+    pub no_record: Option<NoRecord>,
     /// Since when it has made no progress.
     pub still_since: Option<f64>,
     /// Since when job control has kept it stopped.
@@ -102,6 +109,18 @@ impl Rank {
                 self.keep(now, snapshot);
             }
             GuardEvent::Progress { .. } => self.note_progress(),
+            GuardEvent::Record(RecordReport::Taken(record)) => {
+                (self.record, self.is_record_outdated) = (Some(record.into()), false)
+            }
+            GuardEvent::Record(RecordReport::Outdated) => {
+                (self.is_record_outdated, self.still_since) = (true, None);
+                if !self.has_failed() && !self.has_left_early {
+                    (self.position, self.snapshot) = Default::default();
+                }
+            }
+            GuardEvent::Record(RecordReport::Missing(reason)) => {
+                (self.record, self.no_record) = (None, Some(reason))
+            }
             GuardEvent::Stopped => self.stopped_since = Some(now),
             GuardEvent::Continued => {
                 self.stopped_since = None;

@@ -7,8 +7,10 @@ use protocol::cause::Cause;
 use protocol::event::Event;
 use protocol::experiment::{Experiment, Workload};
 use protocol::guard_event::{Ending, GuardEvent, HostInfo};
+use protocol::record::RecordReport;
 
 use super::abort_lines;
+use super::deadlock::DeadlockWatch;
 use super::heartbeats::{Heartbeats, THIS_HOST};
 use super::rank::{Moment, Rank};
 
@@ -30,6 +32,7 @@ pub struct RunState {
     /// The longest standstill that ended with no rank computing, and the ranks as they were in it.
     pub longest_standstill: Option<(f64, Vec<Rank>)>,
     pub heartbeats: Heartbeats,
+    pub deadlock: DeadlockWatch,
     pub failed_at: Option<f64>,
     /// The place in the order of arrival of the first failed check.
     pub wrong_order: Option<u64>,
@@ -139,6 +142,12 @@ impl RunState {
                 self.end_standstill(now);
             }
             GuardEvent::Continued => self.end_standstill(now),
+            GuardEvent::Record(news) => {
+                self.deadlock.note_news();
+                if *news == RecordReport::Outdated {
+                    self.end_standstill(now);
+                }
+            }
             GuardEvent::Ended { ending, .. } => {
                 match *ending == Ending::Exit(0) && self.ranks[number].abort.is_none() {
                     true => self.end_standstill(now),

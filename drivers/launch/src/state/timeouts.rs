@@ -3,6 +3,7 @@
 
 use protocol::experiment::{Experiment, Workload};
 
+use super::deadlock::{current_records, is_in_library};
 use super::rank::Rank;
 use super::run_state::{RunState, Standstill};
 
@@ -27,6 +28,8 @@ pub enum Stop {
     NotLaunched,
     /// After this long without progress.
     Hang(f64),
+    /// The records prove one.
+    Deadlock,
     /// At this limit.
     Timeout(f64),
     HostLost,
@@ -41,12 +44,14 @@ pub struct Stall<'a> {
 }
 
 pub struct Timeouts {
-    /// A standstill this long is a stall.
+    /// A standstill this long is a stall. Without it, only one in legal calls can be.
     stall: Option<f64>,
     /// A standstill this long ends the run.
     hang: f64,
     /// The same while some rank is computing. A user's program is cut short only if the user says so.
     hang_while_computing: Option<f64>,
+    /// The same where the records show legal calls, which may well end by themselves.
+    hang_in_library: f64,
     /// The same while no rank is computing or in MPI.
     hang_while_idle: f64,
     /// For the launcher to start one more rank.
@@ -85,6 +90,7 @@ impl Timeouts {
             stall,
             hang: stated_hang.unwrap_or(guessed_hang),
             hang_while_computing: stated_hang.map(|hang| OUTSIDE_MPI * hang),
+            hang_in_library: stated_hang.unwrap_or(guessed_hang.max(DEFAULT_HANG)),
             hang_while_idle: stated_hang.unwrap_or(OUTSIDE_MPI * guessed_hang.max(DEFAULT_HANG)),
             launch: hang.map_or(startup, |hang| hang.max(10.0)),
             timeout,
@@ -113,6 +119,8 @@ impl Timeouts {
             || waited(state.all_ended_at(), AFTER_SUCCESS)
         {
             Some(Stop::Abandoned)
+        } else if state.failed_at.is_none() && state.deadlock.is_confirmed(now) {
+            Some(Stop::Deadlock)
         } else if unrelayed >= self.hang {
             Some(Stop::Hang(unrelayed))
         } else if !state.has_launched_all() {
@@ -134,6 +142,8 @@ impl Timeouts {
             let mut snapshots = state.ranks.iter().filter_map(|rank| rank.snapshot.as_ref());
             let is_cut_off = snapshots.any(|seen| !seen.unanswered.is_empty());
             Some(self.launch.max(if is_cut_off { 0.0 } else { MPI_START }))
+        } else if state.deadlock.is_in_library {
+            Some(self.hang_in_library)
         } else if still.is_in_mpi {
             Some(self.hang)
         } else {
@@ -143,7 +153,8 @@ impl Timeouts {
 
     pub fn stall<'a>(&self, state: &'a RunState) -> Option<Stall<'a>> {
         let (seconds, ranks) = state.longest_standstill.as_ref()?;
-        (*seconds >= self.stall?).then_some(Stall {
+        let in_library = || is_in_library(&current_records(ranks)).then_some(DEFAULT_STALL);
+        (*seconds >= self.stall.or_else(in_library)?).then_some(Stall {
             seconds: *seconds,
             ranks,
         })

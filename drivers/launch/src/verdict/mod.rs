@@ -9,6 +9,7 @@ mod finished;
 mod hang;
 mod launch;
 mod message;
+mod recorded;
 mod reported;
 #[cfg(test)]
 mod tests;
@@ -25,13 +26,15 @@ pub use finished::FinishedRun;
 pub use message::LastLines;
 
 /// The first rule that applies decides, so causes come before their effects.
-const RULES: [fn(&FinishedRun) -> Option<Finding>; 10] = [
+const RULES: [fn(&FinishedRun) -> Option<Finding>; 12] = [
     hang::interrupted,
     launch::wrong_launch,
     launch::lost_host,
     wrong_data,
     crash,
     launch::too_few_ranks,
+    recorded::deadlock,
+    recorded::likely_deadlock,
     hang::hang,
     crash::unexplained_end,
     reported::missing_result,
@@ -51,6 +54,7 @@ pub fn judge(mut run: FinishedRun) -> Outcome {
     outcome.oversubscribed = run.is_oversubscribed();
     outcome.refused = launch::refusal(&run).map(|(_, text)| text);
     outcome.evidence = evidence::collect(&run, &outcome);
+    recorded::add_to(&mut outcome, &run);
     outcome.lost_hosts = run.lost;
     outcome.events = run.state.events;
     if !matches!(run.experiment.workload, Workload::Solves { .. }) {
@@ -93,7 +97,7 @@ fn wrong_data(run: &FinishedRun) -> Option<Finding> {
 
 /// A workload that has reported a failure says so again by exit status 1.
 fn crash(run: &FinishedRun) -> Option<Finding> {
-    let finding = crash::crash(run)?;
+    let finding = recorded::refine_abort(run, crash::crash(run)?);
     let status = finding
         .culprit
         .as_ref()

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 use protocol::diagnosis::DefectKind;
-use protocol::record::{Action, RankState, Site};
+use protocol::record::{Action, RankRecord, RankState, Site};
 use protocol::text::plural;
 
 use super::collectives;
 use super::finding::{Finding, Standstill};
 use super::records::Records;
 use super::waits::{Blocker, Idlers, Target, Waits, ranks_of, send_mode};
-use crate::call::SendMode;
+use crate::call::{Category, SendMode};
 use crate::wording::{amount, at, call_at, capitalised, envelope, ranks, verb};
 
 /// The most steps of a cycle that are spelled out.
@@ -28,6 +28,9 @@ pub fn deadlock(records: &Records) -> Option<Finding> {
 
 /// For a run that stands still with no proven deadlock. `None` where the records do not tell why.
 pub fn standstill(records: &Records) -> Option<Standstill> {
+    if !(0..records.ranks()).all(|rank| records.stands_still(rank)) {
+        return None;
+    }
     let waits = Waits::of(records, Idlers::StayPut);
     match explain(records, &waits) {
         Some(finding) => Some(Standstill::Program(Finding {
@@ -45,14 +48,26 @@ fn in_library(records: &Records, waits: &Waits) -> Option<Finding> {
             .complete(rank)
             .is_some_and(|record| record.state != RankState::Active)
     };
-    if !(0..records.ranks()).all(is_still) {
+    // A file system may be slow, and what is not tracked may wait for anything.
+    let is_followed = |record: &RankRecord| {
+        let is_io = |site| {
+            records
+                .call(record.rank, site)
+                .is_none_or(|call| call.category() == Category::Io)
+        };
+        !record
+            .waits
+            .iter()
+            .any(|wait| wait.has_untracked || is_io(wait.site))
+    };
+    if !(0..records.ranks()).all(is_still) || !records.iter().all(is_followed) {
         return None;
     }
     let unblocked = records
         .iter()
         .filter(|record| waits.blockers[record.rank as usize].is_empty());
     let pending = unblocked.flat_map(|record| {
-        let waits = record.waits.iter().filter(|wait| !wait.has_untracked);
+        let waits = record.waits.iter();
         waits.flat_map(move |wait| {
             wait.operations
                 .iter()

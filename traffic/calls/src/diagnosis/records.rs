@@ -132,6 +132,11 @@ impl<'a> Records<'a> {
             .filter(|record| !record.has_gaps && !self.is_stale[rank as usize])
     }
 
+    pub(super) fn stands_still(&self, rank: u32) -> bool {
+        self.get(rank)
+            .is_some_and(|record| record.state != RankState::Active)
+    }
+
     /// Whether the rank's record is complete, and it will make no further call.
     pub(super) fn has_ended(&self, rank: u32) -> bool {
         let state = self.complete(rank).map(|record| record.state);

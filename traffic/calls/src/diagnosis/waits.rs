@@ -69,6 +69,7 @@ impl<'a> Waits<'a> {
         let mut solver = Solver {
             records,
             idlers,
+            is_all_still: (0..records.ranks()).all(|rank| records.stands_still(rank)),
             targets: HashMap::new(),
             mismatches: HashMap::new(),
             room: HashMap::new(),
@@ -147,6 +148,7 @@ type Filter = (u64, Option<u32>, Option<i32>);
 struct Solver<'a, 'b> {
     records: &'b Records<'a>,
     idlers: Idlers,
+    is_all_still: bool,
     targets: HashMap<Target, Option<Vec<u32>>>,
     /// By communicator: whether all members stand still, and whether their collectives differ.
     mismatches: HashMap<u64, (bool, bool)>,
@@ -160,12 +162,6 @@ impl<'a> Solver<'a, '_> {
             .entry(target)
             .or_insert_with(|| ranks_of(self.records, target))
             .as_ref()
-    }
-
-    fn stands_still(&self, rank: u32) -> bool {
-        self.records
-            .get(rank)
-            .is_some_and(|record| record.state != RankState::Active)
     }
 
     /// `None` if the rank may go on by itself.
@@ -207,12 +203,17 @@ impl<'a> Solver<'a, '_> {
                 Need::Unknown => (has_matched, is_explained) = (true, true),
                 Need::Matched(peer) => {
                     has_matched = true;
-                    is_explained |= peer.is_some_and(|peer| !self.stands_still(peer));
+                    is_explained |= peer.is_some_and(|peer| !self.records.stands_still(peer));
                 }
             }
         }
+        let call = self.records.call(rank, wait.site)?;
+        // A loop may poll only to keep the library going, until another rank sets a flag in memory.
+        if call.is_poll() && !self.is_all_still {
+            return None;
+        }
         let needs_all = !matches!(
-            self.records.call(rank, wait.site)?.kind,
+            call.kind,
             Kind::Complete(Quorum::Any | Quorum::Some | Quorum::TestSome)
         );
         let blockers = match needs_all {
@@ -316,8 +317,11 @@ impl<'a> Solver<'a, '_> {
     fn need_of_collective(&mut self, comm: u64, number: u32) -> Need {
         if !self.mismatches.contains_key(&comm) {
             let members = self.records.members(comm);
-            let is_still = members
-                .is_some_and(|members| members.iter().all(|member| self.stands_still(member.0)));
+            let is_still = members.is_some_and(|members| {
+                members
+                    .iter()
+                    .all(|member| self.records.stands_still(member.0))
+            });
             let mismatch = is_still
                 .then(|| collectives::mismatch(self.records, comm))
                 .flatten();
