@@ -448,7 +448,9 @@ impl Supervisor<'_> {
         match &self.fault {
             Some(fault) if !fault.is_crash() && ending == Ending::Exit(0) => self.clear_fault(),
             Some(_) if ending == Ending::Terminated => self.review_fault(),
-            None if ending == Ending::Terminated && !self.has_aborted => self.report_unfinished_abort(),
+            None if ending == Ending::Terminated && !self.has_aborted => {
+                self.report_unfinished_abort()
+            }
             _ => {}
         }
         if self.args.watch_input && self.sender.rank == 0 && environment::is_input_read() {

@@ -32,7 +32,8 @@ pub fn in_static_memory(file: &[u8], address: u64) -> Option<Variable> {
 }
 
 /// `offset` is from the canonical frame address of the function that holds the code at `address`.
-/// Variables may share their place, and then the one with the most room counts.
+/// Variables may share their place, also with temporaries that have no name. So one of them must
+/// be in scope, and the one with the most room counts.
 pub fn in_frame(file: &[u8], address: u64, offset: i64) -> Option<Variable> {
     let elf = object::File::parse(file).ok()?;
     let section = |id: gimli::SectionId| {
@@ -53,12 +54,11 @@ pub fn in_frame(file: &[u8], address: u64, offset: i64) -> Option<Variable> {
                 address,
                 offset,
                 found: Vec::new(),
+has_one_in_scope: false,
             };
-            search.visit(unit.entries_tree(None).ok()?.root().ok()?, None, 0)?;
-            return search
-                .found
-                .into_iter()
-                .max_by_key(|variable| variable.room);
+            search.visit(unit.entries_tree(None).ok()?.root().ok()?, None, true, 0)?;
+            let largest = search.found.into_iter().max_by_key(|variable| variable.room);
+ return largest.filter(|_| search.has_one_in_scope);
         }
     }
     None
@@ -74,6 +74,7 @@ struct Search<'a, 'b> {
     address: u64,
     offset: i64,
     found: Vec<Variable>,
+    has_one_in_scope: bool,
 }
 
 impl<'a> Search<'a, '_> {
@@ -83,6 +84,7 @@ impl<'a> Search<'a, '_> {
         &mut self,
         node: gimli::EntriesTreeNode<Reader<'a>>,
         mut base: Option<i64>,
+        mut is_in_scope: bool,
         depth: u32,
     ) -> Option<()> {
         let entry = node.entry();
@@ -95,16 +97,19 @@ impl<'a> Search<'a, '_> {
                 if let Some((base, Operation::FrameOffset { offset })) =
                     base.zip(self.expression(entry, gimli::DW_AT_location))
                 {
+                    let known = self.found.len();
                     self.consider(entry, base + offset)?;
+                    self.has_one_in_scope |= is_in_scope && self.found.len() > known;
                 }
             }
-            // The buffer may belong to a scope that has not begun or has ended, whatever the
-            // standards say, so every scope of the function counts.
+            gimli::DW_TAG_lexical_block | gimli::DW_TAG_inlined_subroutine if base.is_some() => {
+                is_in_scope &= covers(self.unit.die_ranges(entry).ok()?, self.address);
+            }
             _ => {}
         }
         let mut children = node.children();
         while let Some(child) = children.next().ok()?.filter(|_| depth < DEEPEST) {
-            self.visit(child, base, depth + 1)?;
+            self.visit(child, base, is_in_scope, depth + 1)?;
         }
         Some(())
     }

@@ -41,7 +41,7 @@ pub fn advise(run: &FinishedRun, outcome: &Outcome) -> Option<String> {
             "Every rank must call MPI_Finalize; one that gives up should call MPI_Abort"
         }
         (Cause::Signal, _) if is_memory_error => {
-            "Memory may have been damaged earlier: build with -g -fsanitize=address to find where"
+            "Memory may have been damaged earlier: --verify finds it in MPI calls, and -g -fsanitize=address elsewhere"
         }
         (Cause::Abort | Cause::ExitStatus, _)
             if culprit.source.is_none()

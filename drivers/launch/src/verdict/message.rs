@@ -25,7 +25,7 @@ static AFTERMATH: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"(?x)^( \[[^\]\ ]+:\d+\] | \[(proxy|mpiexec)[:@] | (srun|slurmstepd): | =(\ \ \ |=====) | \#\d+\ +0x | \tat\ 
         | YOUR\ APPLICATION | This\ typically\ refers | Please\ see\ the\ FAQ | (Error\ termination.\ )?Backtrace
-        | Program\ received\ signal | Note:\ The\ following\ floating ) | application\ called\ MPI_Abort",
+        | Program\ received\ signal | Note:\ The\ following\ floating | ERROR:\ ld\.so:\ object\ ./proc/ ) | application\ called\ MPI_Abort",
     )
 });
 /// Such as `[3] ` or `[3]PETSC ERROR: `, before each line of a report.

@@ -3,6 +3,7 @@
 use calls::diagnosis::{self, Records, Standstill};
 use itertools::Itertools;
 use protocol::cause::{Cause, Caveat};
+use protocol::diagnosis::DefectKind;
 use protocol::experiment::Workload;
 use protocol::outcome::{Culprit, Outcome, Verdict};
 use protocol::record::{FailureCause, NoRecord, Recording};
@@ -76,7 +77,7 @@ pub fn refine_abort(run: &FinishedRun, mut finding: Finding) -> Finding {
             message: Some(words.trim().into()),
             ..culprit(run.ranks(), &found)
         });
-        finding.explanation = found.text;
+        finding.explanation = format!("{}: \"{}\"", found.text, words.trim());
     }
     finding
 }
@@ -132,9 +133,8 @@ fn add_defects(outcome: &mut Outcome, run: &FinishedRun, records: &Records) {
         _ => None,
     };
     let is_told = |other: &&diagnosis::Finding| {
-        fatal
-            .as_ref()
-            .is_some_and(|fatal| fatal.text.contains(&other.text))
+        let is_same = |fatal: &diagnosis::Finding| fatal.kind.is_some() && fatal.calls().eq(other.calls());
+        fatal.as_ref().is_some_and(is_same) && other.kind != Some(DefectKind::Overrun)
     };
     let others = found.iter().filter(|other| !is_told(other)).collect_vec();
     outcome.defects = fatal
@@ -158,7 +158,7 @@ fn add_defects(outcome: &mut Outcome, run: &FinishedRun, records: &Records) {
                     culprit.source.is_some() && culprit.source.as_ref() == found.sources().first()
                 })
             };
-            if let Some(found) = corrupting.or_else(|| others.iter().find(is_at_culprit)) {
+            if let Some(found) = corrupting.or_else(|| others.iter().find(is_at_culprit).filter(|_| fatal.is_none())) {
                 outcome.explanation += &format!(". {}", found.text);
             }
         }

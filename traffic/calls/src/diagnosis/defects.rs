@@ -26,7 +26,7 @@ pub fn defects(records: &Records) -> Vec<Finding> {
         .chain(messages::defects(records, &logs))
         .chain(buffering::cycle(records, &logs));
     let place = |finding: &Finding| {
-        let sites = finding.sites.iter().map(call_at).collect_vec();
+        let sites = finding.calls().collect_vec();
         (
             finding.kind,
             sites.is_empty().then(|| finding.text.clone()),

@@ -4,6 +4,8 @@ use itertools::Itertools;
 use protocol::diagnosis::{Defect, DefectKind};
 use protocol::record::Site;
 
+use crate::wording::call_at;
+
 /// Something that went wrong, and the rank and call that it points to.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
@@ -46,6 +48,11 @@ impl Finding {
             .filter_map(|site| site.source.clone())
             .unique()
             .collect()
+    }
+
+    /// Tells two findings about the same calls, whichever ranks made them.
+    pub fn calls(&self) -> impl Iterator<Item = String> {
+        self.sites.iter().map(call_at)
     }
 
     pub fn to_defect(&self) -> Option<Defect> {
