@@ -7,6 +7,7 @@ mod launchers;
 mod own_program;
 mod reasons;
 mod signals;
+mod recorder;
 mod trials;
 
 use std::os::unix::fs::PermissionsExt;
