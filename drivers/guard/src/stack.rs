@@ -86,7 +86,7 @@ impl Stack {
     pub fn is_in_mpi_library(&self) -> bool {
         self.frames
             .iter()
-            .any(|(code, _)| code.owner() == Owner::Mpi)
+            .any(|(code, _)| code.owner() == Owner::Mpi && !code.is_recorder())
     }
 
     /// Inside MPI, the callers' variables and saved registers tell one turn of a loop from the

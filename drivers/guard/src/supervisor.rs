@@ -252,6 +252,11 @@ impl Supervisor<'_> {
             News::Report(news) => self.report(GuardEvent::Record(news)),
             News::Failed(thread, mut record) => {
                 let stack = self.sampler.pause_for_stack(&mut self.tracee, thread);
+                self.has_aborted = true;
+                // As PETSc's handler does. The signal is the cause, and has been reported.
+                if stack.is_in_signal_handler && self.fault.is_some() {
+                    return self.confirm_fault();
+                }
                 let mut snapshot = self.sampler.describe(&stack);
                 let site = record
                     .failure
@@ -263,7 +268,6 @@ impl Supervisor<'_> {
                 self.report(GuardEvent::Record(RecordReport::Taken(record)));
                 self.report(GuardEvent::Aborting { at, position });
                 self.report(GuardEvent::Snapshot(snapshot));
-                self.has_aborted = true;
             }
         }
     }

@@ -31,6 +31,8 @@ pub struct Tracee {
     pub root: pid_t,
     /// The root and its living descendants, oldest first.
     pub processes: Vec<pid_t>,
+    /// The one that the record shows to have started MPI.
+    pub mpi_process: Option<pid_t>,
     /// Why the rank is not traced.
     pub untraced: Option<String>,
     unhandled: VecDeque<(pid_t, c_int)>,
@@ -66,6 +68,7 @@ impl Tracee {
         Ok(Self {
             root: child.as_raw(),
             processes: vec![child.as_raw()],
+            mpi_process: None,
             untraced,
             unhandled: VecDeque::new(),
             stopped: HashSet::new(),
@@ -148,6 +151,12 @@ impl Tracee {
 
     /// The process that does the rank's work, which a wrapper script may have started.
     pub fn worker(&self) -> pid_t {
+        if let Some(known) = self
+            .mpi_process
+            .filter(|known| self.processes.contains(known))
+        {
+            return known;
+        }
         match self.processes[..] {
             [] => self.root,
             [only] => only,

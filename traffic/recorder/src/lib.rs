@@ -28,3 +28,7 @@ mod sites;
 mod stack;
 mod tracing;
 mod verify;
+
+/// In the program's heap, the recorder would move the program's blocks, and suffer its overruns.
+#[global_allocator]
+static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;

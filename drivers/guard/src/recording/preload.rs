@@ -19,7 +19,16 @@ use crate::preloaded::{HEAP, Library, RECORDER};
 use crate::process;
 
 /// In an image with an older C library than the guard's, the recorder would keep programs from starting.
-const CONTAINER_RUNTIMES: [&str; 8] = ["apptainer", "singularity", "shifter", "ch-run", "enroot", "sarus", "podman", "docker"];
+const CONTAINER_RUNTIMES: [&str; 8] = [
+    "apptainer",
+    "singularity",
+    "shifter",
+    "ch-run",
+    "enroot",
+    "sarus",
+    "podman",
+    "docker",
+];
 
 /// The record, which the rank writes while the guard reads.
 pub struct SharedRecord(MmapRaw);
@@ -54,7 +63,10 @@ impl SharedRecord {
 
 pub fn install(rank: &mut Command, recording: Recording) -> io::Result<SharedRecord> {
     let words = [rank.get_program()].into_iter().chain(rank.get_args());
-    if words.map(|word| process::file_name(word.as_ref())).any(|name| CONTAINER_RUNTIMES.contains(&name)) {
+    if words
+        .map(|word| process::file_name(word.as_ref()))
+        .any(|name| CONTAINER_RUNTIMES.contains(&name))
+    {
         return Err(io::ErrorKind::Unsupported.into());
     }
     let size = size_of::<Record>() as u64;

@@ -54,11 +54,14 @@ pub fn in_frame(file: &[u8], address: u64, offset: i64) -> Option<Variable> {
                 address,
                 offset,
                 found: Vec::new(),
-has_one_in_scope: false,
+                has_one_in_scope: false,
             };
             search.visit(unit.entries_tree(None).ok()?.root().ok()?, None, true, 0)?;
-            let largest = search.found.into_iter().max_by_key(|variable| variable.room);
- return largest.filter(|_| search.has_one_in_scope);
+            let largest = search
+                .found
+                .into_iter()
+                .max_by_key(|variable| variable.room);
+            return largest.filter(|_| search.has_one_in_scope);
         }
     }
     None

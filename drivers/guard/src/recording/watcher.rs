@@ -141,6 +141,8 @@ impl RecordWatcher {
 
     pub fn look(&mut self, tracee: &mut Tracee, symbols: &mut Symbols) -> Option<News> {
         let raw = self.record.header();
+        tracee.mpi_process =
+            (raw.process != 0 && raw.has_rival == 0).then_some(raw.process as pid_t);
         if Failure::from(raw.failure) != Failure::None {
             return self.hear_failure(&raw, symbols);
         }
@@ -207,6 +209,8 @@ impl RecordWatcher {
             (Stage::Finalizing, _) => RankState::Finalizing,
             (Stage::Finalized, _) => RankState::Finalized,
             (_, []) => RankState::Active,
+            // It has died in a call, and its wrapper script lives on.
+            _ if process::open(header.process as pid_t).is_none() => RankState::Active,
             // Below MPI_THREAD_MULTIPLE, no other thread may call MPI meanwhile.
             _ if !callers.iter().any(|caller| caller.2.is_poll()) => match header.is_multiple {
                 0 => RankState::Blocked,

@@ -133,7 +133,8 @@ fn add_defects(outcome: &mut Outcome, run: &FinishedRun, records: &Records) {
         _ => None,
     };
     let is_told = |other: &&diagnosis::Finding| {
-        let is_same = |fatal: &diagnosis::Finding| fatal.kind.is_some() && fatal.calls().eq(other.calls());
+        let is_same =
+            |fatal: &diagnosis::Finding| fatal.kind.is_some() && fatal.calls().eq(other.calls());
         fatal.as_ref().is_some_and(is_same) && other.kind != Some(DefectKind::Overrun)
     };
     let others = found.iter().filter(|other| !is_told(other)).collect_vec();
@@ -158,7 +159,12 @@ fn add_defects(outcome: &mut Outcome, run: &FinishedRun, records: &Records) {
                     culprit.source.is_some() && culprit.source.as_ref() == found.sources().first()
                 })
             };
-            if let Some(found) = corrupting.or_else(|| others.iter().find(is_at_culprit).filter(|_| fatal.is_none())) {
+            if let Some(found) = corrupting.or_else(|| {
+                others
+                    .iter()
+                    .find(is_at_culprit)
+                    .filter(|_| fatal.is_none())
+            }) {
                 outcome.explanation += &format!(". {}", found.text);
             }
         }

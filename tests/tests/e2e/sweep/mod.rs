@@ -6,8 +6,8 @@ mod journal;
 mod launchers;
 mod own_program;
 mod reasons;
-mod signals;
 mod recorder;
+mod signals;
 mod trials;
 
 use std::os::unix::fs::PermissionsExt;

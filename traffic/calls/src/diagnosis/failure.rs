@@ -33,10 +33,13 @@ pub fn failure(records: &Records, rank: u32) -> Option<Finding> {
         collectives.find_map(|operation| collectives::mismatch(records, operation.comm))
     };
     let own_misuse = || {
-        let defect = record
-            .defects
-            .iter()
-            .find(|defect| defect.sites.first() == Some(&failure.site))?;
+        let defect = record.defects.iter().find(|defect| {
+            defect.sites.first() == Some(&failure.site)
+                && matches!(
+                    defect.kind,
+                    DefectKind::InvalidArgument | DefectKind::TypeMismatch
+                )
+        })?;
         Some(plain(
             Some(defect.kind),
             format!("On rank {rank}, {}", defect.text),

@@ -31,7 +31,10 @@ pub fn all(names: &mut SiteNames) -> Vec<Misuse> {
         .filter(|misuse| misuse.kind == DefectKind::Overrun);
     let overruns = overruns.map(|misuse| misuse.sites.clone()).collect_vec();
     all.retain(|misuse| {
-        !matches!(misuse.kind, DefectKind::BufferTooSmall | DefectKind::BufferOverlap) || !overruns.contains(&misuse.sites)
+        !matches!(
+            misuse.kind,
+            DefectKind::BufferTooSmall | DefectKind::BufferOverlap
+        ) || !overruns.contains(&misuse.sites)
     });
     all
 }
@@ -121,7 +124,10 @@ fn describe(names: &mut SiteNames, misuse: &layout::Misuse, memory: &str) -> Mis
             BufferTooSmall,
             format!("{call} accepts {bytes} into {allowed}, past the end of {memory}"),
         ),
-        MisuseKind::Overlap if call == other => (BufferOverlap, format!("{call} writes a buffer that it also uses otherwise, or has under way")),
+        MisuseKind::Overlap if call == other => (
+            BufferOverlap,
+            format!("{call} writes a buffer that it also uses otherwise, or has under way"),
+        ),
         MisuseKind::Overlap => (
             BufferOverlap,
             format!("{call} uses a buffer that {other} is still using, and one of them writes it"),
