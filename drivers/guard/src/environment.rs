@@ -1,7 +1,7 @@
 //! The rank's environment: what the launcher says of its place, and what the guard adds.
 
 use std::os::fd::AsFd;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -48,6 +48,10 @@ pub fn rank() -> u32 {
 pub fn command(args: &GuardArgs, host: &HostInfo, rank: u32) -> Result<Command> {
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
+    if rank > 0 {
+        // Hydra gives these ranks an input that never ends.
+        command.stdin(Stdio::null());
+    }
     share_cores(args, host, &mut command);
     for setting in &args.env {
         if let Some((name, value)) = setting.split_once('=') {

@@ -73,7 +73,12 @@ fn awaited_rank(ranks: &[Rank]) -> (Option<Culprit>, String) {
         };
         calls.take(3).map(clause).join(", ")
     };
-    let Some(blamed) = left_early(ranks).or_else(|| odd_one_out(ranks, &running)) else {
+    let is_held_up =
+        |&rank: &usize| ranks[rank].call().is_some() || ranks[rank].stopped_since.is_some();
+    // Where no rank waits in MPI, none waits for another.
+    let can_blame = running.len() == 1 || running.iter().any(is_held_up);
+    let blamed = left_early(ranks).or_else(|| odd_one_out(ranks, &running));
+    let Some(blamed) = blamed.filter(|_| can_blame) else {
         return (None, format!("no rank stands out: {}", others(None)));
     };
     let rank = &ranks[blamed];

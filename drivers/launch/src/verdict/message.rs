@@ -23,7 +23,7 @@ static OPEN_MPI_RULE: LazyLock<Regex> = LazyLock::new(|| regex("^-{74}$"));
 /// What launchers and signal handlers add after the fact.
 static AFTERMATH: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r"(?x)^( \[[^\]\ ]+:\d+\] | \[(proxy|mpiexec)[:@] | (srun|slurmstepd): | =(\ \ \ |=====) | \#\d+\ +0x | \tat\ 
+        r"(?x)^( \[[^\]\ ]+(:\d+\]|\]\[\[) | \[(proxy|mpiexec)[:@] | (srun|slurmstepd): | =(\ \ \ |=====) | \#\d+\ +0x | \tat\ 
         | YOUR\ APPLICATION | This\ typically\ refers | Please\ see\ the\ FAQ | (Error\ termination.\ )?Backtrace
         | Program\ received\ signal | Note:\ The\ following\ floating | ERROR:\ ld\.so:\ object\ ./proc/ ) | application\ called\ MPI_Abort",
     )
@@ -32,7 +32,9 @@ static AFTERMATH: LazyLock<Regex> = LazyLock::new(|| {
 static RANK_TAG: LazyLock<Regex> =
     LazyLock::new(|| regex(r"^\[\d+\](PETSC ERROR:)?|^\[[^\] ]+:\d+\]"));
 static SHOUTED_ERROR: LazyLock<Regex> = LazyLock::new(|| {
-    regex(r"(\b(FATAL|ERROR|ABORT)\b[A-Z ]*|^(Fatal )?[Ee]rror\b *[:!]|^Error Message$)\W*(\D|$)")
+    regex(
+        r"(\b(FATAL|ERROR|ABORT)\b[A-Z ]*|^(Fatal )?[Ee]rror\b *[:!]|^Error Message$)\W*([^\W\d]|$)",
+    )
 });
 static ANY_ERROR: LazyLock<Regex> = LazyLock::new(|| {
     regex(
@@ -74,7 +76,8 @@ impl LastLines {
     /// The last line of standard error, such as an allocator's complaint.
     pub fn last_words(&self) -> Option<Message> {
         let mut lines = own_lines(&self.stderr).into_iter().map(bare);
-        let text = lines.rfind(|line| !line.is_empty())?;
+        let text =
+            lines.rfind(|line| !line.is_empty() && !line.to_lowercase().contains("warning"))?;
         Some(Message {
             text: cut(&text),
             source: None,

@@ -8,6 +8,7 @@ mod own_program;
 mod reasons;
 mod recorder;
 mod signals;
+mod study;
 mod trials;
 
 use std::os::unix::fs::PermissionsExt;
