@@ -14,6 +14,8 @@ pub enum Cause {
     LauncherNotStarted,
     /// A rank's program could not be started, or ended before MPI had.
     ProgramNotStarted,
+    /// A setuid program, such as a container runtime, cannot run traced.
+    NeedsPrivilege,
     TooFewRanks,
     /// A rank was started twice, or one beyond the count.
     WrongRanks,

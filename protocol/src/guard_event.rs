@@ -18,6 +18,8 @@ pub enum GuardEvent {
     NotStarted(String),
     /// Tracing is forbidden here, so there are no stacks and handled signals go unseen.
     Untraced(String),
+    /// The rank failed without running an MPI program, after tracing had cost a setuid one its privilege.
+    NeedsPrivilege,
     /// The rank has read its standard input to the end.
     ReadInput,
     /// The host is alive.
@@ -103,7 +105,7 @@ pub struct Snapshot {
     pub position: Position,
     /// Innermost frame first.
     pub stack: Vec<Frame>,
-    /// Whether the rank uses a processor. One that waits in MPI usually does.
+    /// Whether the rank uses a processor or files. One that waits in MPI usually does.
     pub busy: bool,
     /// The addresses of the rank's host, and those that do not answer it.
     pub addresses: Vec<IpAddr>,

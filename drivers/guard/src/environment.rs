@@ -30,7 +30,7 @@ pub const RANK_VARIABLES: [&str; 9] = [
 pub const PRIVATE_PREFIX: &str = "OMPI_SHAKEDOWN_";
 
 /// Set to 0 for programs that cannot run traced, such as debuggers and leak sanitizers.
-const TRACE_VARIABLE: &str = "SHAKEDOWN_TRACE";
+pub const TRACE_VARIABLE: &str = "SHAKEDOWN_TRACE";
 
 const YIELD_WHEN_IDLE: [(&str, &str); 4] = [
     ("OMPI_MCA_mpi_yield_when_idle", "1"),

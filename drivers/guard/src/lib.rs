@@ -6,14 +6,18 @@
 mod arch;
 mod environment;
 mod fault;
+mod fault_tracker;
 mod heartbeat;
 mod host;
+mod inbox;
 mod preloaded;
 pub mod probe;
 mod process;
 mod recording;
+mod reporter;
 mod sampler;
 mod stack;
+mod start;
 mod supervisor;
 mod symbols;
 mod tracee;
@@ -21,7 +25,7 @@ mod tracee;
 use anyhow::Result;
 use protocol::guard_args::GuardArgs;
 
-pub use environment::{PRIVATE_PREFIX, RANK_VARIABLES};
+pub use environment::{PRIVATE_PREFIX, RANK_VARIABLES, TRACE_VARIABLE};
 pub use host::host_info;
 pub use process::{has_signal, is_stopped};
 
@@ -32,7 +36,7 @@ pub fn dispatch() -> Option<Result<u8>> {
     let words: Vec<String> = words.map(|word| word.to_string_lossy().into()).collect();
     let (command, words) = words.split_first()?;
     match command.as_str() {
-        "guard" => Some(GuardArgs::from_words(words).and_then(|args| supervisor::run(&args))),
+        "guard" => Some(GuardArgs::from_words(words).and_then(|args| start::run(&args))),
         "probe" => Some(probe::run(words).map(|()| 0)),
         _ => None,
     }

@@ -1,6 +1,7 @@
 //! What `/proc` tells of a process or thread. One that is gone gives the empty answer.
 
 use std::ffi::OsStr;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use libc::{c_int, pid_t};
@@ -30,6 +31,21 @@ pub fn is_stopped(process: pid_t) -> bool {
 /// Whether one of the signal masks of a [`Status`] holds `signal`.
 pub fn has_signal(mask: u64, signal: c_int) -> bool {
     mask >> (signal - 1) & 1 == 1
+}
+
+/// Whether the process runs a setuid program without its privilege, as it does when traced.
+pub fn lacks_privilege(process: pid_t) -> bool {
+    let program = open(process).and_then(|process| process.exe().ok()?.metadata().ok());
+    let owner = program
+        .filter(|file| file.mode() & libc::S_ISUID != 0)
+        .map(|file| file.uid());
+    owner.is_some_and(|owner| status(process).is_some_and(|now| now.euid != owner && now.euid != 0))
+}
+
+/// Bytes read and written so far.
+pub fn transferred_bytes(process: pid_t) -> u64 {
+    let io = open(process).and_then(|process| process.io().ok());
+    io.map_or(0, |io| io.rchar + io.wchar)
 }
 
 pub fn peak_bytes(process: pid_t) -> u64 {

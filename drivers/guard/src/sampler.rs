@@ -30,8 +30,32 @@ pub struct Sampler {
     still_for: Duration,
     /// That time at the last snapshot which it caused, and whether the rank was computing then.
     examined: Option<(Duration, bool)>,
-    processor_seconds: (Instant, f64),
+    usage: Usage,
     unanswered: BTreeSet<IpAddr>,
+}
+
+/// What a process has used up to some time.
+struct Usage {
+    time: Instant,
+    processor_seconds: f64,
+    bytes: u64,
+}
+
+impl Usage {
+    fn of(process: pid_t) -> Self {
+        Self {
+            time: Instant::now(),
+            processor_seconds: process::processor_seconds(process),
+            bytes: process::transferred_bytes(process),
+        }
+    }
+
+    /// It has used a tenth of a core, or read and written 100 kB/s.
+    fn is_busy_since(&self, earlier: &Self) -> bool {
+        let seconds = (self.time - earlier.time).as_secs_f64();
+        self.processor_seconds - earlier.processor_seconds > 0.1 * seconds
+            || self.bytes.saturating_sub(earlier.bytes) as f64 > 1e5 * seconds
+    }
 }
 
 /// Reading a stack disturbs the rank; reading a page does not.
@@ -51,7 +75,11 @@ impl Sampler {
             timer: ProgressTimer::start(period(page, report_after)),
             still_for: Duration::ZERO,
             examined: None,
-            processor_seconds: (Instant::now(), 0.0),
+            usage: Usage {
+                time: Instant::now(),
+                processor_seconds: 0.0,
+                bytes: 0,
+            },
             unanswered: BTreeSet::new(),
         }
     }
@@ -78,7 +106,7 @@ impl Sampler {
         };
         let before = std::mem::replace(&mut self.still_for, self.timer.observe(moves));
         if self.still_for.is_zero() {
-            self.processor_seconds = (Instant::now(), process::processor_seconds(worker));
+            self.usage = Usage::of(worker);
             self.unanswered.clear();
             let after = (before + self.period()).as_secs_f64();
             return self.examined.take().map(|_| GuardEvent::Progress { after });
@@ -114,10 +142,8 @@ impl Sampler {
     /// Where the running rank is.
     pub fn snapshot(&mut self, tracee: &mut Tracee) -> Snapshot {
         let worker = tracee.worker();
-        let now = (Instant::now(), process::processor_seconds(worker));
-        let (then, used) = std::mem::replace(&mut self.processor_seconds, now);
-        let share = (now.1 - used) / then.elapsed().as_secs_f64();
-        let busy = share > 0.1 || process::is_runnable(worker);
+        let before = std::mem::replace(&mut self.usage, Usage::of(worker));
+        let busy = self.usage.is_busy_since(&before) || process::is_runnable(worker);
         self.unanswered.extend(host::unanswered());
         let stack = self.pause_for_stack(tracee, worker);
         Snapshot {

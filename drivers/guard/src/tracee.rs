@@ -14,9 +14,11 @@ use nix::unistd::{ForkResult, Pid, fork};
 
 use crate::process;
 
-/// Something that happened to one thread. After the first two it waits to be resumed.
+/// Something that happened to one thread. Until it is gone, it waits to be resumed.
 pub enum Change {
     Signalled(c_int),
+    /// It has just started another program.
+    Executed,
     Exiting(Fate),
     Gone(Fate),
 }
@@ -59,6 +61,7 @@ impl Tracee {
         let options = Options::PTRACE_O_TRACEFORK
             | Options::PTRACE_O_TRACEVFORK
             | Options::PTRACE_O_TRACECLONE
+            | Options::PTRACE_O_TRACEEXEC
             | Options::PTRACE_O_TRACEEXIT
             | Options::PTRACE_O_EXITKILL;
         let untraced = match trace.then(|| ptrace::seize(child, options)) {
@@ -88,6 +91,7 @@ impl Tracee {
             let message = || ptrace::getevent(Pid::from_raw(thread)).ok();
             match status >> 16 {
                 0 => return Some((thread, Change::Signalled(signal))),
+                libc::PTRACE_EVENT_EXEC => return Some((thread, Change::Executed)),
                 libc::PTRACE_EVENT_EXIT => {
                     let status = message().map_or(libc::SIGKILL, |status| status as c_int);
                     return Some((thread, Change::Exiting(fate(status))));

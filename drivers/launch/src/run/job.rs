@@ -21,16 +21,17 @@ use crate::state::Timeouts;
 const FOR_LAUNCHERS: [&str; 6] = ["OMPI_", "PRTE_", "PMIX_", "HYDRA_", "I_MPI_", "SLURM_"];
 
 /// One run, ready to start.
+#[derive(Clone)]
 pub struct Job<'a> {
     pub run: RunId,
     pub experiment: &'a Experiment,
-    launcher: Launcher,
+    pub(super) launcher: Launcher,
     pub(crate) timeouts: Timeouts,
     /// Where the run's evidence goes, within the run folder and in full.
     pub folder: String,
     pub path: PathBuf,
     /// The settings that look like credentials, and are never written down.
-    secrets: BTreeMap<String, String>,
+    pub(super) secrets: BTreeMap<String, String>,
     pub(crate) secret_values: SecretValues,
     /// Unique to this run on every host.
     pub token: u64,

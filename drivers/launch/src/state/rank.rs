@@ -141,6 +141,7 @@ impl Rank {
             }
             GuardEvent::NotStarted(_)
             | GuardEvent::Untraced(_)
+            | GuardEvent::NeedsPrivilege
             | GuardEvent::ReadInput
             | GuardEvent::Heartbeat
             | GuardEvent::Starved(_) => {}

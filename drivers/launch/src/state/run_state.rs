@@ -126,6 +126,11 @@ impl RunState {
                 let text = format!("Rank {number} could not start {reason}");
                 self.fail_launch(Cause::ProgramNotStarted, text);
             }
+            GuardEvent::NeedsPrivilege => {
+                let text =
+                    format!("Rank {number} starts a setuid program, which cannot run traced");
+                self.fail_launch(Cause::NeedsPrivilege, text);
+            }
             GuardEvent::ReadInput => {
                 let text = "the program reads its standard input, and input was waiting that was not \
                             passed on; give it to every run with --stdin FILE";

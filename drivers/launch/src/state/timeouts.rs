@@ -43,6 +43,7 @@ pub struct Stall<'a> {
     pub ranks: &'a [Rank],
 }
 
+#[derive(Clone)]
 pub struct Timeouts {
     /// A standstill this long is a stall. Without it, only one in legal calls can be.
     stall: Option<f64>,

@@ -236,3 +236,27 @@ fn other_users_see_neither_settings_nor_output() {
     );
     assert_eq!(scratch.path(kept).metadata().unwrap().mode() & 0o077, 0);
 }
+
+#[test]
+fn a_wrapper_script_cannot_hide_a_failing_exit_status() {
+    let (scratch, ring) = (Scratch::default(), program("ring"));
+    let faults = fault("exit code=3 call=MPI_Allreduce");
+    let line = format!("sweep --ranks 1 --out out {faults} -- sh -c '{ring}; echo done'");
+    scratch.shakedown(&line).exits(1);
+    assert_eq!(expect(&scratch, "1 crash")[0]["culprit"]["exit_status"], 3);
+}
+
+/// The sweep runs as an ordinary user, from a file system of its own that honours setuid.
+#[test]
+fn a_setuid_program_keeps_its_privilege() {
+    let Some(cluster) = shakedown_tests::Cluster::up(0) else {
+        return;
+    };
+    let body =
+        "mount -t tmpfs none /mnt && cp \"$1\" /usr/bin/id /mnt && cd /mnt && chmod u+s id || exit
+        exec setpriv --reuid 65534 --regid 65534 --clear-groups ./shakedown sweep --ranks 1 \\
+        --launcher 'env RANKS={ranks}' -- sh -c '[ $(./id -u) = 0 ]'";
+    let mut command = Command::new("unshare");
+    command.args(["--mount", &script(&cluster.scratch, "as-user", body)]);
+    run(command.arg(binary("shakedown"))).exits(0);
+}
