@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -106,6 +107,32 @@ def assembled() -> None:
     show("assembled CG iteration, 1M rows", f"{1e3 * spent:.2f} ms", *theirs)
 
 
+def tetrahedra() -> None:
+    """DOLFINx's time leaves out reading and partitioning the mesh. Ours includes them."""
+    root, python = Path(__file__).resolve().parent.parent, Path(os.environ.get("DOLFINX_PYTHON", "/usr/bin/python3"))
+    if not shutil.which("gmsh"):
+        return show("tetrahedra", "needs gmsh")
+    has_peer = python.exists() and subprocess.run([python, "-c", "import dolfinx, meshio"], capture_output=True).returncode == 0
+
+    def meshed(size: float, refinements: int) -> str:
+        name = f"bracket-{size}-{refinements}.msh"
+        if not Path(SCRATCH.name, name).exists():
+            source = f"-3 {root}/inputs/bracket.geo -clmax {size}" if refinements == 0 else f"{meshed(size, refinements - 1)} -refine"
+            run(Path("gmsh"), f"{source} -o {name}")
+        return name
+
+    def dolfinx(flags: str) -> float:
+        return float(json.loads(run(python, f"{root}/bench/plain_dolfinx.py {flags}", "mpirun -n 2"))["seconds"])
+
+    cases = [(0.22, 4, 1, "unit-load"), (0.22, 3, 2, "unit-load"), (0.22, 3, 1, "elasticity")]
+    for size, refinements, order, problem in [*cases, (0.016, 0, 1, "unit-load"), (0.032, 0, 2, "unit-load")]:
+        ours = partial(seconds, f"--mesh {meshed(size, 0)} --refine {refinements} --order {order} --problem {problem}", 2)
+        names = ["hypre", "gamg"] if has_peer else []
+        spent, *others = best(ours, *(partial(dolfinx, f"{meshed(size, refinements)} {problem} {order} {name}") for name in names))
+        theirs = [[f"{other:.2f} s, DOLFINx with {name}", f"{other / spent:.1f}x"] for other, name in sorted(zip(others, names))]
+        show(f"bracket at {size}, refine {refinements}, order {order}, {problem}", f"{spent:.3f} s", *(theirs[0] if theirs else []))
+
+
 def memory() -> None:
     for flags in ["--problem minife", "", "--kershaw 0.9", "--kershaw 0.9 --order 4"]:
         result = solve(f"--unknowns 10.5M {flags}", 2)
@@ -149,6 +176,6 @@ def sweep() -> None:
         show(work, f"{spent:.1f} s", f"{theirs:.1f} s, shell loop", f"{theirs / spent:.1f}x")
 
 
-COMPARISONS = {work.__name__: work for work in [solution, operator, assembled, memory, scaling, size, sweep]}
+COMPARISONS = {work.__name__: work for work in [solution, operator, assembled, tetrahedra, memory, scaling, size, sweep]}
 for chosen in os.environ.get("ONLY", "").split() or COMPARISONS:
     COMPARISONS[chosen]()

@@ -4,7 +4,7 @@
 #   [MINIFE=PATH] [BPSRAW=PATH] [IMB=PATH] [RUNS=3] [ONLY="solution operator ..."] make bench
 #
 # MINIFE is miniFE.x, BPSRAW is libCEED's PETSc example, and IMB is IMB-MPI1. A comparison whose
-# peer is not given prints our side alone.
+# peer is not given prints our side alone. DOLFINx is used if $DOLFINX_PYTHON, or Debian's Python, has it.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 programs=${CARGO_TARGET_DIR:-target}/release

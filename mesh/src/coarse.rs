@@ -65,6 +65,24 @@ impl Cell {
 pub struct CoarseMesh {
     pub points: Vec<[f64; 3]>,
     pub cells: Vec<Cell>,
+    pub groups: Vec<PhysicalGroup>,
+    pub simplified: Simplified,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PhysicalGroup {
+    pub name: Option<String>,
+    pub tag: i64,
+    pub dimension: usize,
+    /// The corners of each element, as in `Cell`.
+    pub elements: Vec<[u32; 8]>,
+}
+
+/// What the file held and the mesh does not.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Simplified {
+    pub was_high_order: bool,
+    pub was_periodic: bool,
 }
 
 /// The lowest and highest corner of a box around the points.

@@ -86,15 +86,15 @@ impl SpaceFillingCurve {
     pub fn cells(&self, mesh: &Mesh, stretch: Range<u64>) -> Vec<Range<u64>> {
         let first = self.starts.partition_point(|&start| start <= stretch.start) - 1;
         let patches = (first..mesh.patches()).take_while(|&patch| self.starts[patch] < stretch.end);
-        let mut blocks: Vec<_> = patches
-            .map(|patch| {
-                (
-                    Block::whole(mesh, patch),
-                    self.starts[patch]..self.starts[patch + 1],
-                )
-            })
-            .collect();
-        let mut ids = Vec::new();
+        let (mut ids, mut blocks) = (Vec::new(), Vec::new());
+        for patch in patches {
+            match self.starts[patch]..self.starts[patch + 1] {
+                places if places.end - places.start == 1 => {
+                    ids.push(mesh.ids(mesh.strip(patch, 0, [0; 3], 1)))
+                }
+                places => blocks.push((Block::whole(mesh, patch), places)),
+            }
+        }
         while let Some((block, places)) = blocks.pop() {
             if places.end <= stretch.start || stretch.end <= places.start {
                 continue;

@@ -12,9 +12,6 @@ pub type Point = [u32; 3];
 /// The most kinds of cell in one cube.
 pub(crate) const KINDS: usize = 6;
 
-/// The edges that carry the second-order nodes of a simplex, in XDMF's order.
-pub const SIMPLEX_EDGES: [[usize; 2]; 6] = [[0, 1], [1, 2], [2, 0], [0, 3], [1, 3], [2, 3]];
-
 /// A cell in the unit cube. Corners are in Gmsh's order, with bits 1, 2 and 4 for x, y and z.
 pub(crate) struct Kind {
     pub shape: Shape,
@@ -26,30 +23,6 @@ impl Kind {
         self.corners
             .iter()
             .map(|&bits| [0, 1, 2].map(|axis| u32::from(bits >> axis & 1)))
-    }
-
-    /// Where the nodes lie in a cube that is `order` steps wide. Tensor shapes count along x first.
-    pub fn nodes(&self, order: u32) -> Vec<Point> {
-        if self.shape.is_tensor() {
-            let depth = if self.shape.dimension() == 3 {
-                order
-            } else {
-                0
-            };
-            return itertools::iproduct!(0..=depth, 0..=order, 0..=order)
-                .map(|(z, y, x)| [x, y, z])
-                .collect();
-        }
-        let corners: Vec<Point> = self.corners().collect();
-        let edges = SIMPLEX_EDGES
-            .iter()
-            .take(self.shape.nodes(order as usize) - corners.len());
-        let middles = edges.map(|&[a, b]| add(corners[a], corners[b]));
-        corners
-            .iter()
-            .map(|corner| corner.map(|x| x * order))
-            .chain(middles)
-            .collect()
     }
 }
 
@@ -71,20 +44,28 @@ impl Shape {
         matches!(self, Self::Quadrilateral | Self::Hexahedron)
     }
 
+    pub const fn is_simplex(self) -> bool {
+        matches!(self, Self::Triangle | Self::Tetrahedron)
+    }
+
     pub const fn highest_order(self) -> usize {
         match self {
             Self::Quadrilateral | Self::Hexahedron => 8,
-            Self::Triangle | Self::Tetrahedron => 2,
+            Self::Triangle | Self::Tetrahedron => 3,
             Self::Prism | Self::Pyramid => 1,
         }
     }
 
-    pub const fn nodes(self, order: usize) -> usize {
-        let corners = self.corners();
-        match order {
-            _ if self.is_tensor() => (order + 1).pow(self.dimension() as u32),
-            1 => corners,
-            _ => corners * (corners + 1) / 2,
+    /// With this many steps from node to node along an edge.
+    #[inline]
+    pub const fn nodes(self, steps: usize) -> usize {
+        let line = steps + 1;
+        match self {
+            Self::Hexahedron => line * line * line,
+            Self::Quadrilateral => line * line,
+            Self::Tetrahedron => line * (line + 1) * (line + 2) / 6,
+            Self::Triangle => line * (line + 1) / 2,
+            Self::Prism | Self::Pyramid => self.corners(),
         }
     }
 

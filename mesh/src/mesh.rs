@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::axis::Axis;
-use crate::coarse::{CoarseMesh, Shape, bounds};
+use crate::coarse::{CoarseMesh, Shape, Simplified, bounds};
 use crate::lattice::{KINDS, Point};
 use crate::patches::Patches;
 use crate::ranges::RangeSet;
@@ -14,6 +14,7 @@ use crate::ranges::RangeSet;
 pub struct Mesh {
     pub(crate) axes: [Axis; 3],
     pub(crate) domain: Domain,
+    cuts: u32,
 }
 
 #[derive(Clone)]
@@ -48,6 +49,7 @@ impl Mesh {
         Self {
             axes: cells.map(Axis::new),
             domain: Domain::Cube { kershaw },
+            cuts: 1,
         }
     }
 
@@ -55,6 +57,7 @@ impl Mesh {
         Self {
             axes: [Axis::new(1); 3],
             domain: Domain::File(Arc::new(Patches::new(coarse))),
+            cuts: 1,
         }
     }
 
@@ -87,14 +90,62 @@ impl Mesh {
         });
         (axes != self.axes).then(|| Self {
             axes,
-            domain: self.domain.clone(),
+            ..self.clone()
         })
+    }
+
+    /// The same mesh in macro cells with at most `most_cuts` pieces an edge, if it is all of one simplex.
+    /// They depend on the mesh alone, and are small enough to leave some hundreds to partition.
+    pub fn in_macro_cells(&self, most_cuts: u32) -> Self {
+        const FEWEST_CELLS: u64 = 512;
+        let mut mesh = self.clone();
+        while self.is_simplicial() && 2 * mesh.cuts <= most_cuts {
+            match mesh
+                .coarsened()
+                .filter(|coarse| coarse.cells() >= FEWEST_CELLS)
+            {
+                Some(coarse) => {
+                    mesh = Self {
+                        cuts: 2 * mesh.cuts,
+                        ..coarse.with_lattice(coarse.lattice())
+                    }
+                }
+                None => break,
+            }
+        }
+        mesh
+    }
+
+    /// The pieces of each edge of a macro cell; 1 for an ordinary mesh.
+    pub fn cuts(&self) -> usize {
+        self.cuts as usize
+    }
+
+    /// The cells that each of these stands for.
+    pub fn subcells(&self) -> u64 {
+        u64::from(self.cuts).pow(self.dimension() as u32)
+    }
+
+    pub fn is_simplicial(&self) -> bool {
+        matches!(self.shapes(), [shape] if shape.is_simplex())
+    }
+
+    pub fn is_hexahedral(&self) -> bool {
+        self.shapes() == [Shape::Hexahedron]
+    }
+
+    pub fn simplified(&self) -> Simplified {
+        self.file().map(|file| file.simplified).unwrap_or_default()
+    }
+
+    pub fn is_from_file(&self) -> bool {
+        self.file().is_some()
     }
 
     pub(crate) fn with_lattice(&self, cells: Point) -> Self {
         Self {
             axes: cells.map(Axis::new),
-            domain: self.domain.clone(),
+            ..self.clone()
         }
     }
 
@@ -105,7 +156,8 @@ impl Mesh {
         }
     }
 
-    pub(crate) fn patches(&self) -> usize {
+    /// The cells of the file, or 1 for the cube.
+    pub fn patches(&self) -> usize {
         self.file().map_or(1, |file| file.cells.len())
     }
 
@@ -124,10 +176,9 @@ impl Mesh {
     }
 
     /// The shapes of the patches. Refined pyramids also hold tetrahedra.
-    pub fn shapes(&self) -> Vec<Shape> {
-        let occurs =
-            |shape: &Shape| (0..self.patches()).any(|patch| self.patch_shape(patch) == *shape);
-        Shape::ALL.into_iter().filter(occurs).collect()
+    pub fn shapes(&self) -> &[Shape] {
+        self.file()
+            .map_or(&[Shape::Hexahedron], |file| &file.shapes)
     }
 
     pub(crate) fn cells_in_patch(&self, patch: usize) -> u64 {
@@ -161,7 +212,7 @@ impl Mesh {
         match self.file() {
             None => steps.iter().all(|&steps| steps > 1),
             Some(file) => (file.entities.iter())
-                .any(|entity| !entity.on_boundary && entity.inner_points(steps[0]) > 0),
+                .any(|entity| entity.fixed_by.is_none() && entity.inner_points(steps[0]) > 0),
         }
     }
 
@@ -262,6 +313,15 @@ impl Mesh {
     /// The cell with this identifier and those after it, `most` in all, as far as its row goes.
     pub(crate) fn strip_at(&self, id: u64, most: u64) -> Strip {
         let [nx, ny, nz] = self.lattice().map(u64::from);
+        if [nx, ny, nz] == [1; 3] {
+            // An unrefined file has many strips, and this spares them the divisions.
+            return self.strip(
+                (id / KINDS as u64 % self.patches() as u64) as usize,
+                0,
+                [0; 3],
+                1,
+            );
+        }
         let mut rest = id;
         let [x, kind, y, z, patch] =
             [nx, KINDS as u64, ny, nz, self.patches() as u64].map(|size| {

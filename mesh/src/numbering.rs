@@ -3,9 +3,11 @@
 use std::ops::Range;
 
 use crate::coarse::Shape;
+use crate::entities::support;
 use crate::lattice::{Point, add};
 use crate::mesh::{Mesh, Strip};
 use crate::ranges::{RangeSet, straight_runs};
+use crate::simplex;
 
 pub struct Numbering {
     mesh: Mesh,
@@ -14,18 +16,57 @@ pub struct Numbering {
     firsts: Vec<u64>,
     /// Node offsets, by patch shape and kind.
     offsets: [Vec<Vec<Point>>; 6],
+    /// For an unrefined file at order 1 or 2, where no entity has two nodes: by shape, the entity of each.
+    masks: Option<[Vec<u8>; 6]>,
+}
+
+/// Where a cell's nodes lie in a cube that is `steps` wide. Tensor shapes count along x first.
+fn node_offsets(shape: Shape, corners: Vec<Point>, steps: usize) -> Vec<Point> {
+    let last = steps as u32;
+    match shape {
+        Shape::Quadrilateral | Shape::Hexahedron => {
+            let depth = if shape.dimension() == 3 { last } else { 0 };
+            itertools::iproduct!(0..=depth, 0..=last, 0..=last)
+                .map(|(z, y, x)| [x, y, z])
+                .collect()
+        }
+        Shape::Triangle | Shape::Tetrahedron => {
+            let nodes = simplex::nodes(shape, steps).into_iter();
+            nodes
+                .map(|weights| simplex::between(&corners, weights))
+                .collect()
+        }
+        Shape::Prism | Shape::Pyramid => corners,
+    }
 }
 
 impl Numbering {
+    /// For a mesh of macro cells, `order` is the steps from node to node along an edge of one.
     pub fn new(mesh: &Mesh, order: usize) -> Self {
-        let offsets = Shape::ALL.map(|shape| {
-            let kinds = shape
-                .kinds()
-                .iter()
-                .filter(|_| order <= shape.highest_order());
-            kinds.map(|kind| kind.nodes(order as u32)).collect()
+        let offsets: [Vec<Vec<Point>>; 6] = Shape::ALL.map(|shape| {
+            let kinds = shape.kinds().iter().enumerate();
+            kinds
+                .map(|(index, kind)| {
+                    let mut corners: Vec<Point> = kind.corners().collect();
+                    // How a tetrahedron refines depends on the order of its corners. Three kinds have two
+                    // swapped to make their volume positive, and need this turn to refine as the lattice does.
+                    if mesh.cuts() > 1 && index >= 3 {
+                        corners[1..].rotate_right(1);
+                    }
+                    node_offsets(kind.shape, corners, order)
+                })
+                .collect()
         });
         let order = order as u32;
+        let masks = (mesh.is_from_file() && mesh.lattice()[0] == 1 && order <= 2).then(|| {
+            let of_shape = |shape: Shape| {
+                offsets[shape as usize][0]
+                    .iter()
+                    .map(|&point| support(&shape.weights(point, order)))
+                    .collect()
+            };
+            Shape::ALL.map(of_shape)
+        });
         let mut firsts = vec![0];
         for (index, entity) in mesh
             .file()
@@ -40,15 +81,12 @@ impl Numbering {
             order,
             firsts,
             offsets,
+            masks,
         }
     }
 
     pub fn mesh(&self) -> &Mesh {
         &self.mesh
-    }
-
-    pub fn order(&self) -> usize {
-        self.order as usize
     }
 
     /// The node at a point of the lattice that has `order` steps a cell.
@@ -93,7 +131,13 @@ impl Numbering {
             }
             for cell in (0..strip.len).map(|x| strip.part(x..x + 1)) {
                 nodes.clear();
-                nodes.extend(self.nodes(cell));
+                match self.masks.as_ref().zip(self.mesh.file()) {
+                    Some((masks, file)) => {
+                        let masks = masks[cell.shape as usize].iter();
+                        nodes.extend(masks.map(|&mask| self.firsts[file.entity(cell.patch, mask)]))
+                    }
+                    None => nodes.extend(self.nodes(cell)),
+                }
                 found(cell, &nodes);
             }
         }
@@ -111,13 +155,19 @@ impl Numbering {
         ranges.into_iter().collect()
     }
 
+    /// Which boundary condition fixes a node of a mesh file.
+    pub fn fixed_by(&self, node: u64) -> Option<usize> {
+        let entity = self.firsts.partition_point(|&first| first <= node) - 1;
+        self.mesh.file()?.entities[entity].fixed_by.map(usize::from)
+    }
+
     /// Ranges of boundary nodes that cover all those in `nodes`.
     pub(crate) fn boundary_near(&self, nodes: Range<u64>) -> Vec<Range<u64>> {
         if let Some(file) = self.mesh.file() {
             let first = self.firsts.partition_point(|&first| first <= nodes.start) - 1;
             let entities =
                 (first..file.entities.len()).take_while(|&entity| self.firsts[entity] < nodes.end);
-            let outer = entities.filter(|&entity| file.entities[entity].on_boundary);
+            let outer = entities.filter(|&entity| file.entities[entity].fixed_by.is_some());
             return outer
                 .map(|entity| self.firsts[entity]..self.firsts[entity + 1])
                 .collect();

@@ -2,14 +2,18 @@
 
 use itertools::Itertools;
 
-use crate::coarse::{Cell, CoarseMesh, Shape, bounds};
+use crate::coarse::{Cell, CoarseMesh, Shape, Simplified};
+use crate::entities::{Entity, Form, Outline, bits, support};
 use crate::lattice::Point;
+use crate::ordering::{spatial_order, turned_to_refine_well};
 
 const NONE: u32 = u32::MAX;
 
 /// Every rank holds these. They are ordered so that near patches have near numbers.
 pub(crate) struct Patches {
     pub cells: Vec<Cell>,
+    /// Those that occur, in the order of `Shape::ALL`.
+    pub shapes: Vec<Shape>,
     /// Each patch's place in the file.
     pub file_index: Vec<u32>,
     pub points: Vec<[f64; 3]>,
@@ -21,78 +25,18 @@ pub(crate) struct Patches {
     /// For each patch, its entities in the order of `Outline::masks`.
     entities_of: Vec<u32>,
     entities_start: Vec<usize>,
-    outlines: [Outline; 6],
+    pub outlines: [Outline; 6],
+    pub groups: Vec<Group>,
+    pub simplified: Simplified,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Entity {
-    form: Form,
-    pub on_boundary: bool,
-}
-
-#[derive(Clone, Copy)]
-enum Form {
-    Vertex,
-    Edge,
-    Inside(Shape),
-}
-
-impl Entity {
-    pub fn inner_points(self, steps: u32) -> u64 {
-        match self.form {
-            Form::Vertex => 1,
-            Form::Edge => u64::from(steps) - 1,
-            Form::Inside(shape) => shape.inner_points(steps),
-        }
-    }
-}
-
-/// A shape's entities, each as a bit mask of corners, with the inside last.
-struct Outline {
-    masks: Vec<u8>,
-    slot_of_mask: [u8; 256],
-    facets: Vec<u8>,
-}
-
-impl Outline {
-    fn new(shape: Shape) -> Self {
-        let mask = |corners: &[usize]| corners.iter().map(|corner| 1 << corner).sum::<u8>();
-        let facets: Vec<u8> = shape.faces().iter().map(|face| mask(face)).collect();
-        let edges = shape
-            .faces()
-            .iter()
-            .flat_map(|face| face.iter().circular_tuple_windows());
-        let masks: Vec<u8> = (0..shape.corners())
-            .map(|corner| 1 << corner)
-            .chain(edges.map(|(&a, &b)| mask(&[a, b])))
-            .chain(facets.iter().copied())
-            .chain([u8::MAX >> (8 - shape.corners())])
-            .unique()
-            .collect();
-        let mut slot_of_mask = [0; 256];
-        for (slot, &mask) in masks.iter().enumerate() {
-            slot_of_mask[usize::from(mask)] = slot as u8;
-        }
-        Self {
-            masks,
-            slot_of_mask,
-            facets,
-        }
-    }
-}
-
-fn bits(mask: u8) -> impl Iterator<Item = usize> + Clone {
-    let rests = std::iter::successors(Some(mask), |rest| Some(rest & rest.wrapping_sub(1)));
-    rests
-        .take_while(|&rest| rest != 0)
-        .map(|rest| rest.trailing_zeros() as usize)
-}
-
-/// The corners that have a share in a point, as a mask.
-fn support(weights: &[f64; 8]) -> u8 {
-    (0..8)
-        .map(|corner| u8::from(weights[corner] != 0.0) << corner)
-        .sum()
+/// A physical group of the mesh file.
+pub struct Group {
+    pub name: Option<String>,
+    pub tag: i64,
+    pub dimension: usize,
+    /// Each element as a patch and a mask of its corners, in order.
+    pub(crate) elements: Vec<(u32, u8)>,
 }
 
 impl Patches {
@@ -126,7 +70,9 @@ impl Patches {
                 *next += 1;
             }
         }
+        let occurs = |shape: &Shape| cells.iter().any(|cell| cell.shape == *shape);
         let mut patches = Self {
+            shapes: Shape::ALL.into_iter().filter(occurs).collect(),
             cells,
             file_index,
             points,
@@ -136,9 +82,53 @@ impl Patches {
             entities_of: Vec::new(),
             entities_start: Vec::new(),
             outlines: Shape::ALL.map(Outline::new),
+            groups: Vec::new(),
+            simplified: coarse.simplified,
         };
         patches.find_entities();
+        let groups = coarse.groups.iter().map(|group| {
+            let elements = group.elements.iter().filter_map(|corners| {
+                let vertices = corners.iter().take_while(|&&corner| corner != NONE);
+                patches.with_vertices(
+                    &vertices
+                        .map(|&corner| renumbered[corner as usize])
+                        .collect_vec(),
+                )
+            });
+            Group {
+                name: group.name.clone(),
+                tag: group.tag,
+                dimension: group.dimension,
+                elements: elements.sorted_unstable().dedup().collect(),
+            }
+        });
+        patches.groups = groups.collect();
         patches
+    }
+
+    /// The first patch that has an entity with these vertices, and their mask in it.
+    fn with_vertices(&self, vertices: &[u32]) -> Option<(u32, u8)> {
+        self.around(vertices[0]).iter().find_map(|&patch| {
+            let cell = &self.cells[patch as usize];
+            let corner = |vertex| {
+                cell.used_corners()
+                    .iter()
+                    .position(|corner| corner == vertex)
+            };
+            let mask = vertices
+                .iter()
+                .try_fold(0, |mask, vertex| Some(mask | 1 << corner(vertex)?))?;
+            self.outlines[cell.shape as usize]
+                .masks
+                .contains(&mask)
+                .then_some((patch, mask))
+        })
+    }
+
+    #[inline]
+    pub fn entity(&self, patch: usize, mask: u8) -> usize {
+        let slot = self.outlines[self.cells[patch].shape as usize].slot_of_mask[usize::from(mask)];
+        self.entities_of[self.entities_start[patch] + usize::from(slot)] as usize
     }
 
     pub fn around(&self, vertex: u32) -> &[u32] {
@@ -161,21 +151,29 @@ impl Patches {
             let mut create = |form, uses: &mut Vec<u8>| {
                 entities.push(Entity {
                     form,
-                    on_boundary: false,
+                    fixed_by: None,
                 });
                 uses.push(0);
                 entities.len() as u32 - 1
             };
+            // With the corners in order of vertex, each entity's vertices come in order too.
+            let mut corners: [_; 8] =
+                std::array::from_fn(|corner| (cell.corners[corner], corner, 0));
+            let corners = &mut corners[..cell.shape.corners()];
+            corners.sort_unstable_by_key(|corner| corner.0);
+            corners
+                .iter_mut()
+                .for_each(|corner| corner.2 = self.around(corner.0).len());
             for &mask in &masks[..masks.len() - 1] {
-                let (mut vertices, count) = ([NONE; 4], mask.count_ones() as usize);
-                vertices
-                    .iter_mut()
-                    .set_from(bits(mask).map(|corner| cell.corners[corner]));
-                vertices.sort_unstable();
-                let home = vertices[..count]
-                    .iter()
-                    .min_by_key(|&&vertex| self.around(vertex).len());
-                let first = &mut first[*home.expect("an entity has a vertex") as usize][count - 1];
+                let (mut slots, mut count, mut home) = ([NONE; 5], 0, (usize::MAX, NONE));
+                for &(vertex, corner, degree) in &*corners {
+                    let is_member = mask >> corner & 1 == 1;
+                    slots[count] = if is_member { vertex } else { NONE };
+                    home = home.min((if is_member { degree } else { usize::MAX }, vertex));
+                    count += usize::from(is_member);
+                }
+                let [vertices @ .., _] = slots;
+                let first = &mut first[home.1 as usize][count - 1];
                 let mut at = *first;
                 while at != NONE && known[at as usize].vertices != vertices {
                     at = known[at as usize].next;
@@ -212,7 +210,7 @@ impl Patches {
                 .filter(|&&facet| uses[entity(facet)] == 1)
             {
                 for &mask in outline.masks.iter().filter(|&&mask| mask & facet == mask) {
-                    entities[entity(mask)].on_boundary = true;
+                    entities[entity(mask)].fixed_by = Some(0);
                 }
             }
         }
@@ -223,10 +221,7 @@ impl Patches {
     /// every patch, because edges and faces are oriented by their vertex numbers.
     pub fn locate(&self, patch: usize, point: Point, steps: u32, order: u32) -> (usize, u64) {
         let cell = &self.cells[patch];
-        let entity_at = |mask: u8| {
-            let slot = self.outlines[cell.shape as usize].slot_of_mask[usize::from(mask)];
-            self.entities_of[self.entities_start[patch] + usize::from(slot)] as usize
-        };
+        let entity_at = |mask: u8| self.entity(patch, mask);
         if cell.shape.holds_inside(point, steps) {
             let inside = entity_at(u8::MAX >> (8 - cell.shape.corners()));
             return (inside, cell.shape.inner_index(point, steps, order));
@@ -323,61 +318,4 @@ impl Patches {
                 Some((other, image.map(|x| x.round() as u32)))
             })
     }
-}
-
-/// Refining a tetrahedron joins the middles of its edges 0-2 and 1-3. The shortest of the three
-/// ways to do that gives the best-shaped cells.
-fn turned_to_refine_well(coarse: &CoarseMesh, cell: Cell) -> Cell {
-    if cell.shape != Shape::Tetrahedron {
-        return cell;
-    }
-    let turns = [0, 1, 2].map(|turn| {
-        let mut turned = cell;
-        turned.corners[1..4].rotate_left(turn);
-        turned
-    });
-    let diagonal = |cell: &Cell| {
-        let [a, b, c, d] = [0, 1, 2, 3].map(|corner| coarse.points[cell.corners[corner] as usize]);
-        (0..3)
-            .map(|axis| a[axis] + c[axis] - b[axis] - d[axis])
-            .map(|side| side * side)
-            .sum::<f64>()
-    };
-    turns
-        .into_iter()
-        .min_by(|a, b| diagonal(a).total_cmp(&diagonal(b)))
-        .unwrap_or(cell)
-}
-
-/// The cells in the order of a recursive bisection of their centres.
-fn spatial_order(coarse: &CoarseMesh) -> Vec<u32> {
-    fn bisect(cells: &mut [([f64; 3], u32)]) {
-        if cells.len() < 2 {
-            return;
-        }
-        let [low, high] = bounds(cells.iter().map(|cell| cell.0));
-        let axis = (0..3)
-            .max_by(|&a, &b| (high[a] - low[a]).total_cmp(&(high[b] - low[b])))
-            .unwrap_or(0);
-        let middle = cells.len() / 2;
-        cells.select_nth_unstable_by(middle, |a, b| {
-            a.0[axis].total_cmp(&b.0[axis]).then(a.1.cmp(&b.1))
-        });
-        let (below, above) = cells.split_at_mut(middle);
-        bisect(below);
-        bisect(above);
-    }
-    let centre = |cell: &Cell| {
-        let points = || {
-            cell.used_corners()
-                .iter()
-                .map(|&corner| coarse.points[corner as usize])
-        };
-        [0, 1, 2].map(|axis| {
-            points().map(|point| point[axis]).sum::<f64>() / cell.shape.corners() as f64
-        })
-    };
-    let mut cells: Vec<_> = coarse.cells.iter().map(centre).zip(0..).collect();
-    bisect(&mut cells);
-    cells.into_iter().map(|(_, cell)| cell).collect()
 }

@@ -6,14 +6,17 @@ use crate::coarse::Shape;
 use crate::mesh::Mesh;
 use crate::numbering::Numbering;
 use crate::ranges::RangeSet;
+use crate::runs::{Parts, Runs};
+use crate::simplex::Basis;
 
 pub struct Space {
     pub numbering: Numbering,
+    pub basis: Basis,
     /// Cell identifiers. A cell's index in this set is its *place*.
     pub cells: RangeSet,
     /// Global node numbers. A node's index in this set is its local number.
     pub nodes: RangeSet,
-    /// Local numbers of the nodes on the boundary of the mesh.
+    /// Local numbers of the nodes with fixed values: the whole boundary, unless groups were fixed.
     pub boundary: RangeSet,
     /// The places of each shape that is present.
     pub shapes: Vec<(Shape, Range<usize>)>,
@@ -24,45 +27,23 @@ pub struct Space {
     firsts: Vec<u32>,
 }
 
-/// Consecutive runs of places, with a quick way from a place to its run.
-pub struct Runs {
-    starts: Vec<u32>,
-    /// The run that holds every `HINT_STEP`-th place.
-    hints: Vec<u32>,
+struct Segments<'a> {
+    space: &'a Space,
+    parts: Parts<'a>,
+    nodes: usize,
 }
 
-const HINT_STEP: usize = 16;
+impl<'a> Iterator for Segments<'a> {
+    type Item = Segment<'a>;
 
-impl Runs {
-    pub fn new(lengths: impl IntoIterator<Item = u32>) -> Self {
-        let (mut starts, mut hints) = (vec![0], Vec::new());
-        for (run, length) in lengths.into_iter().enumerate() {
-            starts.push(starts[run] + length);
-            hints.resize((starts[run + 1] as usize).div_ceil(HINT_STEP), run as u32);
-        }
-        Self { starts, hints }
-    }
-
-    /// Cuts `places` by run. Each part has its run, how far into the run it starts, and its places.
     #[inline(always)]
-    pub fn cut(
-        &self,
-        mut places: Range<usize>,
-    ) -> impl Iterator<Item = (usize, usize, Range<usize>)> + '_ {
-        let mut run = self
-            .hints
-            .get(places.start / HINT_STEP)
-            .map_or(0, |&run| run as usize);
-        std::iter::from_fn(move || {
-            if places.is_empty() {
-                return None;
-            }
-            while self.starts[run + 1] as usize <= places.start {
-                run += 1;
-            }
-            let part = places.start..places.end.min(self.starts[run + 1] as usize);
-            places.start = part.end;
-            Some((run, part.start - self.starts[run] as usize, part))
+    fn next(&mut self) -> Option<Segment<'a>> {
+        let (space, (run, skip, places)) = (self.space, self.parts.next()?);
+        Some(Segment {
+            ahead: space.ahead(run),
+            places,
+            skip,
+            firsts: &space.firsts[run * space.width..][..self.nodes],
         })
     }
 }
@@ -88,7 +69,11 @@ impl Segment<'_> {
 
 impl Space {
     pub fn new(mesh: &Mesh, cells: &RangeSet, order: usize) -> Self {
-        let numbering = Numbering::new(mesh, order);
+        Self::with_basis(mesh, cells, Basis::of_order(order))
+    }
+
+    pub fn with_basis(mesh: &Mesh, cells: &RangeSet, basis: Basis) -> Self {
+        let numbering = Numbering::new(mesh, basis.steps());
         let (mut segments, mut globals) = (Vec::new(), Vec::new());
         let mut shapes = Vec::<(Shape, Range<usize>)>::new();
         numbering.segments(cells, |segment, nodes| {
@@ -105,19 +90,30 @@ impl Space {
         let lengths = segments
             .iter()
             .flat_map(|&(len, nodes)| std::iter::repeat_n(u64::from(len), nodes as usize));
+        // Neighbouring cells share most of their nodes, so small caches spare most of the sorting and searching.
+        const CACHED: u64 = 1 << 10;
+        let mut listed = vec![(0, 0); CACHED as usize];
         let nodes: RangeSet = globals
             .iter()
             .zip(lengths)
+            .filter(|&(&node, len)| {
+                std::mem::replace(&mut listed[(node % CACHED) as usize], (node, len)) != (node, len)
+            })
             .map(|(&node, len)| node..node + len)
             .collect();
         let width = shapes
             .iter()
-            .map(|(shape, _)| shape.nodes(order))
+            .map(|(shape, _)| shape.nodes(basis.steps()))
             .max()
             .unwrap_or(1);
-        let mut locals = globals
-            .iter()
-            .map(|&node| nodes.index_of(node).expect("collected above") as u32);
+        let mut recent = vec![(u64::MAX, 0); CACHED as usize];
+        let mut locals = globals.iter().map(|&node| {
+            let entry = &mut recent[(node % CACHED) as usize];
+            if entry.0 != node {
+                *entry = (node, nodes.index_of(node).expect("collected above") as u32);
+            }
+            entry.1
+        });
         let mut firsts = Vec::with_capacity(segments.len() * width);
         for (index, &(_, count)) in segments.iter().enumerate() {
             firsts.extend(locals.by_ref().take(count as usize));
@@ -132,6 +128,7 @@ impl Space {
         let segments = Runs::new(segments.iter().map(|&(len, _)| len));
         Self {
             numbering,
+            basis,
             cells: cells.clone(),
             nodes,
             boundary,
@@ -147,7 +144,13 @@ impl Space {
     }
 
     pub fn order(&self) -> usize {
-        self.numbering.order()
+        self.basis.order
+    }
+
+    /// The nodes of a cell of this shape.
+    #[inline]
+    pub fn nodes_of(&self, shape: Shape) -> usize {
+        shape.nodes(self.basis.steps())
     }
 
     /// The segments at `places`, which must all hold cells with this many nodes.
@@ -157,14 +160,11 @@ impl Space {
         places: Range<usize>,
         nodes: usize,
     ) -> impl Iterator<Item = Segment<'_>> {
-        self.segments
-            .cut(places)
-            .map(move |(run, skip, places)| Segment {
-                ahead: self.ahead(run),
-                places,
-                skip,
-                firsts: &self.firsts[run * self.width..][..nodes],
-            })
+        Segments {
+            space: self,
+            parts: self.segments.cut(places),
+            nodes,
+        }
     }
 
     #[inline(always)]
@@ -179,14 +179,18 @@ impl Space {
 
     pub fn all_segments(&self) -> impl Iterator<Item = (Shape, Segment<'_>)> {
         self.shapes.iter().flat_map(|(shape, places)| {
-            self.segments_at(places.clone(), shape.nodes(self.order()))
+            self.segments_at(places.clone(), self.nodes_of(*shape))
                 .map(|segment| (*shape, segment))
         })
     }
 
     /// Gives every node of a first-order space its position, once.
     pub fn for_each_vertex(&self, mut visit: impl FnMut(usize, [f64; 3])) {
-        assert_eq!(self.order(), 1, "only vertices have positions of their own");
+        assert_eq!(
+            self.basis.steps(),
+            1,
+            "only vertices have positions of their own"
+        );
         let mesh = self.mesh();
         let mut is_done = vec![0u8; self.nodes.len()];
         for (_, segment) in self.all_segments() {

@@ -197,6 +197,7 @@ fn cuts_deep_inside_a_patch_of_any_shape_lose_no_cell() {
         let coarse = CoarseMesh {
             points: vec![[0.0; 3]; 8],
             cells: vec![Cell { shape, corners }],
+            ..CoarseMesh::default()
         };
         let mesh = Mesh::from_coarse(&coarse).refined(4).unwrap();
         let partition = Partition::geometric(&mesh, 97, 1.0);

@@ -42,9 +42,11 @@ pub struct Solved {
     #[serde(default)]
     pub case_id: String,
     /// Hashes of the residual norms so far, to find where two exact runs part. Entry `i` covers
-    /// iterations up to `i * trail_stride`; the stride is 1 unless the run is very long.
-    pub trail: Vec<u32>,
-    pub trail_stride: u64,
+    /// iterations up to `i * history_stride`; the stride is 1 unless the run is very long.
+    #[serde(rename = "trail")]
+    pub residual_history: Vec<u32>,
+    #[serde(rename = "trail_stride")]
+    pub history_stride: u64,
     pub seconds: Seconds,
     /// Some host ran more threads than it has cores, so `seconds` says nothing about scaling.
     pub oversubscribed: bool,

@@ -16,13 +16,18 @@ pub fn clean(contents: Contents) -> Result<CoarseMesh, Fault> {
         mut cells,
         origins,
         volumes,
+        groups,
+        simplified,
     } = contents;
     let Some(dimension) = cells.first().map(|cell| cell.shape.dimension()) else {
         return Err(Fault::in_file(format!(
             "the file has no 2D or 3D cells. {SAVE_THE_VOLUME}"
         )));
     };
-    let mut points = used_points(nodes, &mut cells);
+    let (mut points, numbers) = used_points(nodes, &mut cells);
+    let groups = groups.map_or(Vec::new(), |groups| {
+        groups.finish(|node| numbers[node as usize])
+    });
     if dimension == 2 {
         if volumes > 0 {
             return Err(Fault::in_file(format!(
@@ -39,11 +44,16 @@ pub fn clean(contents: Contents) -> Result<CoarseMesh, Fault> {
     let mut repeats = repeats(&cells, points.len(), &origins)?.into_iter();
     cells.retain(|_| repeats.next() == Some(false));
     cells.shrink_to_fit();
-    Ok(CoarseMesh { points, cells })
+    Ok(CoarseMesh {
+        points,
+        cells,
+        groups,
+        simplified,
+    })
 }
 
-/// Drops the nodes that are no cell's corner, and numbers the corners anew.
-fn used_points(nodes: Vec<Node>, cells: &mut [Cell]) -> Vec<[f64; 3]> {
+/// Drops the nodes that are no cell's corner, and numbers the corners anew. Also gives each node's new number.
+fn used_points(nodes: Vec<Node>, cells: &mut [Cell]) -> (Vec<[f64; 3]>, Vec<Option<u32>>) {
     let mut numbers = vec![None; nodes.len()];
     for &corner in cells.iter().flat_map(Cell::used_corners) {
         numbers[corner as usize] = Some(0);
@@ -60,7 +70,7 @@ fn used_points(nodes: Vec<Node>, cells: &mut [Cell]) -> Vec<[f64; 3]> {
             *corner = numbers[*corner as usize].expect("every corner was numbered");
         }
     }
-    points
+    (points, numbers)
 }
 
 fn move_to_xy_plane(points: &mut [[f64; 3]]) -> Result<(), Fault> {

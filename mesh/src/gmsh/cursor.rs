@@ -80,6 +80,10 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
+    pub fn rest_of_line(&mut self) -> &'a [u8] {
+        self.skip_while(|&b| b != b'\n')
+    }
+
     /// Ends a node or an element, and returns an offset within it.
     pub fn end_record(&mut self) -> Result<usize, Fault> {
         let offset = self.at;
@@ -130,8 +134,22 @@ impl<'a> Cursor<'a> {
     pub fn size(&mut self, what: &str) -> Result<u64, Fault> {
         match self.binary {
             Some(binary) => self.bits(binary, binary.size_bytes, what),
-            None => self.text(what),
+            None => self.digits().map_or_else(|| self.text(what), Ok),
         }
+    }
+
+    /// A word of plain digits, if that comes next. Most of a file is such words.
+    fn digits(&mut self) -> Option<u64> {
+        self.skip_while(u8::is_ascii_whitespace);
+        let mut number = 0;
+        for (length, byte) in self.bytes[self.at..].iter().take(19).enumerate() {
+            if byte.is_ascii_whitespace() {
+                self.at += length;
+                return Some(number);
+            }
+            number = 10 * number + u64::from(byte.is_ascii_digit().then(|| byte - b'0')?);
+        }
+        None
     }
 
     pub fn real(&mut self, what: &str) -> Result<f64, Fault> {

@@ -46,6 +46,14 @@ const TYPES: [(Option<Shape>, Family); 7] = [
 ];
 
 impl ElementType {
+    pub fn dimension(self) -> usize {
+        self.shape.map_or(self.corners() - 1, Shape::dimension)
+    }
+
+    pub fn corners(self) -> usize {
+        self.shape.map_or(self.nodes.min(2), Shape::corners)
+    }
+
     pub fn from_number(number: i64) -> Option<Self> {
         TYPES.iter().find_map(|&(shape, types)| {
             let &(_, nodes) = types.iter().find(|known| known.0 == number)?;

@@ -4,6 +4,7 @@ mod clean;
 mod cursor;
 mod element_type;
 mod error;
+mod groups;
 mod orient;
 mod sections;
 
@@ -13,10 +14,20 @@ use std::path::Path;
 use crate::coarse::CoarseMesh;
 use cursor::Cursor;
 pub use error::{Error, Place};
+use groups::Groups;
 
 /// Reads the cells of the highest dimension, each once and in file order, and the corners that they use,
 /// in order of tag.
 pub fn read(path: &Path) -> Result<CoarseMesh, Error> {
+    read_into(path, None)
+}
+
+/// Also reads the physical groups.
+pub fn read_with_groups(path: &Path) -> Result<CoarseMesh, Error> {
+    read_into(path, Some(Groups::default()))
+}
+
+fn read_into(path: &Path, groups: Option<Groups>) -> Result<CoarseMesh, Error> {
     let error = |place, cause| Error {
         path: path.to_owned(),
         place,
@@ -29,7 +40,7 @@ pub fn read(path: &Path) -> Result<CoarseMesh, Error> {
     }
     let bytes = fs::read(path).map_err(unreadable)?;
     let mut cursor = Cursor::new(&bytes);
-    sections::read(&mut cursor)
+    sections::read(&mut cursor, groups)
         .and_then(clean::clean)
         .map_err(|fault| error(fault.offset.map(|offset| cursor.place(offset)), fault.cause))
 }

@@ -3,7 +3,8 @@
 use super::cursor::Cursor;
 use super::element_type::ElementType;
 use super::error::Fault;
-use crate::coarse::Cell;
+use super::groups::{Groups, entity_counts};
+use crate::coarse::{Cell, Simplified};
 
 const SAVE_AGAIN: &str = "save it with `gmsh FILE -save -format msh41 -o NEW.msh`";
 
@@ -20,6 +21,9 @@ pub struct Contents {
     pub origins: Vec<Origin>,
     /// The number of volumes in the model that was meshed, where the file tells.
     pub volumes: u64,
+    /// Read only if asked for.
+    pub groups: Option<Groups>,
+    pub simplified: Simplified,
 }
 
 pub struct Node {
@@ -39,12 +43,15 @@ enum Version {
     Four,
 }
 
-pub fn read(cursor: &mut Cursor) -> Result<Contents, Fault> {
+pub fn read(cursor: &mut Cursor, groups: Option<Groups>) -> Result<Contents, Fault> {
     let version = read_format(cursor)?;
     let mut reader = Reader {
         cursor,
         version,
-        contents: Contents::default(),
+        contents: Contents {
+            groups,
+            ..Contents::default()
+        },
     };
     loop {
         match reader.cursor.word() {
@@ -122,7 +129,7 @@ impl Reader<'_, '_> {
                 |reader: &mut Self| reader.blocks("elements", Self::element_block)
             }
             (b"Entities", Version::Four) => return self.entities(),
-            _ => return self.cursor.skip_section(name),
+            _ => return self.other_section(name),
         };
         self.cursor.end_line()?;
         if name == b"Elements" && self.contents.cells.is_empty() {
@@ -134,11 +141,21 @@ impl Reader<'_, '_> {
 
     fn entities(&mut self) -> Result<(), Fault> {
         self.cursor.end_line()?;
-        for _ in ["points", "curves", "surfaces"] {
-            self.cursor.size("a number of entities")?;
+        let counts = entity_counts(self.cursor)?;
+        self.contents.volumes = counts[3];
+        if let Some(groups) = &mut self.contents.groups {
+            groups.read_entities(self.cursor, counts)?;
         }
-        self.contents.volumes = self.cursor.size("the number of volumes")?;
         self.cursor.skip_section(b"Entities")
+    }
+
+    fn other_section(&mut self, name: &[u8]) -> Result<(), Fault> {
+        self.contents.simplified.was_periodic |= name == b"Periodic";
+        match (name, &mut self.contents.groups) {
+            (b"PhysicalNames", Some(groups)) => groups.read_names(self.cursor),
+            (b"PartitionedEntities", Some(groups)) => groups.read_partitioned_entities(self.cursor),
+            _ => self.cursor.skip_section(name),
+        }
     }
 
     /// The line that starts a section of version 2.
@@ -189,10 +206,12 @@ impl Reader<'_, '_> {
             })?;
             for _ in 0..run {
                 let tag = own_tag.map_or_else(|| self.cursor.size("an element's tag"), Ok)?;
+                let mut group = None;
                 for _ in 0..labels {
-                    self.cursor.int("an element's group")?;
+                    let tag = self.cursor.int("an element's group")?;
+                    group = group.or(Some(tag));
                 }
-                self.element(tag, kind)?;
+                self.element(tag, kind, group.filter(|&group| group != 0).as_slice())?;
             }
         }
         Ok(())
@@ -241,19 +260,23 @@ impl Reader<'_, '_> {
     }
 
     fn element_block(&mut self) -> Result<usize, Fault> {
-        self.dimension()?;
-        self.cursor.int("an entity's tag")?;
+        let (dimension, entity) = (self.dimension()?, self.cursor.int("an entity's tag")?);
+        let groups = self
+            .contents
+            .groups
+            .as_ref()
+            .map_or(Vec::new(), |groups| groups.of_entity(dimension, entity));
         let kind = self.element_type()?;
         let count = self.count(1 + kind.nodes, "elements")?;
         for _ in 0..count {
             let tag = self.cursor.size("an element's tag")?;
-            self.element(tag, kind)?;
+            self.element(tag, kind, &groups)?;
         }
         Ok(count)
     }
 
     /// Reads an element's nodes, and keeps it unless cells of a higher dimension are known.
-    fn element(&mut self, tag: u64, kind: ElementType) -> Result<(), Fault> {
+    fn element(&mut self, tag: u64, kind: ElementType, groups: &[i64]) -> Result<(), Fault> {
         let top = self
             .contents
             .cells
@@ -261,7 +284,12 @@ impl Reader<'_, '_> {
             .map_or(0, |cell| cell.shape.dimension());
         let shape = kind.shape.filter(|shape| shape.dimension() >= top);
         let mut corners = [u32::MAX; 8];
-        let kept = shape.map_or(0, |shape| shape.corners());
+        let is_grouped = self.contents.groups.is_some() && !groups.is_empty();
+        let kept = if shape.is_some() || is_grouped {
+            kind.corners()
+        } else {
+            0
+        };
         for corner in &mut corners[..kept] {
             let node = self.cursor.size("a node of an element")?;
             *corner = self.index_of(node).ok_or_else(|| {
@@ -274,7 +302,11 @@ impl Reader<'_, '_> {
             self.cursor.size("a node of an element")?;
         }
         let offset = self.cursor.end_record()?;
+        if let Some(all) = &mut self.contents.groups {
+            all.add(kind.dimension(), groups, corners);
+        }
         if let Some(shape) = shape {
+            self.contents.simplified.was_high_order |= kind.nodes > kept;
             if shape.dimension() > top {
                 self.contents.cells.clear();
                 self.contents.origins.clear();

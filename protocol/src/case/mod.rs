@@ -1,5 +1,6 @@
 //! A case: what to solve and how. One list of keys gives its flags, its TOML file and its journal entry.
 
+mod groups;
 mod key;
 mod sizes;
 
@@ -10,6 +11,7 @@ use serde_json::{Map, Value};
 
 use crate::choice::Choice as _;
 use crate::choices;
+pub use groups::{ByGroup, Numbers};
 pub use key::{Key, Takes};
 pub use sizes::{Cells, Count};
 
@@ -41,7 +43,7 @@ keys! {
     cells: Cells = Word("N|NX,NY,NZ"),
     /// Deform the cube with the Kershaw map; 1 is undeformed
     kershaw: f64 = Word("EPS"),
-    /// A Gmsh mesh instead of the cube
+    /// A Gmsh mesh instead of the cube; {ranks} in the name stands for the count
     mesh: PathBuf = File("FILE.msh"),
     /// Refine the mesh uniformly K times
     refine: u32 = Word("K"),
@@ -51,13 +53,25 @@ keys! {
     unknowns_per_rank: Count = Word("N"),
     /// [default: poisson]
     problem: Problem = Choice(Problem::listing),
+    /// Your own problem: values or displacements on physical groups, such as "inlet=1; wall=0"
+    fixed: ByGroup = Word("GROUP=U;..."),
+    /// What flows in through physical groups, for each unit of area
+    flux: ByGroup = Word("GROUP=Q;..."),
+    /// The force on physical groups, for each unit of area
+    traction: ByGroup = Word("GROUP=X,Y,Z;..."),
+    /// The source, or the force for each unit of volume [default: 0]
+    body_force: Numbers = Word("F|X,Y,Z"),
+    /// The conductivity of each material [default: 1]
+    conductivity: ByGroup = Word("GROUP=K;..."),
+    /// Young's modulus and Poisson's ratio of each material [default: 2.6,0.3]
+    elastic: ByGroup = Word("GROUP=E,NU;..."),
     /// Polynomial order [default: 1]
     order: usize = Word("P"),
     /// Gauss points a direction [default: P + 1]
     quadrature: usize = Word("Q"),
-    /// [default: matrix-free on hexahedra, else assembled]
+    /// [default: matrix-free where it pays, else assembled]
     operator: Operator = Choice(Operator::listing),
-    /// multigrid, jacobi, none, gamg, hypre or any other PETSc type [default: multigrid where it applies]
+    /// multigrid, jacobi, none, gamg, hypre or any other PETSc type [default: multigrid]
     pc: String = Word("NAME"),
     /// True residual to reach, relative to the right-hand side [default: 1e-8]
     rtol: f64 = Word("X"),
@@ -86,6 +100,8 @@ keys! {
     /// Continue from a checkpoint, on any rank count
     restart: PathBuf = File("FILE.h5"),
 }
+
+const RANKS: &str = "{ranks}";
 
 /// Bad input, in words for the user.
 #[derive(Debug, thiserror::Error)]
@@ -148,11 +164,41 @@ impl Case {
 
     /// Whether every rank count solves the same problem, so that fingerprints compare.
     pub fn is_same_at_every_count(&self) -> bool {
-        self.unknowns_per_rank.is_none()
+        self.unknowns_per_rank.is_none() && !self.has_a_mesh_for_each_count()
+    }
+
+    pub fn has_a_mesh_for_each_count(&self) -> bool {
+        self.mesh
+            .as_ref()
+            .is_some_and(|path| path.to_string_lossy().contains(RANKS))
+    }
+
+    /// With the count in place of `{ranks}` in the names of files.
+    pub fn for_ranks(&self, ranks: u32) -> Self {
+        let mut case = self.clone();
+        for path in case.paths_mut() {
+            *path = path
+                .to_string_lossy()
+                .replace(RANKS, &ranks.to_string())
+                .into();
+        }
+        case
     }
 
     pub fn problem(&self) -> Problem {
         self.problem.unwrap_or(Problem::Poisson)
+    }
+
+    /// Whether the loads and boundary values are the user's, and not those of a built-in problem.
+    pub fn is_users_problem(&self) -> bool {
+        let by_group = [
+            &self.fixed,
+            &self.flux,
+            &self.traction,
+            &self.conductivity,
+            &self.elastic,
+        ];
+        by_group.iter().any(|values| values.is_some()) || self.body_force.is_some()
     }
 
     pub fn order(&self) -> usize {
@@ -238,6 +284,25 @@ impl Case {
             (
                 self.mesh.is_none() || self.problem() != Problem::Minife,
                 "--problem minife is posed on the cube, so it does not go with --mesh",
+            ),
+            (
+                !self.is_users_problem() || self.mesh.is_some(),
+                "your own loads, fixed values and materials need a --mesh with physical groups",
+            ),
+            (
+                !self.is_users_problem()
+                    || matches!(self.problem(), Problem::Poisson | Problem::Elasticity),
+                "your own loads, fixed values and materials go with --problem poisson or elasticity",
+            ),
+            (
+                self.problem() == Problem::Elasticity
+                    || (self.traction.is_none() && self.elastic.is_none()),
+                "--traction and --elastic need --problem elasticity",
+            ),
+            (
+                self.problem() != Problem::Elasticity
+                    || (self.flux.is_none() && self.conductivity.is_none()),
+                "--flux and --conductivity need --problem poisson",
             ),
             (
                 self.clone().paths_mut().all(|path| path.to_str().is_some()),

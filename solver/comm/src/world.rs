@@ -22,6 +22,7 @@ pub struct World {
     rank: u32,
     size: u32,
     reductions_made: Cell<u64>,
+    exchanges_made: Cell<u64>,
     pub halo_wait: Stopwatch,
     pub reductions: Stopwatch,
 }
@@ -50,6 +51,7 @@ impl World {
             size: communicator.size() as u32,
             communicator,
             reductions_made: Cell::new(0),
+            exchanges_made: Cell::new(0),
             halo_wait: Stopwatch::default(),
             reductions: Stopwatch::default(),
         }
@@ -87,6 +89,10 @@ impl World {
     pub fn host(&self) -> Self {
         let _call = status::call("MPI_Comm_split_type", None);
         Self::new(self.communicator.split_shared(self.rank as i32))
+    }
+
+    pub(crate) fn next_exchange(&self) -> u64 {
+        self.exchanges_made.replace(self.exchanges_made.get() + 1)
     }
 
     pub fn barrier(&self) {

@@ -6,13 +6,13 @@ use comm::{ExactSum, World};
 use kernels::forms::Bilinear;
 use kernels::simd::{Arithmetic, Lanes, dot};
 use kernels::{each, on_lanes};
-use mesh::{RangeSet, Subdomain};
+use mesh::{Basis, RangeSet, Subdomain};
 use protocol::case::{Case, HaloMethod};
 
-use crate::cells::{CellLoop, Combine, Geometry, Interpolation, Quadrature, chunks};
+use crate::cells::{CellLoop, Combine, Geometry, Quadrature, chunks};
 use crate::layout::{Layout, Network};
 use crate::problem::Problem;
-use crate::threads;
+use crate::threads::{self, take};
 use crate::vector::Vector;
 
 pub struct Discretisation<'w> {
@@ -42,18 +42,23 @@ pub struct Integrals {
 }
 
 impl<'w> Discretisation<'w> {
-    pub fn new(world: &'w World, case: &Case, subdomain: Subdomain) -> Self {
+    pub fn new(world: &'w World, case: &Case, problem: Problem, subdomain: Subdomain) -> Self {
         let network = Network {
             world,
             method: case.halo.unwrap_or(HaloMethod::Nonblocking),
         };
-        let problem = Problem::new(case.problem(), subdomain.mesh());
-        let (order, points) = (case.order(), case.quadrature());
-        let geometry = Rc::new(Geometry::new(&Layout::new(&subdomain, 1)));
-        let layout = if order == 1 {
+        let (basis, points) = (
+            Basis {
+                order: case.order(),
+                cuts: subdomain.mesh().cuts(),
+            },
+            case.quadrature(),
+        );
+        let geometry = Rc::new(Geometry::new(&Layout::new(&subdomain, 1), &problem));
+        let layout = if basis.steps() == 1 {
             geometry.layout.clone()
         } else {
-            Layout::new(&subdomain, order)
+            Layout::with_basis(&subdomain, basis)
         };
         let bilinear = Bilinear {
             form: problem.form,
@@ -90,9 +95,18 @@ impl<'w> Discretisation<'w> {
         Quadrature::new(
             &self.geometry.layout.space,
             &self.geometry.positions,
-            self.order(),
+            &self.geometry.materials,
+            self.layout.space.basis,
             points,
         )
+    }
+
+    /// Gauss points a direction that integrate the basis functions themselves exactly.
+    fn points_for_basis(&self) -> usize {
+        match self.subdomain.mesh().is_simplicial() {
+            true => self.order() / 2 + 1,
+            false => self.order() + 1,
+        }
     }
 
     pub fn diagonal(&self, diagonal: &mut [f64]) {
@@ -106,19 +120,27 @@ impl<'w> Discretisation<'w> {
 
     /// Lends the position of each node, as a vector with three components.
     pub fn with_positions<R>(&self, work: impl FnOnce(&dyn Fn(usize) -> [f64; 3]) -> R) -> R {
-        let (mut raised, len) = (None, self.layout.nodes());
-        if self.order() > 1 {
-            let positions = raised.insert(Vector::new(3 * len));
-            Interpolation::new(self.network, &self.geometry.layout, &self.layout, 3)
-                .apply(&self.geometry.positions, positions);
-        }
-        let positions = raised.as_deref().unwrap_or(&self.geometry.positions);
-        work(&|node| [0, 1, 2].map(|axis| positions[axis * len + node]))
+        self.geometry.at_nodes(self.network, &self.layout, work)
     }
 
     /// The problem's known values at the nodes, component after component.
     pub fn known_values(&self, nodes: &RangeSet) -> Vector<f64> {
         let mut values = Vector::new(self.problem.components * nodes.len());
+        if let Some(user) = &self.problem.user {
+            let space = &self.layout.space;
+            for (index, node) in nodes.spans().flatten().enumerate() {
+                let condition = space.numbering.fixed_by(space.nodes.member(node));
+                for (c, value) in values
+                    .iter_mut()
+                    .skip(index)
+                    .step_by(nodes.len())
+                    .enumerate()
+                {
+                    *value = condition.map_or(0.0, |condition| user.fixed[condition][c]);
+                }
+            }
+            return values;
+        }
         self.with_positions(|position| {
             for (c, values) in values.chunks_mut(nodes.len().max(1)).enumerate() {
                 let mut positions = nodes.spans().flatten().map(position);
@@ -142,48 +164,65 @@ impl<'w> Discretisation<'w> {
         let [before, now] = previous.as_ref().map_or([1.0; 2], |previous| {
             [previous.step, previous.step + 1].map(Problem::amplitude)
         });
-        let (quadrature, components) = (self.quadrature(self.points), problem.components);
+        let points = match previous {
+            None if !problem.has_exact_solution() && space.basis.cuts > 1 => {
+                self.points_for_basis()
+            }
+            _ => self.points,
+        };
+        let (quadrature, components) = (self.quadrature(points), problem.components);
+        let constant = problem.constant_source();
         self.cell_loop().run(
             load,
             Combine::Sum,
-            quadrature.spare_rows(components),
-            |chunk, rows, spare| {
-                let mut points = quadrature.at(chunk, spare);
-                let x = problem.has_exact_solution().then(|| points.positions());
-                let mut fields = match &previous {
-                    None => points.fields(components),
-                    Some(previous) => {
-                        chunk.gather(space, previous.solution, rows);
-                        points.evaluate(0, rows)
-                    }
-                };
-                on_lanes!(|zero: f64| for (point, _, at) in points.each(zero) {
-                    let (jacobian, weight) = points.jacobian(zero, point, at);
-                    let [u, f] = match &x {
-                        Some(x) => {
-                            problem.solution_and_source(each!(i in 0..3 => zero.load(&x[i][at..])))
-                        }
-                        None => [[zero; 3], [zero.splat(1.0); 3]],
-                    };
-                    for (c, field) in fields.iter_mut().enumerate() {
-                        let mut source = zero.splat(now) * f[c];
-                        if previous.is_some() {
-                            source = u[c]
-                                .fma(zero.splat(now - before), zero.load(&field[at..]))
-                                .fma(zero.splat(rate), source);
-                        }
-                        (source * weight * jacobian.volume).store(&mut field[at..]);
-                    }
+            quadrature.spare_rows(components)
+                + if previous.is_some() {
+                    components * space.width
+                } else {
+                    0
+                },
+            |chunk, rows, mut spare| {
+                let nodal = previous.as_ref().map(|previous| {
+                    let nodal = take(&mut spare, rows.len());
+                    chunk.gather(space, previous.solution, nodal);
+                    &*nodal
                 });
                 rows.fill(0.0);
-                for (field, rows) in fields
-                    .iter()
-                    .zip(rows.chunks_exact_mut(rows.len() / components))
-                {
-                    points.integrate(0, field, rows);
-                }
+                quadrature.for_each_cell(chunk, spare, |mut points| {
+                    let x = problem.has_exact_solution().then(|| points.positions());
+                    let mut fields = match nodal {
+                        None => points.fields(components),
+                        Some(nodal) => points.evaluate(0, nodal),
+                    };
+                    on_lanes!(|zero: f64| for (point, _, at) in points.each(zero) {
+                        let (jacobian, weight) = points.jacobian(zero, point, at);
+                        let [u, f] = match &x {
+                            Some(x) => problem
+                                .solution_and_source(each!(i in 0..3 => zero.load(&x[i][at..]))),
+                            None => [[zero; 3], each!(c in 0..3 => zero.splat(constant[c]))],
+                        };
+                        for (c, field) in fields.iter_mut().enumerate() {
+                            let mut source = zero.splat(now) * f[c];
+                            if previous.is_some() {
+                                source = u[c]
+                                    .fma(zero.splat(now - before), zero.load(&field[at..]))
+                                    .fma(zero.splat(rate), source);
+                            }
+                            (source * weight * jacobian.volume).store(&mut field[at..]);
+                        }
+                    });
+                    for (field, rows) in fields
+                        .iter()
+                        .zip(rows.chunks_exact_mut(rows.len() / components))
+                    {
+                        points.integrate(0, field, rows);
+                    }
+                });
             },
         );
+        if let Some(user) = &problem.user {
+            crate::surface_loads::add(space, &user.loads, now, self.points, load);
+        }
     }
 
     /// `interpolant` is that of the exact solution, which is `amplitude` times the problem's.
@@ -197,28 +236,32 @@ impl<'w> Discretisation<'w> {
         let (problem, space, bilinear) = (&self.problem, &self.layout.space, self.bilinear);
         let components = problem.components;
         // An error is one degree past what the operator's rule integrates.
-        let quadrature = self.quadrature(self.order() + 1 + usize::from(interpolant.is_some()));
+        let quadrature =
+            self.quadrature(interpolant.map_or(self.points_for_basis(), |_| self.order() + 2));
         let parts = threads::run(threads::parts(space.cells.len(), space.width), |part| {
-            let mut spare = Vector::new((quadrature.spare_rows(6 * components) + 3) * WIDTH);
+            let mut spare = Vector::new(
+                (quadrature.spare_rows(6 * components) + 2 * components * space.width + 3) * WIDTH,
+            );
             let mut sums = [ExactSum::default(); 3];
             for chunk in &chunks(space, [part], WIDTH) {
-                let mut points = quadrature.at(chunk, &mut spare);
-                let (nodal, cell_sums) = (
-                    points.rows(components * chunk.shape.nodes(space.order())),
-                    points.rows(3),
-                );
-                chunk.gather(space, solution, nodal);
+                let mut spare = &mut spare[..];
+                let [nodal, near] = [Some(solution), interpolant].map(|vector| {
+                    let rows = take(&mut spare, components * space.nodes_of(chunk.shape) * WIDTH);
+                    vector.inspect(|vector| chunk.gather(space, vector, rows));
+                    &*rows
+                });
+                let cell_sums = take(&mut spare, 3 * WIDTH);
+                cell_sums.fill(0.0);
+                quadrature.for_each_cell(chunk, spare, |mut points| {
                 let values = points.evaluate(0, nodal);
-                let exact = interpolant.map(|interpolant| {
-                    chunk.gather(space, interpolant, nodal);
+                let exact = interpolant.map(|_| {
                     (
                         points.positions(),
                         (0..=points.dimension())
-                            .map(|what| points.evaluate(what, nodal))
+                            .map(|what| points.evaluate(what, near))
                             .collect::<Vec<_>>(),
                     )
                 });
-                cell_sums.fill(0.0);
                 on_lanes!(|zero: f64| for (point, lane, at) in points.each(zero) {
                     let (jacobian, weight) = points.jacobian(zero, point, at);
                     let (mut terms, mut miss) = ([zero; 3], [[zero; 3]; 3]);
@@ -251,10 +294,11 @@ impl<'w> Discretisation<'w> {
                             .store(&mut sums[lane..]);
                     }
                 });
+                });
                 for (sum, cell_sums) in sums
                     .iter_mut()
                     .zip(cell_sums.chunks_exact(WIDTH))
-                    .take(if exact.is_some() { 3 } else { 1 })
+                    .take(if interpolant.is_some() { 3 } else { 1 })
                 {
                     cell_sums[..chunk.cells]
                         .iter()

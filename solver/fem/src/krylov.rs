@@ -69,22 +69,20 @@ impl<'a, 'w> Solver<'a, 'w> {
             false => ChosenBy::User,
         };
 
-        let assembly = assembly.filter(|_| plan.operator == Operator::Petsc);
-        if let Some(entries) = assembly
+        let for_petsc = assembly
             .as_ref()
-            .map(|assembly| assembly.matrix.nnz() as u64)
+            .filter(|_| plan.operator == Operator::Petsc);
+        if let Some(entries) = for_petsc.map(|assembly| assembly.matrix.nnz() as u64)
             && entries > petsc::MOST_UNKNOWNS
         {
             Error::BadInput(format!("a rank's {entries} matrix entries are more than this PETSc can index: use more ranks")).abort();
         }
-        let positions = assembly
-            .as_ref()
-            .map(|_| aij::positions(layout, components));
+        let positions = for_petsc.map(|_| aij::positions(layout, components));
         let len = positions
             .as_ref()
             .map_or(components * layout.nodes(), Vec::len);
-        let krylov = match assembly {
-            Some(assembly) => aij::matrix(session, discretisation, &assembly).and_then(|matrix| {
+        let krylov = match for_petsc {
+            Some(assembly) => aij::matrix(session, discretisation, assembly).and_then(|matrix| {
                 Krylov::on_matrix(matrix, &plan.preconditioner, reduce, history)
             }),
             None => Krylov::on_shell(session, world.communicator(), len, system, system, history),
@@ -97,6 +95,7 @@ impl<'a, 'w> Solver<'a, 'w> {
             &krylov.lengths().unwrap_or_else(|error| ours(error).abort()),
         );
 
+        let assembly = assembly.filter(|_| plan.preconditioner == "multigrid");
         let limits = Limits {
             rtol: plan.case.rtol(),
             atol: 0.0,
@@ -122,7 +121,7 @@ impl<'a, 'w> Solver<'a, 'w> {
         if method.preconditioner == "shell" {
             system
                 .preconditioner
-                .replace(preconditioner(plan, system, guarantee));
+                .replace(preconditioner(plan, system, assembly, guarantee));
         }
         Self {
             system,
@@ -172,6 +171,9 @@ impl<'a, 'w> Solver<'a, 'w> {
             Norm::Natural => " natural norm",
             Norm::None => " no norm",
         };
+        if plan.preconditioner == "multigrid" && plan.mesh.is_from_file() {
+            text += " over aggregation 1";
+        }
         if let Some(start) = &plan.restart {
             text += &format!(" from step {} with {}", start.step, start.fingerprint);
         }
@@ -273,18 +275,21 @@ fn guarantee(method: &Method, options: &[String]) -> Guarantee {
 fn preconditioner<'w>(
     plan: &Plan,
     system: &System<'_, 'w>,
+    assembly: Option<Assembly>,
     guarantee: Guarantee,
 ) -> Box<dyn Preconditioner + 'w> {
     let discretisation = system.discretisation;
     // Plain CG forgives the rounding of a cycle in single precision, and other methods may not. That
-    // precision must also tell the corners of the smallest cell apart.
+    // precision must also tell the corners of the smallest cell apart, and is too little for the soft motions
+    // of a user's stiff body on a small support.
     let suits_single = || {
         guarantee == Guarantee::Exact
+            && plan.user.is_none()
             && plan.mesh.shortest_edge() > 1e-5 * discretisation.problem.size
     };
     match plan.preconditioner.as_str() {
-        "multigrid" if suits_single() => Box::new(Multigrid::<f32>::new(discretisation)),
-        "multigrid" => Box::new(Multigrid::<f64>::new(discretisation)),
+        "multigrid" if suits_single() => Box::new(Multigrid::<f32>::new(discretisation, assembly)),
+        "multigrid" => Box::new(Multigrid::<f64>::new(discretisation, assembly)),
         "jacobi" => Box::new(Jacobi::new(discretisation)),
         _ => Box::new(Identity),
     }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use bytemuck::Pod;
 use comm::{ExactSum, Halo, Link, World};
 use kernels::simd::Real;
-use mesh::{Interface, RangeSet, Space, Subdomain};
+use mesh::{Basis, Interface, RangeSet, Space, Subdomain};
 use protocol::case::HaloMethod;
 
 use crate::products::exact_products;
@@ -46,7 +46,11 @@ pub fn in_each_component(
 
 impl Layout {
     pub fn new(subdomain: &Subdomain, order: usize) -> Rc<Self> {
-        let space = Space::new(subdomain.mesh(), &subdomain.cells, order);
+        Self::with_basis(subdomain, Basis::of_order(order))
+    }
+
+    pub fn with_basis(subdomain: &Subdomain, basis: Basis) -> Rc<Self> {
+        let space = Space::with_basis(subdomain.mesh(), &subdomain.cells, basis);
         Rc::new(Self {
             interface: Interface::new(subdomain, &space),
             space,

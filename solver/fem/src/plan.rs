@@ -1,19 +1,24 @@
 //! From a case to a mesh and a method, refusing what cannot work.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
 use comm::World;
-use mesh::{BlockGraph, Mesh, Partition, Shape};
+use mesh::coarse::Simplified;
+use mesh::{BlockGraph, Mesh, Partition};
 use protocol::case::{Case, Operator, Partitioner, Problem};
 
 use crate::files::checkpoint::{self, State};
-use crate::size::{sized, unrefined};
+use crate::model::{Model, sized};
+use crate::user_problem::UserProblem;
 
 const OUR_PRECONDITIONERS: [&str; 3] = ["multigrid", "jacobi", "none"];
 
 pub struct Plan {
     pub case: Case,
+    /// In macro cells, where the operator works on those.
     pub mesh: Mesh,
+    pub user: Option<Arc<UserProblem>>,
     pub operator: Operator,
     pub preconditioner: String,
     pub unknowns: u64,
@@ -26,10 +31,10 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(case: &Case, ranks: u32) -> Result<Self, String> {
-        Self::on(case, &unrefined(case)?, ranks)
+        Self::on(case, &Model::new(&case.for_ranks(ranks))?, ranks)
     }
 
-    pub fn on(case: &Case, unrefined: &Mesh, ranks: u32) -> Result<Self, String> {
+    pub fn on(case: &Case, Model { unrefined, user }: &Model, ranks: u32) -> Result<Self, String> {
         let (order, shapes) = (case.order(), unrefined.shapes());
         if let Some(shape) = shapes.iter().find(|shape| order > shape.highest_order()) {
             return Err(format!(
@@ -54,41 +59,38 @@ impl Plan {
                 "{unknowns} unknowns need more ranks: one holds at most 2^31"
             ));
         }
-        let (operator, preconditioner) = method(case, shapes == [Shape::Hexahedron])?;
-        let mut case = case.clone();
-        for path in [
-            &mut case.partition,
-            &mut case.output,
-            &mut case.checkpoint,
-            &mut case.restart,
-        ]
-        .into_iter()
-        .flatten()
-        {
-            *path = PathBuf::from(
-                path.to_string_lossy()
-                    .replace("{ranks}", &ranks.to_string()),
-            );
-        }
+        let (operator, preconditioner) = method(case, &mesh)?;
+        let case = case.for_ranks(ranks);
         [&case.output, &case.checkpoint]
             .into_iter()
             .flatten()
             .try_for_each(|path| refuse_unwritable(path))?;
-        let equations = format!(
+        let mut equations = format!(
             "{} {} {} {}",
             mesh.digest(),
             case.problem(),
             case.order(),
             case.quadrature()
         );
+        if let Some(user) = user {
+            equations += &format!(" {}", user.digest);
+        }
         let equations_id = xxhash_rust::xxh3::xxh3_64(equations.as_bytes());
         let restart = case.restart.as_ref().zip(case.steps);
         let restart = restart
             .map(|(path, last)| checkpoint::state(path, equations_id, last))
             .transpose()?;
+        // A macro cell then has some 160 nodes, whose values stay in the first cache.
+        let most_steps = if mesh.dimension() == 3 { 8 } else { 16 };
+        let mesh = match operator {
+            Operator::MatrixFree => mesh.in_macro_cells(most_steps / order as u32),
+            Operator::Assembled | Operator::Petsc => mesh,
+        };
+        let refinements = refinements - mesh.cuts().ilog2();
         Ok(Self {
             case,
             mesh,
+            user: user.clone(),
             operator,
             preconditioner,
             unknowns,
@@ -103,10 +105,27 @@ impl Plan {
         !OUR_PRECONDITIONERS.contains(&self.preconditioner.as_str())
     }
 
+    /// What the user should know of a result.
+    pub fn notes(&self) -> Vec<String> {
+        let Simplified {
+            was_high_order,
+            was_periodic,
+        } = self.mesh.simplified();
+        let notes = [
+            was_high_order.then(|| {
+                "the mesh's high-order cells were straightened: only their corners are used".into()
+            }),
+            was_periodic
+                .then(|| "the mesh's periodic links were ignored: those faces are boundary".into()),
+            self.lack_of_work(),
+        ];
+        notes.into_iter().flatten().collect()
+    }
+
     /// Why the solve would make no iteration.
     pub fn lack_of_work(&self) -> Option<String> {
         match &self.restart {
-            _ if !self.mesh.has_free_node(self.case.order()) => Some(
+            _ if !self.mesh.has_free_node(self.case.order() * self.mesh.cuts()) => Some(
                 "there is nothing to solve, since every node lies on the boundary: refine the mesh or raise --order".into(),
             ),
             Some(State { step, .. }) if Some(*step) == self.case.steps => Some(format!(
@@ -146,28 +165,34 @@ impl Plan {
     }
 }
 
-fn method(case: &Case, is_hexahedral: bool) -> Result<(Operator, String), String> {
+fn method(case: &Case, mesh: &Mesh) -> Result<(Operator, String), String> {
     let wanted = case.pc.as_deref();
     let is_petscs = wanted.is_some_and(|name| !OUR_PRECONDITIONERS.contains(&name));
-    let usual = if is_hexahedral {
-        Operator::MatrixFree
-    } else {
-        Operator::Assembled
+    let has_materials = case.conductivity.is_some() || case.elastic.is_some();
+    let has_kernel = (mesh.is_hexahedral() && !has_materials) || mesh.is_simplicial();
+    // A lone simplex of the first order has too little arithmetic to pay for gathering its values.
+    let is_lone_simplex =
+        mesh.is_simplicial() && case.order() == 1 && mesh.in_macro_cells(2).cuts() == 1;
+    let operator = match case.operator {
+        Some(operator) => operator,
+        None if is_petscs => Operator::Petsc,
+        None if has_kernel && !is_lone_simplex => Operator::MatrixFree,
+        None => Operator::Assembled,
     };
-    let operator = case
-        .operator
-        .unwrap_or(if is_petscs { Operator::Petsc } else { usual });
-    let has_multigrid = is_hexahedral && operator != Operator::Petsc;
-    let name = wanted.unwrap_or(if has_multigrid { "multigrid" } else { "jacobi" });
-    if operator == Operator::MatrixFree && !is_hexahedral {
-        Err("--operator matrix-free needs a mesh of hexahedra: use --operator assembled".into())
+    let name = wanted.unwrap_or(if operator == Operator::Petsc {
+        "jacobi"
+    } else {
+        "multigrid"
+    });
+    if operator == Operator::MatrixFree && !has_kernel {
+        Err("--operator matrix-free needs only tetrahedra, only triangles, or only hexahedra with no materials: use --operator assembled".into())
     } else if operator != Operator::MatrixFree && case.order() > 2 {
         Err(format!(
-            "--order is at most 2 with the {operator} operator; higher orders are matrix-free, on hexahedra"
+            "--order is at most 2 with the {operator} operator; higher orders are matrix-free"
         ))
-    } else if name == "multigrid" && !has_multigrid {
+    } else if name == "multigrid" && operator == Operator::Petsc {
         Err(
-            "--pc multigrid needs a mesh of hexahedra and one of our own operators: try --pc gamg"
+            "--pc multigrid needs one of our own operators: with --operator petsc, try --pc gamg"
                 .into(),
         )
     } else if is_petscs && operator != Operator::Petsc {

@@ -1,12 +1,18 @@
 //! The problems: a weak form, a source, boundary values, and perhaps an exact solution.
 
+use std::sync::Arc;
+
 use kernels::each;
 use kernels::forms::{Form, LAMBDA, MU};
 use kernels::simd::{Lanes, dot};
-use mesh::Mesh;
+use mesh::{Mesh, Space};
 use protocol::case::Problem as Name;
 
+use crate::user_problem::UserProblem;
+
 pub struct Problem {
+    /// Its loads, fixed values and materials replace those that `name` stands for.
+    pub user: Option<Arc<UserProblem>>,
     pub name: Name,
     pub form: Form,
     pub components: usize,
@@ -31,7 +37,7 @@ const BUMPS: [(f64, f64, [f64; 3]); 2] =
     [(1.0, 2.0, [0.3, 0.45, 0.2]), (-0.7, 1.5, [0.8, 0.15, 0.65])];
 
 impl Problem {
-    pub fn new(name: Name, mesh: &Mesh) -> Self {
+    pub fn new(name: Name, mesh: &Mesh, user: Option<Arc<UserProblem>>) -> Self {
         let [origin, far] = mesh.bounds();
         let size = (0..3)
             .map(|axis| far[axis] - origin[axis])
@@ -43,6 +49,7 @@ impl Problem {
         };
         let scales = [0, 1, 2].map(|axis| f64::from(axis < mesh.dimension()) / size);
         Self {
+            user,
             name,
             form,
             components,
@@ -53,7 +60,37 @@ impl Problem {
     }
 
     pub fn has_exact_solution(&self) -> bool {
-        !matches!(self.name, Name::UnitLoad | Name::Minife)
+        self.user.is_none() && !matches!(self.name, Name::UnitLoad | Name::Minife)
+    }
+
+    /// The source, where there is no exact solution to work it out from.
+    pub fn constant_source(&self) -> [f64; 3] {
+        self.user.as_ref().map_or([1.0; 3], |user| user.body_force)
+    }
+
+    pub fn has_materials(&self) -> bool {
+        self.user
+            .as_ref()
+            .is_some_and(|user| !user.materials.is_empty())
+    }
+
+    /// The material at each place of a space. Empty where all is of the standard one.
+    pub fn materials(&self, space: &Space) -> Vec<[f64; 2]> {
+        match &self.user {
+            Some(user) if self.has_materials() => {
+                space.patches().map(|patch| user.materials[patch]).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// How many times as large the operator is as on the same mesh at unit size.
+    pub fn operator_scale(&self) -> f64 {
+        if self.scales[2] == 0.0 {
+            1.0
+        } else {
+            self.size
+        }
     }
 
     /// One over the length of a time step.

@@ -17,6 +17,7 @@ use crate::krylov::{Guarantee, Solver};
 use crate::operators::Assembly;
 use crate::plan::{Plan, refuse_beyond_indices};
 use crate::preconditioner::Identity;
+use crate::problem::Problem;
 use crate::statistics::{self, Host};
 use crate::steps::TimeStepper;
 use crate::system::System;
@@ -47,11 +48,13 @@ pub fn solve(
 
     // 3. Define the finite element space and the forms on it, and from those the operator.
     status::phase("set-up");
-    let discretisation = Discretisation::new(world, case, subdomain);
+    let problem = Problem::new(case.problem(), &plan.mesh, plan.user.clone());
+    let discretisation = Discretisation::new(world, case, problem, subdomain);
     let (problem, layout) = (&discretisation.problem, &discretisation.layout);
     refuse_beyond_indices(world.count((problem.components * layout.nodes()) as u64))
         .map_err(Error::BadInput)?;
-    let assembly = (plan.operator != Operator::MatrixFree).then(|| Assembly::new(&discretisation));
+    let assembly =
+        (plan.operator != Operator::MatrixFree).then(|| Assembly::new(&discretisation, layout));
     let system = System::new(&discretisation, assembly.as_ref());
 
     // 4. Set up the Krylov method and its preconditioner.
@@ -112,7 +115,7 @@ pub fn solve(
     Ok(Solved {
         failure,
         checks,
-        notes: plan.lack_of_work().into_iter().collect(),
+        notes: plan.notes(),
         threads: case.threads() as u32,
         unknowns: plan.unknowns,
         method: format!("{method}, {simd}"),
@@ -123,8 +126,8 @@ pub fn solve(
         solution_integral: finite(integrals.solution).unwrap_or(f64::MAX),
         fingerprint,
         case_id,
-        trail: residuals.kept,
-        trail_stride: 1 << residuals.halvings,
+        residual_history: residuals.kept,
+        history_stride: 1 << residuals.halvings,
         seconds: stepper.seconds(&history),
         ..statistics::of_ranks(&discretisation, &host, halo_bytes)
     })

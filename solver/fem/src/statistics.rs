@@ -48,7 +48,7 @@ impl Host {
 pub fn of_ranks(discretisation: &Discretisation, host: &Host, halo_bytes: usize) -> Solved {
     let (world, cells) = (
         discretisation.network.world,
-        discretisation.subdomain.cells.len(),
+        discretisation.subdomain.cells.len() * discretisation.subdomain.mesh().subcells() as usize,
     );
     let mut sums = [
         host.is_first.into(),

@@ -49,8 +49,9 @@ pub fn verify(system: &System, solution: &[f64], step: u64, checks: &Checks) -> 
         .as_flattened()
         .iter()
         .fold(0.0, |most: f64, x| most.max(x.abs()));
-    let noise =
-        100.0 * system.rounding_noise(&interpolant) * (1.0 + farthest / mesh.shortest_edge());
+    let noise = 100.0
+        * system.rounding_noise(&interpolant)
+        * (1.0 + farthest * mesh.cuts() as f64 / mesh.shortest_edge());
     let (mut distance, mut product) = (interpolant, load);
     entrywise!(distance | solution => *distance = solution - *distance);
     discretisation.layout.clear_boundary(&mut distance);

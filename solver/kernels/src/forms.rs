@@ -14,20 +14,37 @@ pub enum Form {
 }
 
 impl Form {
-    /// `gradient[i][j]` is ∂uᵢ/∂xⱼ.
+    /// The constants of the built-in problems, as `flux_in` takes them.
+    pub const STANDARD_MATERIAL: [f64; 2] = [LAMBDA, MU];
+
+    /// `gradient[i][j]` is ∂uᵢ/∂xⱼ. Diffusion's conductivity stands in the place of μ.
     #[inline(always)]
-    pub fn flux<V: Lanes, const C: usize>(self, gradient: [[V; 3]; C]) -> [[V; 3]; C] {
+    pub fn flux_in<V: Lanes, const C: usize>(
+        self,
+        [lambda, mu]: [V; 2],
+        gradient: [[V; 3]; C],
+    ) -> [[V; 3]; C] {
+        let g = gradient;
         match self {
-            Self::Diffusion => gradient,
+            Self::Diffusion => each!(i in 0..C, from g[0] => each!(j in 0..3 => mu * g[i][j])),
             Self::Elasticity => {
                 // σ = λ (∇·u) I + μ (∇u + ∇uᵀ)
-                let (g, any) = (gradient, gradient[0][0]);
-                let pressure = any.constant(LAMBDA) * (g[0][0] + g[1][1] + g[2][2]);
+                let pressure = lambda * (g[0][0] + g[1][1] + g[2][2]);
                 each!(i in 0..C, from g[0] => each!(j in 0..3 => {
-                    let shear = any.constant(MU) * (g[i][j] + g[j][i]);
+                    let shear = mu * (g[i][j] + g[j][i]);
                     if i == j { shear + pressure } else { shear }
                 }))
             }
+        }
+    }
+
+    /// In the standard material.
+    #[inline(always)]
+    pub fn flux<V: Lanes, const C: usize>(self, gradient: [[V; 3]; C]) -> [[V; 3]; C] {
+        let any = gradient[0][0];
+        match self {
+            Self::Diffusion => gradient,
+            Self::Elasticity => self.flux_in([any.constant(LAMBDA), any.constant(MU)], gradient),
         }
     }
 }
@@ -73,9 +90,25 @@ impl<V: Lanes> Jacobian<V> {
         weight: V,
         derivatives: [[V; 3]; C],
     ) -> [[V; 3]; C] {
-        let scale = weight / self.volume;
-        let flux =
-            form.flux(each!(c in 0..C, from derivatives[0] => self.gradient(derivatives[c])));
+        let gradient = each!(c in 0..C, from derivatives[0] => self.gradient(derivatives[c]));
+        self.tested(weight / self.volume, form.flux(gradient))
+    }
+
+    /// `weak_form` in any material.
+    #[inline(always)]
+    pub fn weak_form_in<const C: usize>(
+        &self,
+        form: Form,
+        material: [V; 2],
+        weight: V,
+        derivatives: [[V; 3]; C],
+    ) -> [[V; 3]; C] {
+        let gradient = each!(c in 0..C, from derivatives[0] => self.gradient(derivatives[c]));
+        self.tested(weight / self.volume, form.flux_in(material, gradient))
+    }
+
+    #[inline(always)]
+    fn tested<const C: usize>(&self, scale: V, flux: [[V; 3]; C]) -> [[V; 3]; C] {
         each!(c in 0..C, from flux[0] => each!(d in 0..3 => scale * dot(self.cofactors[d], flux[c])))
     }
 }

@@ -159,14 +159,17 @@ impl Fingerprints {
 
 /// Where two solves part, as the end of a sentence.
 fn divergence(solved: &Solved, reference: &Solved) -> String {
-    let mut pairs = solved.trail.iter().zip(&reference.trail);
+    let mut pairs = solved
+        .residual_history
+        .iter()
+        .zip(&reference.residual_history);
     let first = pairs.position(|(ours, theirs)| ours != theirs);
-    match (first.map(|entry| entry as u64), solved.trail_stride) {
-        _ if solved.trail.is_empty() => String::new(),
-        _ if solved.trail_stride != reference.trail_stride => {
+    match (first.map(|entry| entry as u64), solved.history_stride) {
+        _ if solved.residual_history.is_empty() => String::new(),
+        _ if solved.history_stride != reference.history_stride => {
             ", after another number of iterations".into()
         }
-        (None, _) if solved.trail.len() == reference.trail.len() => {
+        (None, _) if solved.residual_history.len() == reference.residual_history.len() => {
             ", though every residual agrees".into()
         }
         (None, _) => format!(
@@ -189,8 +192,8 @@ mod tests {
         Solved {
             ranks,
             fingerprint: Some(fingerprint.into()),
-            trail: vec![1, 2, fingerprint.as_bytes()[0].into()],
-            trail_stride: 1,
+            residual_history: vec![1, 2, fingerprint.as_bytes()[0].into()],
+            history_stride: 1,
             ..Solved::default()
         }
     }

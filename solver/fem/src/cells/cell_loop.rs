@@ -135,7 +135,7 @@ impl<'w, T: Real> CellLoop<'w, T> {
         spare_rows: usize,
         compute: impl Fn(&Chunk, &mut [T], &mut [T]) + Sync,
     ) {
-        let (order, components) = (self.layout.space.order(), self.components);
+        let (steps, components) = (self.layout.space.basis.steps(), self.components);
         let result_rows = components * self.layout.space.width;
         for worker in &mut self.workers {
             worker.rows.grow((result_rows + spare_rows) * self.width);
@@ -144,7 +144,7 @@ impl<'w, T: Real> CellLoop<'w, T> {
             let (results, spare) = rows.split_at_mut(result_rows * chunk.width);
             compute(
                 chunk,
-                &mut results[..components * chunk.shape.nodes(order) * chunk.width],
+                &mut results[..components * chunk.shape.nodes(steps) * chunk.width],
                 spare,
             );
         };
@@ -257,7 +257,7 @@ impl<T: Real> Worker<T> {
         let mut done = 0;
         for chunk in &self.early {
             compute(chunk, &mut self.rows);
-            let nodes = chunk.shape.nodes(space.order());
+            let nodes = space.nodes_of(chunk.shape);
             on_lanes!(|zero: T| for (stash, rows) in stash
                 .chunks_mut(space.width)
                 .zip(self.rows.chunks(nodes * chunk.width))
@@ -301,7 +301,7 @@ impl<T: Real> Worker<T> {
             }
             let rows = &self.rows[..];
             on_lanes!(|zero: T| for results in results {
-                let nodes = results.shape.nodes(space.order());
+                let nodes = space.nodes_of(results.shape);
                 let (rows, row, component) = if results.is_stashed {
                     (stash, early, space.width)
                 } else {
@@ -332,7 +332,7 @@ fn scatter<V: Lanes, const ADD: bool>(
     (output, first): (&mut [V::Real], usize),
 ) {
     let mut lane = results.lane;
-    for segment in space.segments_at(results.places.clone(), results.shape.nodes(space.order())) {
+    for segment in space.segments_at(results.places.clone(), space.nodes_of(results.shape)) {
         let rows = &rows[lane..];
         // Only stashed cells reach past this thread's nodes.
         if results.is_stashed {

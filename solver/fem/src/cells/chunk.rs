@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use kernels::forms::Form;
 use kernels::simd::{Lanes, Real};
 use kernels::{each, on_lanes};
 use mesh::{Segment, Shape, Space};
@@ -67,6 +68,20 @@ impl Chunk {
         ));
     }
 
+    /// Fills two rows with the cells' constants, from those at each place or else the standard ones.
+    pub fn gather_materials<T: Real>(&self, materials: &[[f64; 2]], rows: &mut [T]) {
+        for (k, row) in rows.chunks_exact_mut(self.width).take(2).enumerate() {
+            row.fill(T::of(Form::STANDARD_MATERIAL[k]));
+            let places = self
+                .pieces
+                .iter()
+                .filter_map(|piece| materials.get(piece.clone()));
+            row.iter_mut()
+                .zip(places.flatten())
+                .for_each(|(entry, material)| *entry = T::of(material[k]));
+        }
+    }
+
     /// Like `gather` for positions, which it measures from `origin` and multiplies by `scale`.
     pub fn gather_scaled<T: Real>(
         &self,
@@ -118,7 +133,7 @@ impl Chunk {
         rows: &mut [T],
         copy: impl Fn(usize, &Segment, &[S], &mut [T]),
     ) {
-        let nodes = self.shape.nodes(space.order());
+        let nodes = space.nodes_of(self.shape);
         let components = vector
             .chunks_exact(space.nodes.len())
             .zip(rows.chunks_exact_mut(nodes * self.width));

@@ -46,42 +46,43 @@ pub fn diagonal(
         Combine::Sum,
         quadrature.spare_rows(pairs.len()),
         |chunk, rows, spare| {
-            let mut points = quadrature.at(chunk, spare);
-            let mut fields = points.fields(pairs.len());
             rows.fill(0.0);
-            for (c, rows) in rows.chunks_exact_mut(rows.len() / components).enumerate() {
-                on_lanes!(|zero: f64| for (point, _, at) in points.each(zero) {
-                    let (jacobian, weight) = points.jacobian(zero, point, at);
-                    let scale = weight / jacobian.volume;
-                    let fluxes =
-                        each!(e in 0..3 => own_flux(bilinear.form, c, jacobian.cofactors[e]));
-                    for (&(d, e), field) in pairs.iter().zip(&mut fields) {
-                        let value = match d {
-                            0 => weight * jacobian.volume * zero.splat(bilinear.mass),
-                            _ => {
-                                scale
-                                    * zero.splat(if d == e { 1.0 } else { 2.0 })
-                                    * dot(jacobian.cofactors[d - 1], fluxes[e - 1])
-                            }
-                        };
-                        value.store(&mut field[at..]);
+            quadrature.for_each_cell(chunk, spare, |mut points| {
+                let mut fields = points.fields(pairs.len());
+                for (c, rows) in rows.chunks_exact_mut(rows.len() / components).enumerate() {
+                    on_lanes!(|zero: f64| for (point, lane, at) in points.each(zero) {
+                        let (jacobian, weight) = points.jacobian(zero, point, at);
+                        let scale = weight / jacobian.volume;
+                        let fluxes =
+                            each!(e in 0..3 => own_flux(bilinear.form, points.material(zero, lane), c, jacobian.cofactors[e]));
+                        for (&(d, e), field) in pairs.iter().zip(&mut fields) {
+                            let value = match d {
+                                0 => weight * jacobian.volume * zero.splat(bilinear.mass),
+                                _ => {
+                                    scale
+                                        * zero.splat(if d == e { 1.0 } else { 2.0 })
+                                        * dot(jacobian.cofactors[d - 1], fluxes[e - 1])
+                                }
+                            };
+                            value.store(&mut field[at..]);
+                        }
+                    });
+                    for (table, field) in tables[points.rule_index].iter().zip(&fields) {
+                        points.contract(table, field, rows);
                     }
-                });
-                for (table, field) in tables[points.rule_index].iter().zip(&fields) {
-                    points.contract(table, field, rows);
                 }
-            }
+            });
         },
     );
 }
 
 /// The flux of one component when that component alone has a gradient.
 #[inline(always)]
-fn own_flux<V: Lanes>(form: Form, component: usize, gradient: [V; 3]) -> [V; 3] {
+fn own_flux<V: Lanes>(form: Form, material: [V; 2], component: usize, gradient: [V; 3]) -> [V; 3] {
     let none = [gradient[0].constant(0.0); 3];
     match component {
-        0 => form.flux([gradient, none, none])[0],
-        1 => form.flux([none, gradient, none])[1],
-        _ => form.flux([none, none, gradient])[2],
+        0 => form.flux_in(material, [gradient, none, none])[0],
+        1 => form.flux_in(material, [none, gradient, none])[1],
+        _ => form.flux_in(material, [none, none, gradient])[2],
     }
 }

@@ -2,7 +2,7 @@
 
 use itertools::iproduct;
 use kernels::polynomials::{gauss, lagrange, nodes};
-use mesh::{SIMPLEX_EDGES, Shape};
+use mesh::{Basis, Shape, simplex};
 use ndarray::Array2;
 
 use super::small_matrix::{Factors, multiplied_out};
@@ -58,21 +58,30 @@ impl Element {
     }
 }
 
-/// From the nodes of one order to those of a higher one.
-pub fn interpolation(shape: Shape, from: usize, to: usize) -> Factors {
+/// From the nodes of one basis to those of a richer one. On a simplex the first must be of order 1.
+pub fn interpolation(shape: Shape, from: Basis, to: Basis) -> Factors {
     if shape.is_tensor() {
-        return vec![line(from, nodes(to).into_iter(), 0); shape.dimension()];
+        return vec![line(from.order, nodes(to.order).into_iter(), 0); shape.dimension()];
     }
-    let corners = shape.corners();
-    let ends = (0..corners)
-        .map(|corner| [corner; 2])
-        .chain(SIMPLEX_EDGES)
-        .take(shape.nodes(to));
-    vec![matrix(ends.map(|ends| {
-        (0..corners)
-            .map(|corner| ends.iter().filter(|&&end| end == corner).count() as f64 / 2.0)
-            .collect()
-    }))]
+    // In the lattice x ≥ y ≥ z, a hat function falls by the range of 0 and the offsets from its node.
+    let in_lattice = |[_, a, b, c]: simplex::Barycentric, scale: usize| {
+        [a + b + c, b + c, c].map(|x| i64::from(x) * scale as i64)
+    };
+    let (coarse, unit) = (simplex::nodes(shape, from.steps()), to.steps() as i64);
+    vec![matrix(simplex::nodes(shape, to.steps()).into_iter().map(
+        |point| {
+            let hat = |&node: &simplex::Barycentric| {
+                let [point, node] = [
+                    in_lattice(point, from.steps()),
+                    in_lattice(node, to.steps()),
+                ];
+                let offsets = [0, 1, 2].map(|axis| point[axis] - node[axis]).into_iter();
+                let range = offsets.clone().fold(0, i64::max) - offsets.fold(0, i64::min);
+                (unit - range).max(0) as f64 / unit as f64
+            };
+            coarse.iter().map(hat).collect()
+        },
+    ))]
 }
 
 fn line(order: usize, points: impl Iterator<Item = f64>, derivative: usize) -> Array2<f64> {
@@ -137,11 +146,21 @@ fn basis(shape: Shape, order: usize, [u, v, w]: [f64; 3]) -> Vec<Jet> {
     if order == 1 {
         return linear;
     }
-    let corners = linear
-        .iter()
-        .map(|&corner| times(corner, one_minus(&[corner, corner]).map(|x| -x)));
-    let edges = SIMPLEX_EDGES
-        .iter()
-        .map_while(|&[a, b]| Some(times(*linear.get(a)?, *linear.get(b)?).map(|x| 4.0 * x)));
-    corners.chain(edges).collect()
+    // Lagrange's function for a node is a product of planes, each through the nodes that it must miss.
+    let plane = |corner: Jet, k: u32| -> Jet {
+        std::array::from_fn(|i| {
+            (order as f64 * corner[i] - if i == 0 { k.into() } else { 0.0 }) / f64::from(k + 1)
+        })
+    };
+    let function = |weights: simplex::Barycentric| {
+        let planes = linear
+            .iter()
+            .zip(weights)
+            .flat_map(|(&corner, weight)| (0..weight).map(move |k| plane(corner, k)));
+        planes.reduce(times).expect("a node has a weight")
+    };
+    simplex::nodes(shape, order)
+        .into_iter()
+        .map(function)
+        .collect()
 }

@@ -1,4 +1,4 @@
-//! From one order to another on the same cells.
+//! From one basis to another on the same cells.
 
 use std::rc::Rc;
 
@@ -19,16 +19,17 @@ pub struct Interpolation<'w, T> {
 }
 
 impl<'w, T: Real> Interpolation<'w, T> {
-    /// Going down in order, it is the transpose of going up, with shared nodes counted in every cell.
+    /// Going down, it is the transpose of going up, with shared nodes counted in every cell.
     pub fn new(
         network: Network<'w>,
         from: &Rc<Layout>,
         to: &Rc<Layout>,
         components: usize,
     ) -> Self {
-        let (a, b) = (from.space.order(), to.space.order());
+        let (a, b) = (from.space.basis, to.space.basis);
+        let is_up = a.steps() < b.steps();
         let table = |shape| {
-            if a < b {
+            if is_up {
                 SmallMatrix::new(&interpolation(shape, a, b))
             } else {
                 SmallMatrix::transposed(&interpolation(shape, b, a))
@@ -44,7 +45,7 @@ impl<'w, T: Real> Interpolation<'w, T> {
             from: from.clone(),
             cell_loop: CellLoop::new(network, to, components),
             tables,
-            combine: if a < b { Combine::Last } else { Combine::Sum },
+            combine: if is_up { Combine::Last } else { Combine::Sum },
         }
     }
 

@@ -1,71 +1,26 @@
 //! A chunk's quadrature points, for every integral but the matrix-free operator's.
 
-use std::rc::Rc;
-
-use kernels::each;
 use kernels::forms::Jacobian;
-use kernels::simd::{Lanes, Real};
-use mesh::{Shape, Space};
+use kernels::simd::Lanes;
+use kernels::{each, on_lanes};
+use mesh::{Basis, Shape, Space};
+use ndarray::s;
 
 use super::chunk::Chunk;
 use super::element::Element;
 use super::small_matrix::SmallMatrix;
-use crate::layout::Layout;
+use super::subcell::{Subcell, subcells};
 use crate::threads::take;
-use crate::vector::Vector;
-
-/// The positions of a rank's vertices: a vector with three components on a first-order layout.
-pub struct Geometry {
-    pub layout: Rc<Layout>,
-    pub positions: Vector<f64>,
-}
-
-impl Geometry {
-    pub fn new(layout: &Rc<Layout>) -> Self {
-        Self {
-            layout: layout.clone(),
-            positions: Self::positions(&layout.space),
-        }
-    }
-
-    pub fn positions(space: &Space) -> Vector<f64> {
-        let (len, mut positions) = (space.nodes.len(), Vector::new(3 * space.nodes.len()));
-        let values = &mut positions[..];
-        space.for_each_vertex(|node, [x, y, z]| {
-            (values[node], values[len + node], values[2 * len + node]) = (x, y, z)
-        });
-        positions
-    }
-}
-
-/// Where a cell kernel finds its corners.
-#[derive(Clone)]
-pub struct Corners {
-    pub geometry: Rc<Geometry>,
-    /// An origin and a factor, for work on a mesh of unit size. Only double precision can do without.
-    pub scaling: Option<([f64; 3], f64)>,
-}
-
-impl Corners {
-    /// Fills a chunk's rows `8 * axis + corner`.
-    pub fn reader<T: Real>(&self) -> impl Fn(&Chunk, &mut [T]) + Sync {
-        let (space, positions, scaling) = (
-            &self.geometry.layout.space,
-            &self.geometry.positions[..],
-            self.scaling,
-        );
-        move |chunk, rows| match scaling {
-            Some(scaling) => chunk.gather_scaled(space, positions, scaling, rows),
-            None => chunk.gather(space, positions, bytemuck::cast_slice_mut(rows)),
-        }
-    }
-}
 
 /// The tables of every shape in a mesh, for one order and rule.
 pub struct Quadrature<'a> {
     vertices: &'a Space,
     positions: &'a [f64],
+    materials: &'a [[f64; 2]],
     rules: Vec<(Shape, Rule)>,
+    /// Empty unless the cells are macro cells.
+    subcells: Vec<Subcell>,
+    macro_nodes: usize,
 }
 
 pub struct Rule {
@@ -80,16 +35,28 @@ pub struct Rule {
 pub type Fields<'a> = Vec<&'a mut [f64]>;
 
 impl<'a> Quadrature<'a> {
-    pub fn new(vertices: &'a Space, positions: &'a [f64], order: usize, points: usize) -> Self {
+    pub fn new(
+        vertices: &'a Space,
+        positions: &'a [f64],
+        materials: &'a [[f64; 2]],
+        basis: Basis,
+        points: usize,
+    ) -> Self {
+        let (order, first_shape) = (basis.order, vertices.mesh().shapes()[0]);
         let rules = vertices.shapes.iter().map(|&(shape, _)| {
             let (element, corners) = (
                 Element::new(shape, order, points),
                 Element::new(shape, 1, points),
             );
+            // A simplex has the same tangents at every point, so the first stands for all.
             let geometry = corners
                 .tables
                 .iter()
-                .map(|factors| SmallMatrix::new(factors))
+                .enumerate()
+                .map(|(what, factors)| match shape.is_simplex() && what > 0 {
+                    true => SmallMatrix::new(&[factors[0].slice(s![..1, ..]).to_owned()]),
+                    false => SmallMatrix::new(factors),
+                })
                 .collect();
             let trial = element
                 .tables
@@ -114,7 +81,14 @@ impl<'a> Quadrature<'a> {
         Self {
             vertices,
             positions,
+            materials,
             rules: rules.collect(),
+            subcells: if basis.cuts > 1 {
+                subcells(first_shape, basis)
+            } else {
+                Vec::new()
+            },
+            macro_nodes: first_shape.nodes(basis.steps()),
         }
     }
 
@@ -122,17 +96,58 @@ impl<'a> Quadrature<'a> {
         &self.rules
     }
 
-    /// The rows that `at` needs, with room for this many more fields.
+    /// The rows that `for_each_cell` needs, with room for this many more fields.
     pub fn spare_rows(&self, fields: usize) -> usize {
         let most = self
             .rules
             .iter()
             .map(|(_, rule)| rule.trial[0].spare_rows() / 2)
             .max();
-        24 + (9 + 3 + 2 + fields) * most.unwrap_or(0)
+        2 * 24 + 2 + (9 + 3 + 2 + 1 + fields) * most.unwrap_or(0)
     }
 
-    pub fn at<'c>(&'c self, chunk: &Chunk, mut spare: &'c mut [f64]) -> Points<'c> {
+    /// Gives `work` the points of a chunk: all at once, or for macro cells those of each subcell in turn.
+    pub fn for_each_cell(
+        &self,
+        chunk: &Chunk,
+        mut spare: &mut [f64],
+        mut work: impl FnMut(Points),
+    ) {
+        let (width, count) = (chunk.width, chunk.shape.corners());
+        let corners = take(&mut spare, 3 * count * width);
+        chunk.gather(self.vertices, self.positions, corners);
+        let materials = take(&mut spare, 2 * width);
+        chunk.gather_materials(self.materials, materials);
+        if self.subcells.is_empty() {
+            return work(self.at(chunk, [corners, materials], &[], spare));
+        }
+        let inner = take(&mut spare, corners.len());
+        for subcell in &self.subcells {
+            on_lanes!(|zero: f64| for (corners, inner) in corners
+                .chunks_exact(count * width)
+                .zip(inner.chunks_exact_mut(count * width))
+            {
+                for lane in (0..width).step_by(zero.width()) {
+                    let outer = each!(k in 0..4, from zero => if k < count { zero.load(&corners[k * width + lane..]) } else { zero });
+                    for (k, weights) in subcell.corners.iter().enumerate() {
+                        let terms =
+                            each!(j in 0..4, from zero => zero.splat(weights[j]) * outer[j]);
+                        (terms[0] + terms[1] + (terms[2] + terms[3]))
+                            .store(&mut inner[k * width + lane..]);
+                    }
+                }
+            });
+            work(self.at(chunk, [inner, materials], &subcell.nodes, spare));
+        }
+    }
+
+    fn at<'c>(
+        &'c self,
+        chunk: &Chunk,
+        [corners, materials]: [&'c [f64]; 2],
+        nodes: &'c [usize],
+        mut spare: &'c mut [f64],
+    ) -> Points<'c> {
         let index = self
             .rules
             .iter()
@@ -143,15 +158,14 @@ impl<'a> Quadrature<'a> {
             rule.element.weights.len() * width,
             chunk.shape.corners() * width,
         );
-        let corners = take(&mut spare, 3 * corner_rows);
-        chunk.gather(self.vertices, self.positions, corners);
+        let selected = take(&mut spare, nodes.len() * width);
         let work = take(&mut spare, rule.trial[0].spare_rows() * width);
         // Entries that are known stay empty: in a plane, or off the diagonal for bricks.
         let (dimension, is_cartesian) =
             (chunk.shape.dimension(), self.vertices.mesh().is_cartesian());
         let tangents = each!(d in 0..3 => each!(i in 0..3 => {
             let varies = d < dimension && i < dimension && (d == i || !is_cartesian);
-            let field = take(&mut spare, if varies { len } else { 0 });
+            let field = take(&mut spare, if varies { rule.geometry[1].outputs() * width } else { 0 });
             if varies {
                 rule.geometry[1 + d].apply(width, &corners[i * corner_rows..][..corner_rows], field, work);
             }
@@ -164,6 +178,10 @@ impl<'a> Quadrature<'a> {
             len,
             tangents,
             corners,
+            materials,
+            nodes,
+            macro_nodes: self.macro_nodes,
+            selected,
             work,
             spare,
         }
@@ -178,6 +196,11 @@ pub struct Points<'c> {
     len: usize,
     tangents: [[&'c [f64]; 3]; 3],
     corners: &'c [f64],
+    materials: &'c [f64],
+    /// A subcell's nodes among the `macro_nodes`, and rows for them. Empty for an ordinary cell.
+    nodes: &'c [usize],
+    macro_nodes: usize,
+    selected: &'c mut [f64],
     work: &'c mut [f64],
     spare: &'c mut [f64],
 }
@@ -185,10 +208,6 @@ pub struct Points<'c> {
 impl<'c> Points<'c> {
     pub fn dimension(&self) -> usize {
         self.rule.trial.len() - 1
-    }
-
-    pub fn rows(&mut self, count: usize) -> &'c mut [f64] {
-        take(&mut self.spare, count * self.width)
     }
 
     pub fn fields(&mut self, count: usize) -> Fields<'c> {
@@ -205,7 +224,18 @@ impl<'c> Points<'c> {
 
     /// The value (`what` = 0) or a reference derivative of each component that has rows in `nodal`.
     pub fn evaluate(&mut self, what: usize, nodal: &[f64]) -> Fields<'c> {
-        let table = &self.rule.trial[what];
+        let (table, width) = (&self.rule.trial[what], self.width);
+        if !self.nodes.is_empty() {
+            let components = nodal.chunks_exact(self.macro_nodes * width);
+            let mut fields = self.fields(components.len());
+            for (nodal, field) in components.zip(&mut fields) {
+                for (row, node) in self.selected.chunks_exact_mut(width).zip(self.nodes) {
+                    row.copy_from_slice(&nodal[node * width..][..width]);
+                }
+                table.apply(width, self.selected, field, self.work);
+            }
+            return fields;
+        }
         let fields = take(
             &mut self.spare,
             nodal.len() / table.inputs() * table.outputs(),
@@ -216,11 +246,20 @@ impl<'c> Points<'c> {
 
     /// Adds a field, times each test function's value or derivative, to that function's row.
     pub fn integrate(&mut self, what: usize, field: &[f64], nodal: &mut [f64]) {
-        self.rule.test[what].add(self.width, field, nodal, self.work);
+        self.contract(&self.rule.test[what], field, nodal);
     }
 
     pub fn contract(&mut self, table: &SmallMatrix<f64>, field: &[f64], nodal: &mut [f64]) {
-        table.add(self.width, field, nodal, self.work);
+        let width = self.width;
+        if self.nodes.is_empty() {
+            return table.add(width, field, nodal, self.work);
+        }
+        table.apply(width, field, self.selected, self.work);
+        for (row, node) in self.selected.chunks_exact(width).zip(self.nodes) {
+            for (sum, term) in nodal[node * width..].iter_mut().zip(row) {
+                *sum += term;
+            }
+        }
     }
 
     /// For each vector of cells at each point: the point, the first lane, and the index in a field.
@@ -234,6 +273,14 @@ impl<'c> Points<'c> {
         })
     }
 
+    #[inline(always)]
+    pub fn material<V: Lanes<Real = f64>>(&self, zero: V, lane: usize) -> [V; 2] {
+        [
+            zero.load(&self.materials[lane..]),
+            zero.load(&self.materials[self.width + lane..]),
+        ]
+    }
+
     /// The map from the reference cell, and the weight of the point in that cell.
     #[inline(always)]
     pub fn jacobian<V: Lanes<Real = f64>>(
@@ -244,6 +291,7 @@ impl<'c> Points<'c> {
     ) -> (Jacobian<V>, V) {
         let tangents = each!(d in 0..3 => each!(i in 0..3 => match self.tangents[d][i] {
             [] => zero.splat(f64::from(d == i)),
+            field if field.len() < self.len => zero.load(&field[at - point * self.width..]),
             field => zero.load(&field[at..]),
         }));
         (

@@ -4,15 +4,16 @@ use std::path::Path;
 
 use comm::Error;
 use itertools::{Itertools, iproduct};
-use mesh::Shape;
+use mesh::{Basis, Shape};
 
 use super::dataset::Rows;
 use super::draft::Draft;
+use crate::cells::subcells;
 use crate::discretisation::Discretisation;
 
 const FORMAT: u64 = 1;
 
-/// How XDMF draws a cell. High-order tensor cells become a lattice of first-order ones.
+/// How XDMF draws a cell. High-order tensor cells and third-order simplices become a lattice of first-order ones.
 struct Drawing {
     name: &'static str,
     code: i64,
@@ -21,7 +22,16 @@ struct Drawing {
 }
 
 impl Drawing {
-    fn new(shape: Shape, order: usize) -> Self {
+    fn new(shape: Shape, basis: Basis) -> Self {
+        // XDMF has no simplex of the third order.
+        let basis = match basis.order {
+            3 if shape.is_simplex() => Basis {
+                order: 1,
+                cuts: basis.steps(),
+            },
+            _ => basis,
+        };
+        let order = basis.order;
         let (name, code) = match (shape, order) {
             (Shape::Triangle, 1) => ("Triangle", 4),
             (Shape::Triangle, _) => ("Triangle_6", 36),
@@ -50,7 +60,11 @@ impl Drawing {
                 .collect(),
             // VTK's wedge turns the other way.
             Shape::Prism => vec![vec![0, 2, 1, 3, 5, 4]],
-            _ => vec![(0..shape.nodes(order)).collect()],
+            Shape::Pyramid => vec![(0..5).collect()],
+            _ => subcells(shape, basis)
+                .into_iter()
+                .map(|subcell| subcell.nodes)
+                .collect(),
         };
         Self { name, code, cells }
     }
@@ -66,7 +80,7 @@ pub fn write(path: &Path, discretisation: &Discretisation, solution: &[f64]) -> 
     } = discretisation;
     let (world, shapes) = (network.world, subdomain.mesh().shapes());
     // Refining a pyramid makes tetrahedra too.
-    let only = Some(Drawing::new(shapes[0], discretisation.order()))
+    let only = Some(Drawing::new(shapes[0], layout.space.basis))
         .filter(|_| shapes.len() == 1 && shapes[0] != Shape::Pyramid);
     let (owned, numbers) = (
         layout.interface.owned(&layout.space),
@@ -88,10 +102,10 @@ pub fn write(path: &Path, discretisation: &Discretisation, solution: &[f64]) -> 
         .collect_vec();
     let (mut topology, mut ranks) = (Vec::new(), Vec::new());
     for (shape, places) in &layout.space.shapes {
-        let drawing = Drawing::new(*shape, discretisation.order());
+        let drawing = Drawing::new(*shape, layout.space.basis);
         for segment in layout
             .space
-            .segments_at(places.clone(), shape.nodes(discretisation.order()))
+            .segments_at(places.clone(), layout.space.nodes_of(*shape))
         {
             for (cell, nodes) in iproduct!(0..segment.places.len(), &drawing.cells) {
                 topology.extend(only.is_none().then_some(drawing.code));

@@ -1,7 +1,6 @@
 //! One level of the hierarchy: its operator, and Chebyshev's iteration over its diagonal.
 
 use std::ops::Range;
-use std::rc::Rc;
 
 use comm::World;
 use kernels::simd::Real;
@@ -12,13 +11,12 @@ use crate::vector::Vector;
 use crate::vector::entrywise;
 
 pub struct Level<'w, T> {
-    pub layout: Rc<Layout>,
     operator: Box<dyn Operator<T> + 'w>,
     /// Zero on the boundary, which keeps corrections off it whatever the residual holds there.
     inverse_diagonal: Vector<T>,
     /// The eigenvalues to damp, and the degree of the polynomial.
-    pub band: Range<f64>,
-    pub degree: usize,
+    band: Range<f64>,
+    degree: usize,
     pub right: Vector<T>,
     pub solution: Vector<T>,
     pub product: Vector<T>,
@@ -27,16 +25,11 @@ pub struct Level<'w, T> {
 }
 
 impl<'w, T: Real> Level<'w, T> {
-    pub fn new(
-        layout: &Rc<Layout>,
-        operator: Box<dyn Operator<T> + 'w>,
-        mut diagonal: Vector<T>,
-    ) -> Self {
-        entrywise!(diagonal | => *diagonal = T::of(1.0) / *diagonal);
-        layout.clear_boundary(&mut diagonal);
+    /// `diagonal` is zero at the unknowns that are to stay zero.
+    pub fn new(operator: Box<dyn Operator<T> + 'w>, mut diagonal: Vector<T>) -> Self {
+        entrywise!(diagonal | => if *diagonal != T::default() { *diagonal = T::of(1.0) / *diagonal });
         let [right, solution, product, step] = [(); 4].map(|()| Vector::new(diagonal.len()));
         Self {
-            layout: layout.clone(),
             operator,
             inverse_diagonal: diagonal,
             band: 0.0..0.0,
@@ -45,6 +38,15 @@ impl<'w, T: Real> Level<'w, T> {
             solution,
             product,
             step,
+        }
+    }
+
+    /// Sets the polynomial to damp the eigenvalues from `largest / spread` to `largest`.
+    pub fn damping(self, degree: usize, largest: f64, spread: f64) -> Self {
+        Self {
+            degree,
+            band: largest / spread..largest,
+            ..self
         }
     }
 
@@ -97,6 +99,16 @@ impl<'w, T: Real> Level<'w, T> {
         }
     }
 
+    /// For a coarsest level: a polynomial that spans the whole spectrum, and takes 95% off the error.
+    pub fn solving(self, spectrum: Range<f64>) -> Self {
+        let degree = (1.85 * (spectrum.end / spectrum.start).sqrt()).ceil() as usize;
+        Self {
+            degree,
+            band: spectrum,
+            ..self
+        }
+    }
+
     /// Leaves the residual in `product`.
     pub fn residual(&mut self) {
         let Self {
@@ -112,9 +124,8 @@ impl<'w, T: Real> Level<'w, T> {
 
     /// Estimates the extreme eigenvalues of the operator over its diagonal, from inside, by
     /// Lanczos's method in the form of conjugate gradients on noise.
-    pub fn spectrum(&mut self, world: &World, most_steps: usize) -> Range<f64> {
+    pub fn spectrum(&mut self, world: &World, layout: &Layout, most_steps: usize) -> Range<f64> {
         let Self {
-            layout,
             operator,
             inverse_diagonal: inverse,
             right: residual,

@@ -7,6 +7,7 @@ use kernels::simd::Real;
 use mesh::Subdomain;
 use mesh::redistribution::{Message, Redistribution};
 
+use super::cycle::Transfer;
 use super::level::Level;
 use crate::cells::{Combine, Interpolation};
 use crate::layout::{Layout, Network};
@@ -14,17 +15,17 @@ use crate::threads;
 use crate::vector::Vector;
 use crate::vector::entrywise;
 
-pub struct Transfer<'w, T> {
+pub struct GridTransfer<'w, T> {
     up: Interpolation<'w, T>,
     down: Interpolation<'w, T>,
     /// The number of cells at each of the higher order's nodes, or zero at a node that is no vertex
     /// of the fine mesh.
-    counts: Vector<u8>,
+    counts: Vector<u16>,
     /// Present where the meshes differ.
     redistributor: Option<Redistributor<'w, T>>,
 }
 
-impl<'w, T: Real> Transfer<'w, T> {
+impl<'w, T: Real> GridTransfer<'w, T> {
     pub fn in_order(
         network: Network<'w>,
         high: &Rc<Layout>,
@@ -39,7 +40,7 @@ impl<'w, T: Real> Transfer<'w, T> {
         let spare = &mut spare[..counts.len()];
         up.cell_loop
             .run(spare, Combine::Sum, 0, |_, rows, _| rows.fill(T::of(1.0)));
-        entrywise!(counts | spare => *counts = spare.wide() as u8);
+        entrywise!(counts | spare => *counts = spare.wide() as u16);
         Self {
             up,
             down: Interpolation::new(network, high, low, components),
@@ -48,22 +49,22 @@ impl<'w, T: Real> Transfer<'w, T> {
         }
     }
 
-    /// `coarse` is of first order, like the fine level, whose work vectors this uses and lengthens.
+    /// Both layouts are of first order. This uses the fine level's work vectors, and lengthens one.
     pub fn in_space(
         network: Network<'w>,
         subdomains: [&Subdomain; 2],
         fine: &mut Level<T>,
-        coarse: &Rc<Layout>,
+        [vertices, coarse]: [&Rc<Layout>; 2],
         components: usize,
     ) -> Self {
         let halves = Layout::new(subdomains[1], 2);
         fine.step.grow(components * halves.nodes());
         let mut transfer = Self::in_order(network, &halves, coarse, components, &mut fine.step);
-        let redistribution = Redistribution::new(subdomains, [&fine.layout.space, &halves.space]);
+        let redistribution = Redistribution::new(subdomains, [&vertices.space, &halves.space]);
         let mut redistributor = Redistributor::new(
             network,
             redistribution,
-            [fine.layout.nodes(), halves.nodes()],
+            [vertices.nodes(), halves.nodes()],
             components,
         );
         let (counts, is_vertex) = (
@@ -73,15 +74,16 @@ impl<'w, T: Real> Transfer<'w, T> {
         fine.product.fill(T::of(1.0));
         is_vertex.fill(T::default());
         redistributor.copy::<0, 1>(&fine.product, is_vertex);
-        entrywise!(counts | is_vertex => *counts *= u8::from(is_vertex != T::default()));
+        entrywise!(counts | is_vertex => *counts *= u16::from(is_vertex != T::default()));
         Self {
             redistributor: Some(redistributor),
             ..transfer
         }
     }
+}
 
-    /// Spoils `fine`.
-    pub fn restrict(&mut self, fine: &mut [T], coarse: &mut [T], spare: &mut [T]) {
+impl<T: Real> Transfer<T> for GridTransfer<'_, T> {
+    fn restrict(&mut self, fine: &mut [T], coarse: &mut [T], spare: &mut [T]) {
         let counts = &self.counts;
         let high = match &mut self.redistributor {
             None => fine,
@@ -94,7 +96,7 @@ impl<'w, T: Real> Transfer<'w, T> {
         self.down.apply(high, coarse);
     }
 
-    pub fn prolong(&mut self, coarse: &[T], fine: &mut [T], spare: &mut [T]) {
+    fn prolong(&mut self, coarse: &[T], fine: &mut [T], spare: &mut [T]) {
         let Some(redistributor) = &mut self.redistributor else {
             return self.up.apply(coarse, fine);
         };

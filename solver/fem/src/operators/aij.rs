@@ -27,21 +27,8 @@ pub fn matrix<'a>(
         network, layout, ..
     } = discretisation;
     let (components, space) = (assembly.components, &assembly.overlap.space);
-    let (nodes, own_numbers) = (space.nodes.len(), layout.numbers_by_rank(*network));
-    let mut numbers = vec![0; nodes];
-    assembly
-        .own
-        .spans()
-        .flatten()
-        .zip(own_numbers.iter())
-        .for_each(|(node, &number)| numbers[node] = number);
-    let mut halo = assembly.halo(*network, 1);
-    halo.exchange(&own_numbers, || ());
-    for (link, ghosts) in assembly.ghosts(1).enumerate() {
-        ghosts
-            .zip(halo.received(link))
-            .for_each(|(node, &number)| numbers[node] = number);
-    }
+    let nodes = space.nodes.len();
+    let numbers = assembly.with_ghosts(*network, &layout.numbers_by_rank(*network));
     let mut is_free = vec![true; nodes];
     space
         .boundary

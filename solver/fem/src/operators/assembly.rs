@@ -13,9 +13,9 @@ use ndarray::Array2;
 use sprs::CsMatI;
 
 use super::pattern::Pattern;
-use crate::cells::{Chunk, Geometry, Quadrature, chunks};
+use crate::cells::{Geometry, Points, Quadrature, chunks};
 use crate::discretisation::Discretisation;
-use crate::layout::{Network, in_each_component};
+use crate::layout::{Layout, Network, in_each_component};
 use crate::vector::Vector;
 
 /// Cells in a chunk.
@@ -31,8 +31,10 @@ pub struct Assembly {
 }
 
 impl Assembly {
-    pub fn new(discretisation: &Discretisation) -> Self {
-        let (layout, components) = (&discretisation.layout, discretisation.problem.components);
+    /// On `layout`, which may be coarser than the discretisation's own.
+    pub fn new(discretisation: &Discretisation, layout: &Layout) -> Self {
+        let components = discretisation.problem.components;
+        let points = discretisation.points - (discretisation.order() - layout.space.order());
         let overlap = Overlap::new(&layout.space, &layout.interface);
         let (space, own) = (
             &overlap.space,
@@ -41,8 +43,8 @@ impl Assembly {
         let vertices = (space.order() > 1).then(|| Space::new(space.mesh(), &space.cells, 1));
         let vertices = vertices.as_ref().unwrap_or(space);
         let positions = Geometry::positions(vertices);
-        let quadrature =
-            Quadrature::new(vertices, &positions, space.order(), discretisation.points);
+        let materials = discretisation.problem.materials(vertices);
+        let quadrature = Quadrature::new(vertices, &positions, &materials, space.basis, points);
         let bases = quadrature
             .rules()
             .iter()
@@ -54,15 +56,15 @@ impl Assembly {
         let mut spare = Vector::new(quadrature.spare_rows(4 * components) * WIDTH);
         let mut cell_matrices = Vector::new((components * space.width).pow(2) * WIDTH);
         for chunk in chunks(space, std::iter::once(0..space.cells.len()), WIDTH) {
-            integrate(
-                &quadrature,
-                &bases,
-                discretisation.bilinear,
-                components,
-                &chunk,
-                &mut spare,
-                &mut cell_matrices,
-            );
+            quadrature.for_each_cell(&chunk, &mut spare, |points| {
+                integrate(
+                    points,
+                    &bases,
+                    discretisation.bilinear,
+                    components,
+                    &mut cell_matrices,
+                )
+            });
             pattern.add(space, components, &chunk, &cell_matrices, &mut values);
             telemetry::status::progress();
         }
@@ -88,6 +90,26 @@ impl Assembly {
         }))
     }
 
+    /// Extends a value for each of the rank's nodes to the overlapping space. Collective.
+    pub fn with_ghosts(&self, network: Network, own: &[u64]) -> Vec<u64> {
+        let (mut all, mut halo) = (
+            vec![0; self.overlap.space.nodes.len()],
+            self.halo(network, 1),
+        );
+        self.own
+            .spans()
+            .flatten()
+            .zip(own)
+            .for_each(|(node, &value)| all[node] = value);
+        halo.exchange(own, || ());
+        for (link, ghosts) in self.ghosts(1).enumerate() {
+            ghosts
+                .zip(halo.received(link))
+                .for_each(|(node, &value)| all[node] = value);
+        }
+        all
+    }
+
     /// The columns that the values of each link belong to.
     pub fn ghosts(&self, components: usize) -> impl Iterator<Item = impl Iterator<Item = usize>> {
         self.overlap.links.iter().map(move |link| {
@@ -110,29 +132,28 @@ impl Assembly {
 
 /// Fills the cells' matrices, column after column.
 fn integrate(
-    quadrature: &Quadrature,
+    mut points: Points,
     bases: &[Vec<Array2<f64>>],
     bilinear: Bilinear,
     components: usize,
-    chunk: &Chunk,
-    spare: &mut [f64],
     matrices: &mut [f64],
 ) {
-    let mut points = quadrature.at(chunk, spare);
     let (basis, dimension) = (&bases[points.rule_index], points.dimension());
     let (nodes, mut fields) = (basis[0].ncols(), points.fields(4 * components));
     for ((trial, node), column) in iproduct!(0..components, 0..nodes)
         .zip(matrices.chunks_exact_mut(components * nodes * WIDTH))
     {
-        on_lanes!(|zero: f64| for (point, _, at) in points.each(zero) {
+        on_lanes!(|zero: f64| for (point, lane, at) in points.each(zero) {
             let (jacobian, weight) = points.jacobian(zero, point, at);
             let derivatives = each!(d in 0..3 => zero.splat(basis.get(d + 1).map_or(0.0, |table| table[(point, node)])));
+            let material = points.material(zero, lane);
             let tested = match bilinear.form {
                 Form::Diffusion => {
-                    [jacobian.weak_form(Form::Diffusion, weight, [derivatives])[0]; 3]
+                    [jacobian.weak_form_in(Form::Diffusion, material, weight, [derivatives])[0]; 3]
                 }
-                form => jacobian.weak_form(
+                form => jacobian.weak_form_in(
                     form,
+                    material,
                     weight,
                     each!(c in 0..3 => if c == trial { derivatives } else { [zero; 3] }),
                 ),

@@ -85,7 +85,7 @@ impl Pattern {
         matrices: &[f64],
         values: &mut [f64],
     ) {
-        let nodes = chunk.shape.nodes(space.order());
+        let nodes = space.nodes_of(chunk.shape);
         let (size, mut lane, mut slots) = (components * nodes, 0, vec![0; nodes * nodes]);
         for segment in chunk
             .pieces

@@ -108,6 +108,7 @@ fn the_error_falls_at_order_plus_one_on_deformed_cubes() {
 fn the_error_falls_at_order_plus_one_on_every_shape() {
     assert_rate("--mesh @inputs/bracket.msh", 2, 1);
     assert_rate("--mesh @inputs/bracket.msh --problem elasticity", 0, 2);
+    assert_rate("--mesh @inputs/bracket.msh", 0, 3);
     assert_rate("--mesh @inputs/hexring.msh", 0, 3);
     assert_rate("--mesh @tests/meshes/mixed-3d.msh --steps 2", 1, 1);
     assert_rate(
@@ -142,6 +143,7 @@ fn each_order_beats_the_one_below() {
 fn the_operators_agree() {
     for flags in [
         "--cells 7,6,5",
+        "--mesh @inputs/bracket.msh --order 2 --problem elasticity --steps 2",
         "--cells 6 --kershaw 0.3 --order 2 --steps 2",
         "--mesh @inputs/hexring.msh --problem elasticity --order 2 --quadrature 4",
     ] {
@@ -152,6 +154,21 @@ fn the_operators_agree() {
             .flat_map(|other| [(other, "solution_integral"), (other, "l2_error")])
         {
             assert_near(number(other, key), number(&free, key), 1e-7);
+        }
+    }
+}
+
+/// Deeper than one macro cell, so that some of those are mirror images of their patch.
+#[test]
+fn macro_cells_are_the_refined_mesh() {
+    for flags in ["--refine 3", "--refine 2 --order 2 --steps 2"] {
+        let flags = format!(
+            "--mesh @tests/meshes/bar-tetrahedra.msh {flags} --problem unit-load --rtol 1e-12"
+        );
+        let [free, assembled] = ["matrix-free", "assembled"]
+            .map(|operator| solve(1, &format!("{flags} --operator {operator}")));
+        for key in ["solution_integral", "cells", "unknowns"] {
+            assert_near(number(&free, key), number(&assembled, key), 1e-10);
         }
     }
 }

@@ -15,14 +15,17 @@ const HALOS: [&str; 6] = [
 ];
 const PARTITIONERS: [&str; 3] = ["geometric", "graph", "random"];
 
-const CASES: [&str; 9] = [
+const CASES: [&str; 12] = [
     "--cells 2",
     "--cells 37,29,23 --problem minife",
     "--cells 9,7,5 --order 3 --kershaw 0.6",
     "--cells 19,9,11 --problem elasticity --steps 2",
     "--cells 12,11,10 --order 2 --operator assembled --kershaw 0.8",
     "--mesh @inputs/hexring.msh --refine 2 --order 2",
-    "--mesh @inputs/bracket.msh --order 2 --problem elasticity --iterations 150",
+    "--mesh @inputs/bracket.msh --order 2 --problem elasticity --iterations 150 --operator assembled --pc jacobi",
+    "--mesh @inputs/bracket.msh --refine 2 --order 2 --steps 2",
+    "--mesh @inputs/bracket.msh --refine 2 --problem elasticity --operator assembled",
+    "--mesh @tests/meshes/bar-tetrahedra.msh --refine 3 --problem elasticity --fixed far=0,1,0 --traction 'near end=1,2,3' --elastic 'soft=1,0.45;stiff=90,0.2'",
     "--mesh @tests/meshes/mixed-3d.msh --refine 2",
     "--mesh @tests/meshes/mixed-2d.msh --refine 3 --order 2",
 ];
@@ -73,6 +76,7 @@ fn nor_do_they_in_any_combination() {
 fn the_instruction_set_changes_no_bit() {
     for case in [
         "--cells 19,9,5",
+        "--mesh @inputs/bracket.msh --refine 1 --order 2",
         "--cells 5,3,3 --order 3 --kershaw 0.6 --problem elasticity",
         "--cells 21,5,5 --operator assembled --steps 2",
     ] {

@@ -138,6 +138,7 @@ fn meshio_reads_the_output_and_finds_the_exact_solution() {
     for case in [
         "--cells 3,2,2 --order 3 --kershaw 0.5",
         "--mesh @inputs/bracket.msh --order 2",
+        "--mesh @inputs/bracket.msh --refine 1 --order 3",
         "--mesh @tests/meshes/mixed-3d.msh --refine 1",
         "--mesh @tests/meshes/mixed-2d.msh",
     ] {

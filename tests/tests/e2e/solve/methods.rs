@@ -1,8 +1,8 @@
 //! Preconditioners, PETSc's options, sizes, and the checks on messages.
 
-use shakedown_tests::{Scratch, run, shim};
+use shakedown_tests::{Scratch, repository, run, shim};
 
-use super::harness::{assert_near, attempt, command, number, solve};
+use super::harness::{assert_near, attempt, command, number, solve, solve_in};
 
 #[test]
 fn multigrid_iterations_do_not_grow_with_the_mesh() {
@@ -32,6 +32,44 @@ fn multigrid_iterations_do_not_grow_with_the_mesh() {
 }
 
 #[test]
+fn multigrid_is_the_default_on_every_mesh() {
+    for flags in [
+        "@inputs/flange.msh",
+        "@inputs/flange.msh --order 2",
+        "@inputs/bracket.msh --refine 3",
+        "@inputs/bracket.msh --refine 1 --order 3",
+        "@inputs/bracket.msh --refine 2 --problem elasticity",
+        "@inputs/bracket.msh --refine 2 --operator assembled",
+        "@tests/meshes/mixed-3d.msh --refine 2",
+        "@tests/meshes/mixed-2d.msh --refine 3 --order 2",
+    ] {
+        let result = solve(1, &format!("--mesh {flags}"));
+        assert!(
+            result["fingerprint"].is_string() && number(&result, "iterations") <= 25.0,
+            "{flags}: {result}"
+        );
+    }
+}
+
+#[test]
+fn each_count_can_have_its_own_mesh() {
+    let scratch = Scratch::default();
+    std::fs::copy(repository("inputs/bracket.msh"), scratch.path("m.1.msh")).unwrap();
+    std::fs::copy(repository("inputs/hexring.msh"), scratch.path("m.2.msh")).unwrap();
+    scratch
+        .shakedown("sweep --ranks 1,2 --mesh m.{ranks}.msh")
+        .exits(0);
+    assert_eq!(
+        solve_in(&scratch, 2, "--mesh m.{ranks}.msh")["unknowns"],
+        295
+    );
+    scratch
+        .shakedown("sweep --ranks 1..3 --mesh m.{ranks}.msh")
+        .exits(2)
+        .says("m.3.msh");
+}
+
+#[test]
 fn any_krylov_method_reaches_the_tolerance_but_only_cg_claims_a_fingerprint() {
     let expected = number(&solve(1, "--cells 9 --rtol 1e-10"), "solution_integral");
     for options in [
@@ -54,7 +92,7 @@ fn any_krylov_method_reaches_the_tolerance_but_only_cg_claims_a_fingerprint() {
 #[test]
 fn algebraic_multigrid_runs_on_a_petsc_matrix_with_named_stages() {
     let flags = "--mesh @inputs/bracket.msh --refine 1 --problem elasticity";
-    let jacobi = number(&solve(1, flags), "iterations");
+    let jacobi = number(&solve(1, &format!("{flags} --pc jacobi")), "iterations");
     for pc in ["gamg", "hypre"] {
         let result = solve(3, &format!("{flags} --pc {pc}"));
         assert!(

@@ -7,4 +7,5 @@ mod exactness;
 mod files;
 mod harness;
 mod methods;
+mod own_problem;
 mod walk;

@@ -5,8 +5,10 @@ use shakedown_tests::{Scratch, binary, run};
 
 use super::harness::command;
 
-const MESHES: [(&str, u32); 4] = [
-    ("inputs/bracket.msh", 2),
+const BAR: &str = "tests/meshes/bar-tetrahedra.msh";
+const MESHES: [(&str, u32); 5] = [
+    ("inputs/bracket.msh", 3),
+    (BAR, 3),
     ("inputs/hexring.msh", 4),
     ("tests/meshes/mixed-2d.msh", 2),
     ("tests/meshes/mixed-3d.msh", 1),
@@ -63,6 +65,12 @@ fn random_case(rng: &mut Rng, ranks: u32) -> String {
         "{mesh} {method} --order {order} --problem {}",
         pick(rng, &problems)
     );
+    if mesh.contains(BAR) && flags.ends_with("poisson") {
+        flags +=
+            " --fixed far=2 --flux 'near end=1' --conductivity 'soft=1;stiff=30' --body-force 1";
+    } else if mesh.contains(BAR) && flags.ends_with("elasticity") {
+        flags += " --fixed far=0 --traction 'near end=0,0,1' --elastic 'soft=1,0.4;stiff=30,0.3'";
+    }
     let extras = [
         format!("--quadrature {}", order + 2),
         format!("--rtol 1e-{}", rng.u32(2..=12)),

@@ -1,19 +1,42 @@
 //! The mesh of a case, at the size that it asks for.
 
-use mesh::Mesh;
+use std::sync::Arc;
+
+use mesh::{Mesh, gmsh};
 use protocol::case::Case;
+
+use crate::user_problem::UserProblem;
 
 const DEFAULT_CELLS: u32 = 32;
 
-pub fn unrefined(case: &Case) -> Result<Mesh, String> {
-    match &case.mesh {
-        Some(path) => Ok(Mesh::from_coarse(
-            &mesh::gmsh::read(path).map_err(|error| error.to_string())?,
-        )),
-        None => Ok(Mesh::cube(
-            case.cells.map_or([DEFAULT_CELLS; 3], |cells| cells.0),
-            case.kershaw.unwrap_or(1.0),
-        )),
+/// What a case says that is the same at every rank count.
+pub struct Model {
+    pub unrefined: Mesh,
+    pub user: Option<Arc<UserProblem>>,
+}
+
+impl Model {
+    pub fn new(case: &Case) -> Result<Self, String> {
+        let read = if case.is_users_problem() {
+            gmsh::read_with_groups
+        } else {
+            gmsh::read
+        };
+        let mut unrefined = match &case.mesh {
+            Some(path) => Mesh::from_coarse(&read(path).map_err(|error| error.to_string())?),
+            None => Mesh::cube(
+                case.cells.map_or([DEFAULT_CELLS; 3], |cells| cells.0),
+                case.kershaw.unwrap_or(1.0),
+            ),
+        };
+        let user = case
+            .is_users_problem()
+            .then(|| UserProblem::new(case, &mut unrefined))
+            .transpose()?;
+        Ok(Self {
+            unrefined,
+            user: user.map(Arc::new),
+        })
     }
 }
 
