@@ -205,7 +205,7 @@ pub struct Tally {
     /// The sum of the hashes of their communicators and tags.
     pub keys: u64,
     pub total: Data,
-    /// Left out of a large run's older lanes.
+    /// Left out of a large run's older lanes, and of receives that were not verified.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last: Option<Operation>,
 }

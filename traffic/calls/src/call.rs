@@ -3,7 +3,7 @@
 /// The most arguments of any call.
 pub const MOST_ARGUMENTS: usize = 13;
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Call {
     /// Such as "MPI_Send".
     pub name: &'static str,
@@ -199,28 +199,30 @@ impl Call {
     }
 
     /// Which argument has `role`; the last, where several have.
-    #[inline]
+    #[inline(always)]
     pub fn position(&self, role: Role) -> Option<usize> {
         self.positions[role as usize].map(usize::from)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn has(&self, role: Role) -> bool {
         self.position(role).is_some()
     }
 
     /// Whether the call only asks, and returns at once if the answer is no.
-    #[inline]
+    #[inline(always)]
     pub fn is_poll(&self) -> bool {
         self.has(Role::Flag) || self.kind == Kind::Complete(Quorum::TestSome)
     }
 
     /// Whether the ranks of this collective may each give another amount.
+    #[inline(always)]
     pub fn is_uneven(&self) -> bool {
         let is_reduction = self.kind == Kind::Collective(Pattern::ReduceScatter);
         !is_reduction && (self.has(Role::SendCounts) || self.has(Role::RecvCounts))
     }
 
+    #[inline(always)]
     pub const fn category(&self) -> Category {
         let is_on_file = self.positions[Role::File as usize].is_some()
             || self.positions[Role::NewFile as usize].is_some()

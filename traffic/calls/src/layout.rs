@@ -171,11 +171,11 @@ plain! {
         progress: u64,
         polls: u64,
         operations: u64,
-        /// When `MPI_Init` returned and `MPI_Finalize` was called.
+        /// When `MPI_Init` returned and `MPI_Finalize` was called, in nanoseconds.
         started: u64,
         ended: u64,
-        /// Ticks in MPI, by `Category`.
-        ticks: [u64; 3],
+        /// Time in MPI, by `Category`.
+        nanoseconds: [u64; 3],
         /// The process that writes the record.
         process: u32,
         world_size: u32,
@@ -250,7 +250,7 @@ plain! {
         /// Within the module's file.
         address: u64,
         calls: u64,
-        ticks: u64,
+        nanoseconds: u64,
         module: u16,
         call: u16,
         reserved: [u8; 4],
@@ -273,6 +273,7 @@ plain! {
         signature: u64,
         payload: u64,
         flags: u64,
+        /// Of receives, only when verifying.
         last: Entry,
     }
 

@@ -2,7 +2,6 @@
 //! keeps of them, and judges the records of a run. It links no MPI.
 
 pub mod call;
-pub mod clock;
 #[cfg(feature = "diagnosis")]
 pub mod diagnosis;
 pub mod element;

@@ -118,13 +118,17 @@ impl Abi {
     }
 
     /// The handle in an argument, whose upper half may be anything in a 32-bit family.
-    #[inline]
+    #[inline(always)]
     pub fn handle(&self, word: usize) -> Handle {
-        word & (usize::MAX >> (64 - 8 * self.handle_size))
+        if self.handle_size == 8 {
+            word
+        } else {
+            word as u32 as Handle
+        }
     }
 
     /// Decodes a status, given its 32-bit fields.
-    #[inline]
+    #[inline(always)]
     pub fn status(&self, field: impl Fn(usize) -> u32) -> Status {
         let join = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
         match self.family {

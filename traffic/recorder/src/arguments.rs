@@ -1,6 +1,7 @@
 //! One call's arguments, read by their roles, and the function that the call goes on to.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -10,7 +11,7 @@ use calls::table::CallId;
 use crate::abi::{Abi, Handle, Status, StatusWords};
 use crate::loader;
 
-pub type Words = [usize; MOST_ARGUMENTS];
+pub type Words = [Cell<usize>; MOST_ARGUMENTS];
 
 /// Of a call's counts and offsets.
 #[derive(Clone, Copy, PartialEq)]
@@ -54,14 +55,17 @@ impl Symbol {
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Arguments<'a> {
     pub symbol: &'static Symbol,
-    pub words: &'a mut Words,
+    /// The symbol's, where the compiler may know it.
+    pub call: &'static Call,
+    pub words: &'a Words,
 }
 
 impl Arguments<'_> {
     /// Makes the call, in the next library that has this name: another tool, or MPI itself.
-    #[inline]
+    #[inline(always)]
     pub fn pass_on(&self) -> usize {
         type W = usize;
         type Short = unsafe extern "C-unwind" fn(W, W, W, W, W, W) -> W;
@@ -70,45 +74,57 @@ impl Arguments<'_> {
             0 => self.symbol.find_next(),
             next => next,
         };
-        let w = &*self.words;
+        let w = |at: usize| self.words[at].get();
         // SAFETY: the function gets the words that the program gave it, and C ignores further ones.
         unsafe {
             if self.call().arguments.len() <= 6 {
-                std::mem::transmute::<W, Short>(next)(w[0], w[1], w[2], w[3], w[4], w[5])
+                std::mem::transmute::<W, Short>(next)(w(0), w(1), w(2), w(3), w(4), w(5))
             } else {
                 let next = std::mem::transmute::<W, Long>(next);
                 next(
-                    w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11], w[12],
+                    w(0),
+                    w(1),
+                    w(2),
+                    w(3),
+                    w(4),
+                    w(5),
+                    w(6),
+                    w(7),
+                    w(8),
+                    w(9),
+                    w(10),
+                    w(11),
+                    w(12),
                 )
             }
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn call(&self) -> &'static Call {
-        self.symbol.call
+        self.call
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn has(&self, role: Role) -> bool {
         self.call().has(role)
     }
 
     /// Zero if the call has no such argument.
-    #[inline]
+    #[inline(always)]
     pub fn word(&self, role: Role) -> usize {
         self.call()
             .position(role)
             .and_then(|at| self.words.get(at))
-            .map_or(0, |&word| word)
+            .map_or(0, Cell::get)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn int(&self, role: Role) -> i32 {
         self.word(role) as i32
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn count(&self, role: Role) -> i64 {
         match self.symbol.width {
             Width::Int => self.int(role).into(),
@@ -116,14 +132,14 @@ impl Arguments<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn handle(&self, abi: &Abi, role: Role) -> Handle {
         abi.handle(self.word(role))
     }
 
     /// Item `at` of the array that an argument points to. Zero if the pointer is null, which the
     /// library will object to.
-    #[inline]
+    #[inline(always)]
     fn item<T: Default>(&self, role: Role, at: usize) -> T {
         let array = self.word(role) as *const T;
         // SAFETY: callers read only the items that the MPI standard has the library read or write.
@@ -134,7 +150,7 @@ impl Arguments<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn int_at(&self, role: Role, at: usize) -> i32 {
         self.item(role, at)
     }
@@ -146,7 +162,7 @@ impl Arguments<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn handle_at(&self, abi: &Abi, role: Role, at: usize) -> Handle {
         // A file is a pointer in every library.
         if abi.handle_size == 8 || matches!(role, Role::NewFile | Role::FileRef) {
@@ -157,18 +173,18 @@ impl Arguments<'_> {
     }
 
     /// Has the library write `count` statuses into `room`, if the program ignores them.
-    #[inline]
-    pub fn ask_for_statuses(&mut self, abi: &Abi, count: usize, room: &mut Vec<StatusWords>) {
+    #[inline(always)]
+    pub fn ask_for_statuses(&self, abi: &Abi, count: usize, room: &mut Vec<StatusWords>) {
         if let Some(at) = self.call().position(Role::Statuses)
-            && self.words[at] == abi.status_ignore
+            && self.words[at].get() == abi.status_ignore
         {
             room.resize(count.max(room.len()), StatusWords::default());
-            self.words[at] = room.as_mut_ptr() as usize;
+            self.words[at].set(room.as_mut_ptr() as usize);
         }
     }
 
     /// `None` if it was not asked for.
-    #[inline]
+    #[inline(always)]
     pub fn status(&self, abi: &Abi, at: usize) -> Option<Status> {
         let field = |field| self.item(Role::Statuses, at * abi.status_size / 4 + field);
         (self.word(Role::Statuses) > 1).then(|| abi.status(field))

@@ -1,42 +1,23 @@
-//! Collective calls: their order on each communicator, and the blocks of data that they move.
+//! Collective calls: their order on each communicator, and the arguments that must agree.
 
-use calls::call::{Category, Kind, Pattern, Role};
+use calls::call::{Category, Kind, Role};
 use calls::element::USER_OPERATOR;
-use calls::layout::{Access, Action, Entry, MisuseKind, NONE, RECENT_COLLECTIVES, flag, mix};
+use calls::layout::{Action, Entry, MisuseKind, NONE, RECENT_COLLECTIVES, flag, mix};
 
 use crate::abi::Handle;
 use crate::arguments::Arguments;
 use crate::comms::Origin;
 use crate::datatypes::Buffer;
-use crate::operations::SlotId;
+use crate::part::{Blocks, Part};
 use crate::recorder::{RECEIVED, Recorder, SENT, Side, Visit, entry};
 
 /// The places of `MPI_REPLACE` and `MPI_NO_OP` in the record, which no reduction takes.
 const ONE_SIDED_OPERATORS: std::ops::RangeInclusive<u8> = 13..=14;
 
-/// How many blocks one side of a collective holds on this rank.
-#[derive(Clone, Copy, PartialEq)]
-enum Blocks {
-    /// The side's arguments are ignored, and may be anything.
-    None,
-    One,
-    EachRank,
-}
-
-/// This rank's part in a collective within one group.
-#[derive(Clone, Copy)]
-struct Part {
-    pattern: Pattern,
-    rank: u32,
-    size: u32,
-    root: u32,
-    sent: Blocks,
-    received: Blocks,
-}
-
 impl Recorder {
     /// The communicator, window or file that a call acts on.
-    pub fn subject(&self, arguments: &Arguments) -> Handle {
+    #[inline(always)]
+    pub fn subject(&self, arguments: Arguments) -> Handle {
         let by_value = |role| {
             arguments
                 .has(role)
@@ -57,55 +38,8 @@ impl Recorder {
             .unwrap_or_else(file)
     }
 
-    #[inline]
-    fn part(&self, arguments: &Arguments, rank: u32, size: u32) -> Option<Part> {
-        use Blocks::{EachRank, None, One};
-        let Kind::Collective(pattern) = arguments.call().kind else {
-            return Option::None;
-        };
-        let root = arguments.int(Role::Root) as u32;
-        let at_root = |blocks| if rank == root { blocks } else { None };
-        let (sent, received) = match pattern {
-            Pattern::Barrier | Pattern::Neighbours => return Option::None,
-            Pattern::Broadcast => {
-                if rank == root {
-                    (One, None)
-                } else {
-                    (None, One)
-                }
-            }
-            Pattern::Gather => (One, at_root(EachRank)),
-            Pattern::Scatter => (at_root(EachRank), One),
-            Pattern::Allgather => (One, EachRank),
-            Pattern::Alltoall => (EachRank, EachRank),
-            Pattern::Reduce => (One, at_root(One)),
-            Pattern::Allreduce | Pattern::Scan => (One, One),
-            Pattern::ExclusiveScan => (One, if rank == 0 { None } else { One }),
-            Pattern::ReduceScatter if arguments.has(Role::RecvCounts) => return Option::None,
-            Pattern::ReduceScatter => (EachRank, One),
-        };
-        let unless_in_place = |side: Side, blocks| {
-            if arguments.word(side.buffer) == self.abi.in_place {
-                None
-            } else {
-                blocks
-            }
-        };
-        let (sent, received) = (
-            unless_in_place(SENT, sent),
-            unless_in_place(RECEIVED, received),
-        );
-        (root < size).then_some(Part {
-            pattern,
-            rank,
-            size,
-            root,
-            sent,
-            received,
-        })
-    }
-
-    pub fn enter_collective(&mut self, arguments: &Arguments, visit: &mut Visit) -> Option<()> {
+    #[inline(always)]
+    pub fn enter_collective(&mut self, arguments: Arguments, visit: &mut Visit) -> Option<()> {
         let call = arguments.call();
         let mut operation = Entry {
             peer: NONE,
@@ -114,7 +48,7 @@ impl Recorder {
         };
         let Some(comm) = self.comms.get(self.subject(arguments)) else {
             self.scratch[visit.frame].parent = None;
-            self.mark_untracked(visit);
+            self.mark_untracked(*visit);
             return None;
         };
         comm.collectives += 1;
@@ -133,7 +67,7 @@ impl Recorder {
             if call.has(Role::Root) {
                 operation.peer = comm.peers.world_rank(root as u32) as i32;
             }
-            part = self.part(arguments, rank, size);
+            part = Part::of(&self.abi, arguments, rank, size);
         }
         if call.has(Role::Op) && operation.flags & flag::BETWEEN_GROUPS == 0 {
             let handle = arguments.handle(&self.abi, Role::Op);
@@ -161,8 +95,8 @@ impl Recorder {
             .open(self.record, &operation, visit.stamp_for(arguments))?;
         visit.outgoing = Some(slot);
         if self.verifier.is_some() {
-            self.verify_entry(arguments, slot, part);
-            operation = self.record.slots[slot].entry;
+            let verified = self.verify_entry(arguments, slot, part);
+            (operation.signature, operation.flags) = (verified.signature, verified.flags);
         }
         let shown = &mut self.record.comms[place?];
         shown.recent[operation.sequence as usize % RECENT_COLLECTIVES] = operation;
@@ -192,25 +126,25 @@ impl Recorder {
     }
 
     /// In an even collective every block of every rank is alike, and so are this rank's two sides.
-    #[inline]
-    fn describe_block(&mut self, arguments: &Arguments, part: &Part, operation: &mut Entry) {
-        let site = operation.site;
-        let side = if part.sent == Blocks::None {
-            &RECEIVED
-        } else {
-            &SENT
-        };
-        let block = self.buffer(arguments, side, site);
-        block.describe(operation);
-        if let Some(signature) = block.signature().filter(|_| self.verifier.is_some()) {
-            (operation.signature, operation.flags) = (signature, flag::UNHASHED);
+    #[inline(always)]
+    fn describe_block(&mut self, arguments: Arguments, part: &Part, operation: &mut Entry) {
+        match part.sent {
+            Blocks::None => self
+                .buffer(arguments, &RECEIVED, operation.site)
+                .describe(operation),
+            Blocks::One | Blocks::EachRank => self
+                .buffer(arguments, &SENT, operation.site)
+                .describe(operation),
         }
-        if part.sent == Blocks::None || part.received == Blocks::None {
-            return;
+        let has_two_sides = part.sent != Blocks::None && part.received != Blocks::None;
+        if has_two_sides && (!arguments.has(Role::Count) || arguments.word(Role::RecvBuffer) == 0) {
+            self.compare_sides(arguments, operation.site);
         }
-        if arguments.has(Role::Count) && arguments.word(Role::RecvBuffer) != 0 {
-            return;
-        }
+    }
+
+    #[inline(never)]
+    fn compare_sides(&mut self, arguments: Arguments, site: u16) {
+        let block = self.buffer(arguments, &SENT, site);
         let room = self.buffer(arguments, &RECEIVED, site);
         let is_valid = |side: Side, buffer: &Buffer| {
             arguments.count(side.count) == 0 || buffer.datatype.handle != 0
@@ -239,202 +173,8 @@ impl Recorder {
         }
     }
 
-    /// The block for rank `at` of a side that has one for each.
-    fn block(&mut self, arguments: &Arguments, side: &Side, at: u32) -> Buffer {
-        let at = at as usize;
-        let is_uneven = arguments.has(side.counts);
-        let count = if is_uneven {
-            arguments.count_at(side.counts, at)
-        } else {
-            arguments.count(side.count)
-        };
-        if count <= 0 {
-            return Buffer::default();
-        }
-        let has_types = arguments.has(side.datatypes);
-        let handle = match has_types {
-            true => arguments.handle_at(&self.abi, side.datatypes, at),
-            false => arguments.handle(&self.abi, side.datatype),
-        };
-        let datatype = self.datatypes.get(&self.abi, handle);
-        let items = if is_uneven {
-            arguments.count_at(side.offsets, at)
-        } else {
-            count.wrapping_mul(at as i64)
-        };
-        let offset = items.wrapping_mul(if has_types {
-            1
-        } else {
-            datatype.extents.extent
-        });
-        Buffer::new(
-            arguments.word(side.buffer).wrapping_add(offset as usize),
-            count,
-            datatype,
-        )
-    }
-
-    /// A side's blocks, joined where one follows another.
-    fn buffers(
-        &mut self,
-        arguments: &Arguments,
-        side: &Side,
-        blocks: Blocks,
-        size: u32,
-    ) -> Vec<Buffer> {
-        let count = match blocks {
-            Blocks::None => 0,
-            Blocks::One => 1,
-            Blocks::EachRank => size,
-        };
-        let mut buffers: Vec<Buffer> = Vec::new();
-        for at in 0..count {
-            let block = self.block(arguments, side, at);
-            let follows = |last: &&mut Buffer| {
-                let length = (last.count() as i64).wrapping_mul(last.datatype.extents.extent);
-                last.datatype.handle == block.datatype.handle
-                    && last.address.wrapping_add(length as usize) == block.address
-            };
-            match buffers.last_mut().filter(follows) {
-                Some(last) => last.bytes += block.bytes,
-                None => buffers.extend((block.bytes > 0).then_some(block)),
-            }
-        }
-        buffers
-    }
-
-    fn verify_entry(&mut self, arguments: &Arguments, slot: SlotId, part: Option<Part>) {
-        if let Some(part) = part {
-            if arguments.call().is_uneven() {
-                let mut bytes = |direction| {
-                    self.weigh(arguments, &part, direction, |_, block| Some(block.bytes))
-                };
-                let balance = bytes(Action::Send)
-                    .unwrap_or(0)
-                    .wrapping_sub(bytes(Action::Receive).unwrap_or(0));
-                let operation = &mut self.record.slots[slot].entry;
-                (operation.signature, operation.flags) = (balance, flag::UNHASHED);
-            }
-            if is_hashed(arguments, &part) {
-                let sent = self.weigh(arguments, &part, Action::Send, Self::hash);
-                let operation = &mut self.record.slots[slot].entry;
-                operation.payload = sent.unwrap_or(0);
-                operation.flags &= if sent.is_some() { !flag::UNHASHED } else { !0 };
-            }
-        }
-        self.track(slot, &Buffer::default());
-        let Some(part) = part else { return };
-        for (side, blocks, access) in [
-            (SENT, part.sent, Access::Read),
-            (RECEIVED, part.received, Access::Write),
-        ] {
-            for buffer in self.buffers(arguments, &side, blocks, part.size) {
-                self.claim(slot, &buffer, access);
-            }
-        }
-    }
-
-    fn hash(&mut self, buffer: &Buffer) -> Option<u64> {
-        self.verifier.as_mut()?.hash(&self.abi, buffer)
-    }
-
-    /// Sums a measure of the blocks that this rank sends to others or receives from them, each
-    /// weighted by its two ranks. Over all ranks, the two sums are equal.
-    fn weigh(
-        &mut self,
-        arguments: &Arguments,
-        part: &Part,
-        direction: Action,
-        measure: fn(&mut Self, &Buffer) -> Option<u64>,
-    ) -> Option<u64> {
-        let &Part {
-            pattern,
-            rank,
-            size,
-            root,
-            ..
-        } = part;
-        let is_sending = direction == Action::Send;
-        let (side, blocks, own_block) = match (is_sending, part.sent) {
-            (false, _) => (&RECEIVED, part.received, None),
-            // In place, what is sent lies in the receive buffer.
-            (true, Blocks::None) if pattern == Pattern::Allgather => {
-                (&RECEIVED, Blocks::One, Some(rank))
-            }
-            (true, Blocks::None) if pattern == Pattern::Alltoall => {
-                (&RECEIVED, Blocks::EachRank, None)
-            }
-            (true, sent) => (&SENT, sent, None),
-        };
-        let weight = |other: u32| {
-            let (from, to) = if is_sending {
-                (rank, other)
-            } else {
-                (other, rank)
-            };
-            mix(from.into(), to.into()) | 1
-        };
-        let is_rooted = matches!(
-            pattern,
-            Pattern::Broadcast | Pattern::Gather | Pattern::Scatter
-        );
-        let others = if is_rooted && rank != root {
-            root..root + 1
-        } else {
-            0..size
-        };
-        let mut others = others.filter(|&other| other != rank);
-        match blocks {
-            Blocks::None => Some(0),
-            Blocks::One => {
-                let weight = others.map(weight).fold(0, u64::wrapping_add);
-                let is_own = is_rooted && rank == root && pattern != Pattern::Broadcast;
-                let block = self.block(arguments, side, own_block.unwrap_or(0));
-                if is_own {
-                    Some(0)
-                } else {
-                    Some(measure(self, &block)?.wrapping_mul(weight))
-                }
-            }
-            Blocks::EachRank => others.try_fold(0u64, |sum, other| {
-                let block = self.block(arguments, side, other);
-                Some(sum.wrapping_add(measure(self, &block)?.wrapping_mul(weight(other))))
-            }),
-        }
-    }
-
-    /// Completes the balance of the data that a blocking collective has moved.
-    pub fn verify_exit(&mut self, arguments: &Arguments, slot: SlotId) -> Option<()> {
-        let comm = self.comms.get(self.subject(arguments))?;
-        let (rank, size, place) = (
-            comm.rank,
-            comm.size,
-            comm.place.filter(|_| !comm.is_between_groups())?,
-        );
-        let part = self
-            .part(arguments, rank, size)
-            .filter(|part| is_hashed(arguments, part))?;
-        let mut operation = self.record.slots[slot].entry;
-        let received = self.weigh(arguments, &part, Action::Receive, Self::hash);
-        operation.payload = operation.payload.wrapping_sub(received.unwrap_or(0));
-        operation.flags |= flag::DELIVERED
-            | if received.is_none() {
-                flag::UNHASHED
-            } else {
-                0
-            };
-        if let Some(place) = self.tracked(slot).log_place {
-            self.record.log[place] = operation;
-        }
-        let shown = &mut self.record.comms[place];
-        shown.recent[operation.sequence as usize % RECENT_COLLECTIVES] = operation;
-        shown.balance = shown.balance.wrapping_add(operation.payload);
-        shown.flags |= u64::from(operation.flags & flag::UNHASHED);
-        Some(())
-    }
-
     /// Notes the communicator, window or file that a call has made.
-    pub fn add_comm(&mut self, arguments: &Arguments, visit: &Visit) -> Option<()> {
+    pub fn add_comm(&mut self, arguments: Arguments, visit: Visit) -> Option<()> {
         let role = [Role::NewComm, Role::NewWin, Role::NewFile]
             .into_iter()
             .find(|&role| arguments.has(role))?;
@@ -452,13 +192,4 @@ impl Recorder {
         };
         self.comms.add(self.record, &self.abi, handle, origin)
     }
-}
-
-/// Reductions change their data, so no hash of it can be compared.
-fn is_hashed(arguments: &Arguments, part: &Part) -> bool {
-    use Pattern::{Allgather, Alltoall, Broadcast, Gather, Scatter};
-    matches!(
-        part.pattern,
-        Broadcast | Gather | Scatter | Allgather | Alltoall
-    ) && !arguments.has(Role::NewRequest)
 }

@@ -9,7 +9,7 @@ use calls::layout::{self, Record, mix};
 
 use crate::abi::{Abi, Handle};
 use crate::library;
-use crate::map::Map;
+use crate::map::{Map, Table};
 
 /// The most kinds of `Kind::Join` that are told apart.
 const MOST_JOINS: usize = 4096;
@@ -20,7 +20,7 @@ pub struct Peers(Option<Arc<[u32]>>);
 
 impl Peers {
     /// `rank` must be in range.
-    #[inline]
+    #[inline(always)]
     pub fn world_rank(&self, rank: u32) -> u32 {
         self.0
             .as_ref()
@@ -43,6 +43,7 @@ pub struct Comm {
 }
 
 impl Comm {
+    #[inline(always)]
     pub fn is_between_groups(&self) -> bool {
         self.members != self.size
     }
@@ -63,16 +64,16 @@ pub enum Origin {
 
 #[derive(Default)]
 pub struct Comms {
-    live: Map<Handle, Comm>,
+    live: Table<Comm>,
     /// Places in the record. They are reused late, as other ranks may still wait on what was there.
     freed: VecDeque<usize>,
     joins: Map<u64, u64>,
 }
 
 impl Comms {
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, handle: Handle) -> Option<&mut Comm> {
-        self.live.get_mut(&handle)
+        self.live.get(handle)
     }
 
     pub fn add_predefined(&mut self, record: &mut Record, abi: &Abi) {
@@ -171,6 +172,6 @@ impl Comms {
 
     pub fn remove(&mut self, handle: Handle) {
         self.freed
-            .extend(self.live.remove(&handle).and_then(|comm| comm.place));
+            .extend(self.live.remove(handle).and_then(|comm| comm.place));
     }
 }

@@ -10,12 +10,13 @@ use crate::recorder::{Recorder, Visit};
 
 impl Recorder {
     /// Ends an operation, and frees its slot unless its request is persistent.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self, slot: SlotId, status: Option<Status>) {
         let details = &mut self.operations.details[slot];
+        let status = status.filter(|_| !details.has_no_status);
         let was_cancelled = std::mem::take(&mut details.is_cancelled);
         if let Some(partner) = details.partner.take() {
-            self.discard(partner);
+            self.discard(partner.into());
         }
         if was_cancelled && status.is_none_or(|status| status.is_cancelled) {
             self.record.header.has_gaps |= u8::from(status.is_none());
@@ -23,7 +24,7 @@ impl Recorder {
         } else if Action::from(self.record.slots[slot].entry.action) == Action::Receive {
             self.end_receive(slot, status);
         }
-        if self.operations.details[slot].template.is_none() {
+        if !self.operations.details[slot].is_persistent {
             return self.discard(slot);
         }
         self.record.slots[slot].stamp = 0;
@@ -32,52 +33,60 @@ impl Recorder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn discard(&mut self, slot: SlotId) {
         if let Some(verifier) = &mut self.verifier {
-            verifier.release(slot);
-            verifier.tracked.remove(&slot);
+            verifier.forget(slot);
         }
         self.operations.close(self.record, slot);
     }
 
     /// Ends the operations of a blocking call, or ties them to the request that the call has made.
-    #[inline]
-    pub fn leave_operations(&mut self, arguments: &Arguments, visit: &Visit) {
+    #[inline(always)]
+    pub fn leave_operations(&mut self, arguments: Arguments, visit: Visit) {
         if arguments.has(Role::NewRequest) {
             return self.add_request(arguments, visit);
         }
-        for slot in [visit.outgoing, visit.incoming] {
-            let Some(slot) = slot else { continue };
-            if self.verifier.is_some() {
-                self.log_await(slot, visit.site);
-            }
-            self.finish(slot, arguments.status(&self.abi, 0));
+        if self.verifier.is_some() {
+            let slots = visit.outgoing.into_iter().chain(visit.incoming);
+            slots.for_each(|slot| self.log_await(slot, visit.site));
+        }
+        if let Some(slot) = visit.outgoing {
+            self.discard(slot);
+        }
+        if let Some(slot) = visit.incoming {
+            self.end_receive(slot, arguments.status(&self.abi, 0));
+            self.discard(slot);
         }
     }
 
-    #[inline]
-    fn add_request(&mut self, arguments: &Arguments, visit: &Visit) {
+    #[inline(always)]
+    fn add_request(&mut self, arguments: Arguments, visit: Visit) {
         let handle = arguments.handle_at(&self.abi, Role::NewRequest, 0);
         let slot = visit.incoming.or(visit.outgoing);
         if let Some(slot) = slot {
             let details = &mut self.operations.details[slot];
-            (details.category, details.partner) =
-                (visit.category, visit.incoming.and(visit.outgoing));
-        }
-        if let Some(earlier) = self.operations.add_request(handle, slot) {
-            self.finish(earlier, None);
+            (details.category, details.partner) = (
+                visit.category,
+                visit.incoming.and(visit.outgoing).map(|send| send as u16),
+            );
         }
         // Waiting for a shared handle says nothing about which operation was meant.
-        if let Some(slot) = slot
-            && self.operations.requests[&handle].slot.is_none()
-        {
-            self.finish(slot, None);
+        if let Some(shared) = self.operations.add_request(handle, slot) {
+            self.finish_unseen(shared);
         }
     }
 
-    #[inline]
-    fn request_count(arguments: &Arguments) -> usize {
+    #[inline(never)]
+    fn finish_unseen(&mut self, slots: [Option<SlotId>; 2]) {
+        slots
+            .into_iter()
+            .flatten()
+            .for_each(|slot| self.finish(slot, None));
+    }
+
+    #[inline(always)]
+    fn request_count(arguments: Arguments) -> usize {
         if arguments.has(Role::Length) {
             arguments.int(Role::Length).max(0) as usize
         } else {
@@ -85,11 +94,12 @@ impl Recorder {
         }
     }
 
-    fn slot_of(&self, handle: Handle) -> Option<SlotId> {
-        self.operations.requests.get(&handle)?.slot
+    #[inline(always)]
+    fn slot_of(&mut self, handle: Handle) -> Option<SlotId> {
+        self.operations.requests.get(handle)?.slot
     }
 
-    pub fn enter_start(&mut self, arguments: &Arguments) {
+    pub fn enter_start(&mut self, arguments: Arguments) {
         for at in 0..Self::request_count(arguments) {
             if let Some(slot) = self.slot_of(arguments.handle_at(&self.abi, Role::Requests, at)) {
                 self.start(slot);
@@ -98,8 +108,8 @@ impl Recorder {
     }
 
     /// Marks the operations that the call waits or polls for.
-    #[inline]
-    pub fn enter_completion(&mut self, arguments: &mut Arguments, visit: &mut Visit) {
+    #[inline(always)]
+    pub fn enter_completion(&mut self, arguments: Arguments, visit: &mut Visit) {
         let count = Self::request_count(arguments);
         let mut needs_statuses = false;
         self.scratch[visit.frame].requests.clear();
@@ -120,13 +130,15 @@ impl Recorder {
             if let Some(slot) = active {
                 let details = &self.operations.details[slot];
                 self.record.slots[slot].stamp = visit.stamp;
-                self.record.slots[details.partner.unwrap_or(slot)].stamp = visit.stamp;
+                if let Some(send) = details.partner {
+                    self.record.slots[send.into()].stamp = visit.stamp;
+                }
                 if details.category != Category::PointToPoint {
                     visit.category = details.category;
                 }
                 needs_statuses |= self.needs_status(slot);
             } else if handle != self.abi.request_null {
-                self.mark_untracked(visit);
+                self.mark_untracked(*visit);
             }
         }
         if needs_statuses {
@@ -135,13 +147,8 @@ impl Recorder {
     }
 
     /// Gives whether any request was completed.
-    #[inline]
-    pub fn leave_completion(
-        &mut self,
-        arguments: &Arguments,
-        visit: &Visit,
-        quorum: Quorum,
-    ) -> bool {
+    #[inline(always)]
+    pub fn leave_completion(&mut self, arguments: Arguments, visit: Visit, quorum: Quorum) -> bool {
         if arguments.has(Role::Flag) && arguments.int_at(Role::Flag, 0) == 0 {
             return false;
         }
@@ -173,7 +180,7 @@ impl Recorder {
             has_completed = true;
             // Another thread may already have been given the handle again, which ended this operation.
             let slot = slot.filter(|&slot| self.record.slots[slot].stamp == visit.stamp);
-            if slot.is_none_or(|slot| self.operations.details[slot].template.is_none()) {
+            if slot.is_none_or(|slot| !self.operations.details[slot].is_persistent) {
                 self.operations.remove_request(handle);
             }
             let Some(slot) = slot else { continue };
@@ -185,7 +192,8 @@ impl Recorder {
         has_completed
     }
 
-    fn verify_completion(&mut self, arguments: &Arguments, visit: &Visit, slot: SlotId) {
+    #[cold]
+    fn verify_completion(&mut self, arguments: Arguments, visit: Visit, slot: SlotId) {
         let call = arguments.call();
         if call.kind == Kind::Complete(Quorum::All) && !call.is_poll() {
             self.log_await(slot, visit.site);
@@ -195,13 +203,13 @@ impl Recorder {
         }
     }
 
-    pub fn enter_cancel(&mut self, arguments: &Arguments) {
+    pub fn enter_cancel(&mut self, arguments: Arguments) {
         if let Some(slot) = self.slot_of(arguments.handle_at(&self.abi, Role::Requests, 0)) {
             self.operations.details[slot].is_cancelled = true;
         }
     }
 
-    pub fn enter_free_request(&mut self, arguments: &Arguments, visit: &Visit) {
+    pub fn enter_free_request(&mut self, arguments: Arguments, visit: Visit) {
         let handle = arguments.handle_at(&self.abi, Role::Requests, 0);
         let slot = self.slot_of(handle);
         self.operations.remove_request(handle);

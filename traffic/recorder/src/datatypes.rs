@@ -7,7 +7,7 @@ use calls::layout::{Entry, mix};
 
 use crate::abi::{Abi, Handle};
 use crate::library::{self, Extents};
-use crate::map::Map;
+use crate::map::Table;
 
 /// Deeper types are not examined.
 const DEEPEST: u32 = 32;
@@ -31,19 +31,26 @@ pub struct Datatype {
 }
 
 #[derive(Default)]
-pub struct Datatypes(Map<Handle, Datatype>);
+pub struct Datatypes(Table<Datatype>);
 
 impl Datatypes {
     /// A null handle, which the library will object to, has no size.
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, abi: &Abi, handle: Handle) -> &mut Datatype {
+        if self.0.get(handle).is_none() {
+            self.learn(abi, handle);
+        }
+        self.0.get(handle).expect("it has been learnt")
+    }
+
+    #[cold]
+    fn learn(&mut self, abi: &Abi, handle: Handle) {
         self.0
-            .entry(handle)
-            .or_insert_with(|| examine(abi, handle, 0).unwrap_or_default())
+            .insert(handle, examine(abi, handle, 0).unwrap_or_default());
     }
 
     pub fn remove(&mut self, handle: Handle) {
-        self.0.remove(&handle);
+        self.0.remove(handle);
     }
 }
 
@@ -137,7 +144,7 @@ pub struct Buffer {
 }
 
 impl Buffer {
-    #[inline]
+    #[inline(always)]
     pub fn new(address: usize, count: i64, datatype: &Datatype) -> Self {
         let bytes = (count.max(0) as u64).saturating_mul(datatype.extents.size as u64);
         Self {
@@ -206,7 +213,7 @@ impl Buffer {
         (element != 0).then(|| mix(class as u64, size).wrapping_mul(self.bytes / size))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn describe(&self, entry: &mut Entry) {
         entry.bytes = self.bytes;
         (entry.element, entry.element_size) = (self.datatype.element, self.datatype.element_size);

@@ -1,22 +1,17 @@
 //! What the recorder does before and after a call, by its kind.
 
 use calls::call::{Kind, Role};
-use calls::clock;
-use calls::layout::{Action, FRAMES, Frame, FrameState, MisuseKind, Stage};
+use calls::layout::{Action, FRAMES, FrameState, MisuseKind, Stage};
 
 use crate::arguments::Arguments;
+use crate::clock::Clock;
 use crate::recorder::{Recorder, Visit, entry};
 use crate::stack::Caller;
 
 impl Recorder {
     /// `None` if the call goes unrecorded.
-    #[inline]
-    pub fn enter(
-        &mut self,
-        arguments: &mut Arguments,
-        caller: Caller,
-        thread: u32,
-    ) -> Option<Visit> {
+    #[inline(always)]
+    pub fn enter(&mut self, arguments: Arguments, caller: Caller, thread: u32) -> Option<Visit> {
         let call = arguments.call();
         let site = self.sites.find(self.record, arguments.symbol.id, caller);
         let frame = self.busy_frames.trailing_ones() as usize;
@@ -29,18 +24,20 @@ impl Recorder {
         // Polls in a row share a stamp, so that the record shows all that a loop polls for.
         if !(call.is_poll() && shown.state == FrameState::Polling as u8) {
             self.last_stamp += 1;
-            *shown = Frame {
-                stamp: self.last_stamp,
-                has_untracked: 0,
-                ..*shown
-            };
+            (shown.stamp, shown.has_untracked) = (self.last_stamp, 0);
         }
         (shown.thread, shown.site, shown.state) = (thread, site, FrameState::Inside as u8);
+        let (stamp, calls) = (shown.stamp, self.record.sites[site.into()].calls);
         let mut visit = Visit {
             frame,
             site,
-            stamp: shown.stamp,
+            stamp,
             category: call.category(),
+            clock: if call.has(Role::NewRequest) {
+                Clock::for_starting(calls)
+            } else {
+                Clock::for_waiting(calls)
+            },
             entered: 0,
             outgoing: None,
             incoming: None,
@@ -54,7 +51,7 @@ impl Recorder {
         if self.tracer.is_some() {
             self.trace_entry(arguments, frame);
         }
-        visit.entered = clock::ticks();
+        visit.entered = visit.clock.read();
         Some(visit)
     }
 
@@ -69,7 +66,7 @@ impl Recorder {
     }
 
     #[inline(always)]
-    fn enter_kind(&mut self, arguments: &mut Arguments, visit: &mut Visit) {
+    fn enter_kind(&mut self, arguments: Arguments, visit: &mut Visit) {
         match arguments.call().kind {
             Kind::Send(_) | Kind::PersistentSend(_) => _ = self.enter_send(arguments, visit),
             Kind::Receive | Kind::PersistentReceive | Kind::MatchedReceive => {
@@ -83,7 +80,7 @@ impl Recorder {
             Kind::Complete(_) => self.enter_completion(arguments, visit),
             Kind::Start => self.enter_start(arguments),
             Kind::Cancel => self.enter_cancel(arguments),
-            Kind::FreeRequest => self.enter_free_request(arguments, visit),
+            Kind::FreeRequest => self.enter_free_request(arguments, *visit),
             Kind::Collective(_) | Kind::Duplicate | Kind::Split => {
                 _ = self.enter_collective(arguments, visit)
             }
@@ -94,7 +91,7 @@ impl Recorder {
             Kind::FreeComm | Kind::FreeType => self.forget(arguments),
             Kind::Finalize => self.enter_finalize(),
             Kind::Join | Kind::OneSided | Kind::FileAccess | Kind::Untracked => {
-                self.mark_untracked(visit)
+                self.mark_untracked(*visit)
             }
             Kind::CommitType => {}
             Kind::Init | Kind::SessionInit | Kind::Abort | Kind::GetErrorHandler | Kind::Local => {}
@@ -102,7 +99,7 @@ impl Recorder {
     }
 
     /// Drops the handle that a call is about to free, which the library may then give out again.
-    pub fn forget(&mut self, arguments: &Arguments) {
+    pub fn forget(&mut self, arguments: Arguments) {
         if let Some(tracer) = &mut self.tracer {
             tracer.forget(arguments.handle_at(&self.abi, Role::TypeRef, 0));
         }
@@ -114,9 +111,9 @@ impl Recorder {
         }
     }
 
-    #[inline]
-    pub fn leave(&mut self, arguments: &Arguments, visit: &Visit, status: i32) {
-        let ticks = clock::ticks().wrapping_sub(visit.entered);
+    #[inline(always)]
+    pub fn leave(&mut self, arguments: Arguments, visit: Visit, status: i32) {
+        let time = visit.clock.read().wrapping_sub(visit.entered);
         if self.tracer.is_some() {
             self.trace_return(arguments, status);
         }
@@ -131,9 +128,8 @@ impl Recorder {
         );
         site.calls += 1;
         if header.stage == Stage::Running as u8 {
-            site.ticks = site.ticks.wrapping_add(ticks);
-            header.ticks[visit.category as usize] =
-                header.ticks[visit.category as usize].wrapping_add(ticks);
+            site.nanoseconds += time;
+            header.nanoseconds[visit.category as usize] += time;
         }
         header.progress += u64::from(has_moved);
         header.polls += u64::from(!has_moved);
@@ -147,7 +143,7 @@ impl Recorder {
 
     /// Gives false for a poll that found nothing.
     #[inline(always)]
-    fn leave_kind(&mut self, arguments: &Arguments, visit: &Visit) -> bool {
+    fn leave_kind(&mut self, arguments: Arguments, visit: Visit) -> bool {
         let call = arguments.call();
         match call.kind {
             Kind::Complete(quorum) => {
@@ -181,13 +177,13 @@ impl Recorder {
 
     /// The program handles errors itself, and what became of the call's messages is not known.
     #[cold]
-    fn leave_with_error(&mut self, arguments: &Arguments, visit: &Visit) -> bool {
+    fn leave_with_error(&mut self, arguments: Arguments, visit: Visit) -> bool {
         let kind = arguments.call().kind;
         self.record.header.has_gaps |=
             u8::from(!arguments.has(Role::NewFile) && kind != Kind::FileAccess);
         if matches!(kind, Kind::Complete(_)) {
             for (handle, slot) in std::mem::take(&mut self.scratch[visit.frame].requests) {
-                self.operations.requests.remove(&handle);
+                self.operations.requests.remove(handle);
                 slot.into_iter().for_each(|slot| self.discard(slot));
             }
         } else if kind != Kind::Probe {

@@ -75,7 +75,7 @@ impl Recorder {
 }
 
 /// Answers a program that asks for a communicator's handler as if ours were not there.
-pub fn get_error_handler(thread: &Thread, arguments: &Arguments) -> usize {
+pub fn get_error_handler(thread: &Thread, arguments: Arguments) -> usize {
     let disguised = thread.with_recorder(|recorder| {
         let (comm, ours) = (
             arguments.handle(&recorder.abi, calls::call::Role::Comm),

@@ -1,54 +1,81 @@
 //! Where every exported function leads.
 
-use calls::call::{Kind, Role};
+use calls::call::{Call, Kind, Role};
 use calls::layout::{Failure, Stage};
+use calls::table::CallId;
 
 use crate::arguments::{Arguments, Symbol, Words};
 use crate::shared::Thread;
 use crate::stack::Caller;
 use crate::{failure, lifecycle};
 
+/// The calls that programs make by the million get code of their own, in which the compiler has
+/// read their row of the table.
 pub extern "C-unwind" fn intercept(
     symbol: &'static Symbol,
-    words: &mut Words,
+    words: &Words,
     return_address: usize,
     stack_pointer: usize,
 ) -> usize {
-    let (thread, caller) = (
-        Thread::current(),
-        Caller {
-            return_address,
-            stack_pointer,
-        },
-    );
-    let mut arguments = Arguments { symbol, words };
+    let caller = Caller {
+        return_address,
+        stack_pointer,
+    };
+    macro_rules! specialised {
+        ($($id:ident)*) => {
+            match symbol.id {
+                $(CallId::$id => follow(|_| &const { *CallId::$id.call() }, symbol, words, caller),)*
+                _ => follow(|symbol| symbol.call, symbol, words, caller),
+            }
+        };
+    }
+    specialised!(Send Recv Isend Irecv Sendrecv Wait Waitall Test Iprobe Barrier Bcast Allreduce)
+}
+
+#[inline(never)]
+fn follow(
+    row: impl Fn(&Symbol) -> &'static Call,
+    symbol: &'static Symbol,
+    words: &Words,
+    caller: Caller,
+) -> usize {
+    let (thread, call) = (Thread::current(), row(symbol));
+    let arguments = Arguments {
+        symbol,
+        call,
+        words,
+    };
     if let Some((outer, outer_caller)) = thread.call.get() {
-        if stack_pointer < outer_caller.stack_pointer {
-            return nested(thread, outer, &arguments, caller);
+        if caller.stack_pointer < outer_caller.stack_pointer {
+            return nested(thread, outer, arguments, caller);
         }
         // A `longjmp` has left that call.
         drop(InCall(thread));
     }
     thread.call.set(Some((symbol, caller)));
     let _in_call = InCall(thread);
-    match symbol.call.kind {
+    match call.kind {
         Kind::Local => arguments.pass_on(),
-        Kind::Init | Kind::SessionInit => start(thread, &arguments),
-        Kind::Abort => abort(thread, &arguments),
-        Kind::GetErrorHandler => failure::get_error_handler(thread, &arguments),
+        Kind::Init | Kind::SessionInit => start(thread, arguments),
+        Kind::Abort => abort(thread, arguments),
+        Kind::GetErrorHandler => failure::get_error_handler(thread, arguments),
         _ => {
-            let Some(visit) = thread
-                .with_recorder(|recorder| recorder.enter(&mut arguments, caller, thread.id.get()))
-            else {
+            let Some(visit) = thread.with_recorder(
+                #[inline(always)]
+                |recorder| recorder.enter(arguments, caller, thread.id.get()),
+            ) else {
                 return arguments.pass_on();
             };
             thread.frame.set(Some(visit.frame));
             let result = arguments.pass_on();
             if thread.frame.take().is_some() {
-                thread.with_recorder(|recorder| {
-                    recorder.leave(&arguments, &visit, result as i32);
-                    Some(())
-                });
+                thread.with_recorder(
+                    #[inline(always)]
+                    |recorder| {
+                        recorder.leave(arguments, visit, result as i32);
+                        Some(())
+                    },
+                );
             }
             result
         }
@@ -59,21 +86,26 @@ pub extern "C-unwind" fn intercept(
 struct InCall(&'static Thread);
 
 impl Drop for InCall {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if let Some(frame) = self.0.frame.take() {
-            self.0.with_recorder(|recorder| {
-                recorder.abandon(frame);
-                Some(())
-            });
+            abandon(self.0, frame);
         }
         self.0.call.set(None);
     }
 }
 
+#[cold]
+fn abandon(thread: &Thread, frame: usize) {
+    thread.with_recorder(|recorder| {
+        recorder.abandon(frame);
+        Some(())
+    });
+}
+
 /// A call from within another: by a tool, by the library itself, or by the program's callback.
 #[cold]
-fn nested(thread: &Thread, outer: &Symbol, arguments: &Arguments, caller: Caller) -> usize {
+fn nested(thread: &Thread, outer: &Symbol, arguments: Arguments, caller: Caller) -> usize {
     let runs_callbacks = matches!(
         outer.call.kind,
         Kind::Finalize | Kind::FreeComm | Kind::FreeType
@@ -106,7 +138,7 @@ fn nested(thread: &Thread, outer: &Symbol, arguments: &Arguments, caller: Caller
 }
 
 #[cold]
-fn start(thread: &Thread, arguments: &Arguments) -> usize {
+fn start(thread: &Thread, arguments: Arguments) -> usize {
     let is_first = thread.with_recorder(|recorder| {
         let header = &mut recorder.record.header;
         let is_first = header.stage == Stage::NotStarted as u8;
@@ -127,7 +159,7 @@ fn start(thread: &Thread, arguments: &Arguments) -> usize {
 }
 
 #[cold]
-fn abort(thread: &Thread, arguments: &Arguments) -> usize {
+fn abort(thread: &Thread, arguments: Arguments) -> usize {
     failure::report(thread, Failure::Abort, arguments.int(Role::Int), "");
     arguments.pass_on()
 }

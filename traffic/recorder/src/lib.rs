@@ -6,6 +6,8 @@
 
 mod abi;
 mod arguments;
+mod blocks;
+mod clock;
 mod collectives;
 mod comms;
 mod completion;
@@ -21,6 +23,7 @@ mod map;
 mod memory;
 mod messages;
 mod operations;
+mod part;
 mod payloads;
 mod recorder;
 mod shared;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use calls::clock;
 use calls::layout::{MisuseKind, Stage};
 
 use crate::abi::THREAD_MULTIPLE;
+use crate::clock::Clock;
 use crate::recorder::Recorder;
 use crate::tracing::Tracer;
 use crate::{library, shared};
@@ -37,13 +37,13 @@ impl Recorder {
         self.comms.add_predefined(self.record, &self.abi);
         self.tracer = Tracer::start(self.record.header.world_rank);
         self.install_error_handler();
-        self.record.header.started = clock::ticks();
+        self.record.header.started = Clock::Exact.read();
         self.record.header.stage = Stage::Running as u8;
         Some(())
     }
 
     pub fn enter_finalize(&mut self) {
-        self.record.header.ended = clock::ticks();
+        self.record.header.ended = Clock::Exact.read();
         self.record.header.stage = Stage::Finalizing as u8;
     }
 

@@ -5,8 +5,6 @@ use calls::layout::{ANY, Access, Action, Entry, MisuseKind, channel_key, flag};
 
 use crate::abi::{ANY_TAG, Status};
 use crate::arguments::Arguments;
-use crate::comms::Peers;
-use crate::datatypes::Buffer;
 use crate::operations::{self, SlotId, UNAWAITED};
 use crate::recorder::{RECEIVED, Recorder, SENT, Side, Visit, entry};
 use crate::verify::Tracked;
@@ -16,11 +14,11 @@ impl Recorder {
     #[inline(always)]
     fn envelope(
         &mut self,
-        arguments: &Arguments,
-        visit: &Visit,
+        arguments: Arguments,
+        visit: Visit,
         side: &Side,
         action: Action,
-    ) -> Option<(Entry, Peers)> {
+    ) -> Option<Entry> {
         let (peer, tag) = (arguments.int(side.peer), arguments.int(side.tag));
         if peer == self.abi.proc_null {
             return None;
@@ -34,12 +32,11 @@ impl Recorder {
             tag,
             ..entry(visit.site, action)
         };
-        let mut peers = Peers::default();
         let takes_wildcards = action != Action::Send;
         if (peer as u32) < comm.size {
             envelope.peer = comm.peers.world_rank(peer as u32) as i32;
         } else if takes_wildcards && peer == self.abi.any_source {
-            (envelope.peer, envelope.flags, peers) = (ANY, flag::WILDCARD, comm.peers.clone());
+            (envelope.peer, envelope.flags) = (ANY, flag::WILDCARD);
         } else {
             let size = comm.size;
             self.misuse(MisuseKind::BadPeer, visit.site, peer.into(), size.into());
@@ -53,68 +50,60 @@ impl Recorder {
             self.mark_untracked(visit);
             return None;
         }
-        Some((envelope, peers))
+        Some(envelope)
     }
 
-    #[inline]
-    pub fn enter_send(&mut self, arguments: &Arguments, visit: &mut Visit) -> Option<()> {
-        let (mut send, _) = self.envelope(arguments, visit, &SENT, Action::Send)?;
-        let buffer = self.buffer(arguments, &SENT, visit.site);
-        buffer.describe(&mut send);
+    #[inline(always)]
+    pub fn enter_send(&mut self, arguments: Arguments, visit: &mut Visit) -> Option<()> {
+        let mut send = self.envelope(arguments, *visit, &SENT, Action::Send)?;
+        self.buffer(arguments, &SENT, visit.site)
+            .describe(&mut send);
+        let is_persistent = matches!(arguments.call().kind, Kind::PersistentSend(_));
+        if !is_persistent {
+            self.count_send(&mut send);
+        }
         let slot = self
             .operations
             .open(self.record, &send, visit.stamp_for(arguments))?;
         visit.outgoing = Some(slot);
-        match arguments.call().kind {
-            Kind::PersistentSend(_) => self.keep_for_starts(slot, &buffer),
-            _ => self.begin_send(slot, send, &buffer),
+        if is_persistent {
+            self.keep_for_starts(arguments, &SENT, slot);
+        } else if self.verifier.is_some() {
+            let buffer = self.buffer(arguments, &SENT, visit.site);
+            self.verify_send(slot, &buffer);
         }
         Some(())
     }
 
     #[inline(always)]
-    fn begin_send(&mut self, slot: SlotId, mut send: Entry, buffer: &Buffer) {
-        let is_verifying = self.verifier.is_some();
-        if is_verifying {
-            self.add_hashes(&mut send, buffer);
-        }
+    fn count_send(&mut self, send: &mut Entry) {
         send.order = self.record.header.operations;
-        if let Some(lane) = self.operations.lane(self.record, &send) {
+        if let Some(lane) = self.operations.lane(self.record, send) {
             send.sequence = (lane.sent.messages + 1) as u32;
-            operations::count(&mut lane.sent, &send);
-            if is_verifying {
-                operations::add_hashes(&mut lane.sent, &send);
-            }
+            operations::count(&mut lane.sent, send);
+            lane.sent.last = *send;
         }
-        self.remember(&mut send);
-        self.record.slots[slot].entry = send;
-        if is_verifying {
-            self.track(slot, buffer);
-            self.claim(slot, buffer, Access::Read);
-        }
+        self.remember(send);
     }
 
-    #[inline]
-    pub fn enter_receive(&mut self, arguments: &mut Arguments, visit: &mut Visit) -> Option<()> {
+    #[inline(always)]
+    pub fn enter_receive(&mut self, arguments: Arguments, visit: &mut Visit) -> Option<()> {
         let kind = arguments.call().kind;
-        let (mut receive, peers) = match kind {
+        let mut receive = match kind {
             Kind::MatchedReceive => {
-                self.mark_untracked(visit);
+                self.mark_untracked(*visit);
                 let message =
                     self.matched
                         .remove(&arguments.handle_at(&self.abi, Role::MessageRef, 0))?;
-                (
-                    Entry {
-                        site: visit.site,
-                        ..message
-                    },
-                    Peers::default(),
-                )
+                Entry {
+                    site: visit.site,
+                    ..message
+                }
             }
-            _ => self.envelope(arguments, visit, &RECEIVED, Action::Receive)?,
+            _ => self.envelope(arguments, *visit, &RECEIVED, Action::Receive)?,
         };
-        let buffer = self.buffer(arguments, &RECEIVED, visit.site);
-        buffer.describe(&mut receive);
+        self.buffer(arguments, &RECEIVED, visit.site)
+            .describe(&mut receive);
         if kind != Kind::PersistentReceive {
             self.remember(&mut receive);
         }
@@ -122,56 +111,38 @@ impl Recorder {
             .operations
             .open(self.record, &receive, visit.stamp_for(arguments))?;
         visit.incoming = Some(slot);
+        if receive.peer == ANY {
+            self.keep_sources(arguments, slot);
+        }
         let details = &mut self.operations.details[slot];
-        (details.peers, details.is_matched) = (peers, kind == Kind::MatchedReceive);
+        details.is_matched = kind == Kind::MatchedReceive;
+        details.has_no_status = kind == Kind::SendReceive && arguments.has(Role::NewRequest);
         if self.needs_status(slot) {
             arguments.ask_for_statuses(&self.abi, 1, &mut self.scratch[visit.frame].statuses);
         }
         if kind == Kind::PersistentReceive {
-            self.keep_for_starts(slot, &buffer);
+            self.keep_for_starts(arguments, &RECEIVED, slot);
         } else if self.verifier.is_some() {
-            self.verify_receive(arguments, visit, slot, &buffer);
+            self.verify_receive(arguments, *visit, slot);
         }
         Some(())
     }
 
-    fn verify_receive(
-        &mut self,
-        arguments: &Arguments,
-        visit: &Visit,
-        slot: SlotId,
-        buffer: &Buffer,
-    ) {
-        let Some(verifier) = &mut self.verifier else {
-            return;
-        };
-        // One buffer for both is what `MPI_Sendrecv_replace` is for.
-        if let Some(send) = visit.outgoing.filter(|_| arguments.has(Role::Buffer)) {
-            verifier.release(send);
-            verifier.tracked.entry(send).or_default().buffer = Buffer::default();
-            self.record.slots[send].entry.flags |= flag::UNHASHED;
+    /// The communicator may be freed before the receive ends.
+    #[inline(never)]
+    fn keep_sources(&mut self, arguments: Arguments, slot: SlotId) {
+        if let Some(comm) = self.comms.get(arguments.handle(&self.abi, Role::Comm)) {
+            self.operations.sources.insert(slot, comm.peers.clone());
         }
-        if self.operations.details[slot].is_matched {
-            let log_place = self.record.slots[slot]
-                .entry
-                .sequence
-                .checked_sub(1)
-                .map(|place| place as usize);
-            verifier.tracked.insert(
-                slot,
-                Tracked {
-                    buffer: *buffer,
-                    log_place,
-                },
-            );
-        } else {
-            self.track(slot, buffer);
-        }
-        self.claim(slot, buffer, Access::MayWrite);
     }
 
-    fn keep_for_starts(&mut self, slot: SlotId, buffer: &Buffer) {
-        self.operations.details[slot].template = Some(Box::new(self.record.slots[slot].entry));
+    #[cold]
+    fn keep_for_starts(&mut self, arguments: Arguments, side: &Side, slot: SlotId) {
+        let buffer = &self.buffer(arguments, side, self.record.slots[slot].entry.site);
+        self.operations.details[slot].is_persistent = true;
+        self.operations
+            .templates
+            .insert(slot, self.record.slots[slot].entry);
         self.record.slots[slot].stamp = 0;
         if let Some(verifier) = &mut self.verifier {
             verifier.tracked.insert(
@@ -186,11 +157,14 @@ impl Recorder {
 
     /// Begins the operation of a persistent request.
     pub fn start(&mut self, slot: SlotId) -> Option<()> {
-        let mut operation = **self.operations.details[slot].template.as_ref()?;
+        self.operations.details[slot].is_persistent.then_some(())?;
+        let mut operation = *self.operations.templates.get(&slot)?;
         let buffer = self.tracked(slot).buffer;
         self.record.slots[slot].stamp = UNAWAITED;
         if Action::from(operation.action) == Action::Send {
-            self.begin_send(slot, operation, &buffer);
+            self.count_send(&mut operation);
+            self.record.slots[slot].entry = operation;
+            self.verify_send(slot, &buffer);
         } else {
             self.remember(&mut operation);
             self.record.slots[slot].entry = operation;
@@ -201,7 +175,7 @@ impl Recorder {
     }
 
     /// Whether only the status can tell how the operation ended.
-    #[inline]
+    #[inline(always)]
     pub fn needs_status(&self, slot: SlotId) -> bool {
         self.record.slots[slot].entry.flags & flag::WILDCARD != 0
             || self.operations.details[slot].is_cancelled
@@ -209,13 +183,13 @@ impl Recorder {
     }
 
     /// The message that `status` reports for a receive or probe.
-    #[inline]
+    #[inline(always)]
     fn delivered(&self, slot: SlotId, status: Option<Status>) -> Option<Entry> {
         let mut message = self.record.slots[slot].entry;
         (message.action, message.flags) = (Action::Receive as u8, message.flags | flag::DELIVERED);
         if message.peer == ANY {
             let source = u32::try_from(status?.source).ok()?;
-            message.peer = self.operations.details[slot].peers.world_rank(source) as i32;
+            message.peer = self.operations.sources.get(&slot)?.world_rank(source) as i32;
         }
         if message.tag == ANY {
             message.tag = status?.tag;
@@ -224,19 +198,14 @@ impl Recorder {
         Some(message)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn end_receive(&mut self, slot: SlotId, status: Option<Status>) {
-        let Some(mut message) = self.delivered(slot, status) else {
+        let Some(message) = self.delivered(slot, status) else {
             self.record.header.has_gaps = 1;
             return;
         };
         if self.verifier.is_some() {
-            if status.is_none() {
-                // Its length is not known.
-                message.flags |= flag::UNHASHED | flag::UNTYPED;
-                message.bytes = 0;
-            }
-            self.check_delivery(slot, &mut message);
+            self.check_delivery(slot, message, status.is_some());
         }
         if !self.operations.details[slot].is_matched
             && let Some(lane) = self.operations.lane(self.record, &message)
@@ -264,23 +233,24 @@ impl Recorder {
         }
     }
 
-    pub fn enter_probe(&mut self, arguments: &mut Arguments, visit: &mut Visit) -> Option<()> {
-        let (probe, peers) = self.envelope(arguments, visit, &RECEIVED, Action::Probe)?;
+    #[inline(always)]
+    pub fn enter_probe(&mut self, arguments: Arguments, visit: &mut Visit) -> Option<()> {
+        let probe = self.envelope(arguments, *visit, &RECEIVED, Action::Probe)?;
         let scratch = &mut self.scratch[visit.frame];
         let slot = scratch
             .probe
             .or_else(|| self.operations.open(self.record, &probe, 0))?;
         (scratch.probe, visit.incoming) = (Some(slot), Some(slot));
         (self.record.slots[slot].entry, self.record.slots[slot].stamp) = (probe, visit.stamp);
-        self.operations.details[slot].peers = peers;
         arguments.ask_for_statuses(&self.abi, 1, &mut scratch.statuses);
         Some(())
     }
 
     /// For a probe that has found a message.
-    pub fn leave_probe(&mut self, arguments: &Arguments, visit: &Visit) -> Option<()> {
+    pub fn leave_probe(&mut self, arguments: Arguments, visit: Visit) -> Option<()> {
         let slot = visit.incoming?;
         self.record.slots[slot].stamp = 0;
+        self.keep_sources(arguments, slot);
         let mut message = self.delivered(slot, arguments.status(&self.abi, 0))?;
         self.remember(&mut message);
         if !arguments.has(Role::NewMessage) {

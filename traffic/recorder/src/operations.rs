@@ -1,14 +1,12 @@
 //! The operations under way, the requests that stand for them, and the counts of messages.
 
-use std::collections::hash_map;
-
 use bytemuck::Zeroable;
 use calls::call::Category;
 use calls::layout::{Entry, Lane, Record, Slot, Tally, channel_key, flag, lane_of};
 
 use crate::abi::Handle;
 use crate::comms::Peers;
-use crate::map::Map;
+use crate::map::{Map, Table};
 
 /// A place in the record's slots.
 pub type SlotId = usize;
@@ -17,18 +15,18 @@ pub type SlotId = usize;
 pub const UNAWAITED: u64 = 1;
 
 /// What the record need not show of an operation.
-#[derive(Clone, Default)]
+#[derive(Clone, Copy, Default)]
+#[repr(align(8))]
 pub struct Details {
-    /// To translate the source of a receive from any rank.
-    pub peers: Peers,
     pub category: Category,
     pub is_cancelled: bool,
+    /// Libraries leave the status of an `MPI_Isendrecv` unset.
+    pub has_no_status: bool,
     /// A probe has taken its message out of the queue, and counted it.
     pub is_matched: bool,
-    /// For a persistent request: the operation that each start begins.
-    pub template: Option<Box<Entry>>,
+    pub is_persistent: bool,
     /// The send of an `MPI_Isendrecv`, whose request stands for the receive.
-    pub partner: Option<SlotId>,
+    pub partner: Option<u16>,
 }
 
 #[derive(Clone, Copy)]
@@ -42,20 +40,21 @@ pub struct Request {
 #[derive(Default)]
 pub struct Operations {
     pub details: Vec<Details>,
+    /// By slot, and left there when that is closed: the operation that each start of a persistent
+    /// request begins, and the ranks that a receive from any rank may hear from.
+    pub templates: Map<SlotId, Entry>,
+    pub sources: Map<SlotId, Peers>,
     free: Vec<SlotId>,
-    pub requests: Map<Handle, Request>,
-    lanes: Map<usize, usize>,
+    pub requests: Table<Request>,
+    lanes: Table<usize>,
 }
 
 impl Operations {
     /// `None` if the record is full.
-    #[inline]
+    #[inline(always)]
     pub fn open(&mut self, record: &mut Record, entry: &Entry, stamp: u64) -> Option<SlotId> {
         let slot = self.free.pop().or_else(|| self.grow(record))?;
-        record.slots[slot] = Slot {
-            entry: *entry,
-            stamp,
-        };
+        (record.slots[slot].entry, record.slots[slot].stamp) = (*entry, stamp);
         Some(slot)
     }
 
@@ -67,67 +66,70 @@ impl Operations {
         slot
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn close(&mut self, record: &mut Record, slot: SlotId) {
         record.slots[slot].stamp = 0;
         self.details[slot] = Details::default();
         self.free.push(slot);
     }
 
-    /// Gives the operation that the handle stood for until now, which must be over.
-    #[inline]
-    pub fn add_request(&mut self, handle: Handle, slot: Option<SlotId>) -> Option<SlotId> {
-        match self.requests.entry(handle) {
-            hash_map::Entry::Vacant(vacant) => {
-                vacant.insert(Request { slot, aliases: 0 });
-                None
-            }
-            hash_map::Entry::Occupied(mut shared) => {
-                shared.get_mut().aliases += 1;
-                shared.get_mut().slot.take()
-            }
-        }
+    /// Gives the operations that are over because the handle is a shared one.
+    #[inline(always)]
+    pub fn add_request(
+        &mut self,
+        handle: Handle,
+        slot: Option<SlotId>,
+    ) -> Option<[Option<SlotId>; 2]> {
+        let Some(shared) = self.requests.get(handle) else {
+            self.requests.insert(handle, Request { slot, aliases: 0 });
+            return None;
+        };
+        shared.aliases += 1;
+        Some([shared.slot.take(), slot])
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove_request(&mut self, handle: Handle) {
-        if let hash_map::Entry::Occupied(mut request) = self.requests.entry(handle) {
-            match request.get().aliases {
-                0 => drop(request.remove()),
-                _ => request.get_mut().aliases -= 1,
-            }
+        match self.requests.get(handle) {
+            Some(Request { aliases: 0, .. }) => _ = self.requests.remove(handle),
+            Some(shared) => shared.aliases -= 1,
+            None => {}
         }
     }
 
     /// The lane of a message whose peer and tag are known. `None` if the record is full.
-    #[inline]
+    #[inline(always)]
     pub fn lane<'a>(&mut self, record: &'a mut Record, message: &Entry) -> Option<&'a mut Lane> {
         let (peer, lane) = (message.peer as u32, lane_of(message.comm, message.tag));
-        let place = match self.lanes.entry((peer as usize) << 8 | lane as usize) {
-            hash_map::Entry::Occupied(known) => *known.get(),
-            hash_map::Entry::Vacant(vacant) => {
-                let place = record.lanes.push(Lane {
-                    peer,
-                    lane,
-                    ..Lane::zeroed()
-                });
-                record.header.has_gaps |= u8::from(place.is_none());
-                *vacant.insert(place?)
-            }
+        let key = (peer as usize) << 8 | lane as usize;
+        let place = match self.lanes.get(key) {
+            Some(place) => *place,
+            None => self.add_lane(record, key, peer, lane)?,
         };
         Some(&mut record.lanes[place])
+    }
+
+    #[cold]
+    fn add_lane(&mut self, record: &mut Record, key: usize, peer: u32, lane: u32) -> Option<usize> {
+        let place = record.lanes.push(Lane {
+            peer,
+            lane,
+            ..Lane::zeroed()
+        });
+        record.header.has_gaps |= u8::from(place.is_none());
+        self.lanes.insert(key, place?);
+        place
     }
 }
 
 /// Adds a message to a tally, apart from its hashes.
-#[inline]
+#[inline(always)]
 pub fn count(tally: &mut Tally, message: &Entry) {
     tally.messages += 1;
     tally.bytes = tally.bytes.wrapping_add(message.bytes);
     tally.keys = tally
         .keys
         .wrapping_add(channel_key(message.comm, message.tag));
-    tally.last = *message;
 }
 
 pub fn add_hashes(tally: &mut Tally, message: &Entry) {

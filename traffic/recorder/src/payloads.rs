@@ -1,10 +1,12 @@
 //! Follows each operation's data under `--verify`, from its start to its end.
 
+use calls::call::Role;
 use calls::layout::{Access, Action, Entry, MisuseKind, flag};
 
+use crate::arguments::Arguments;
 use crate::datatypes::Buffer;
 use crate::operations::{self, SlotId};
-use crate::recorder::{Recorder, entry};
+use crate::recorder::{RECEIVED, Recorder, Visit, entry};
 use crate::verify::{self, Tracked};
 
 impl Recorder {
@@ -22,6 +24,52 @@ impl Recorder {
         } else {
             0
         };
+    }
+
+    #[cold]
+    pub fn verify_send(&mut self, slot: SlotId, buffer: &Buffer) {
+        if self.verifier.is_none() {
+            return;
+        }
+        let mut send = self.record.slots[slot].entry;
+        self.add_hashes(&mut send, buffer);
+        if let Some(lane) = self.operations.lane(self.record, &send) {
+            operations::add_hashes(&mut lane.sent, &send);
+        }
+        self.record.slots[slot].entry = send;
+        self.track(slot, buffer);
+        self.claim(slot, buffer, Access::Read);
+    }
+
+    #[cold]
+    pub fn verify_receive(&mut self, arguments: Arguments, visit: Visit, slot: SlotId) {
+        let buffer = &self.buffer(arguments, &RECEIVED, visit.site);
+        let Some(verifier) = &mut self.verifier else {
+            return;
+        };
+        // One buffer for both is what `MPI_Sendrecv_replace` is for.
+        if let Some(send) = visit.outgoing.filter(|_| arguments.has(Role::Buffer)) {
+            verifier.release(send);
+            verifier.tracked.entry(send).or_default().buffer = Buffer::default();
+            self.record.slots[send].entry.flags |= flag::UNHASHED;
+        }
+        if self.operations.details[slot].is_matched {
+            let log_place = self.record.slots[slot]
+                .entry
+                .sequence
+                .checked_sub(1)
+                .map(|place| place as usize);
+            verifier.tracked.insert(
+                slot,
+                Tracked {
+                    buffer: *buffer,
+                    log_place,
+                },
+            );
+        } else {
+            self.track(slot, buffer);
+        }
+        self.claim(slot, buffer, Access::MayWrite);
     }
 
     /// Checks a buffer that the operation in `slot` is about to use, and holds it until that ends.
@@ -77,6 +125,7 @@ impl Recorder {
     }
 
     /// Logs that the call at `site` could not have returned without the operation in `slot`.
+    #[cold]
     pub fn log_await(&mut self, slot: SlotId, site: u16) {
         if let Some(place) = self.tracked(slot).log_place {
             self.record.log.push(Entry {
@@ -107,7 +156,12 @@ impl Recorder {
     }
 
     /// Hashes what the receive in `slot` has delivered as `message`.
-    pub fn check_delivery(&mut self, slot: SlotId, message: &mut Entry) {
+    #[cold]
+    pub fn check_delivery(&mut self, slot: SlotId, mut message: Entry, has_length: bool) {
+        let message = &mut message;
+        if !has_length {
+            (message.bytes, message.flags) = (0, message.flags | flag::UNHASHED | flag::UNTYPED);
+        }
         let Tracked { buffer, log_place } = self.tracked(slot);
         let buffer = Buffer {
             bytes: message.bytes.min(buffer.bytes),
@@ -125,6 +179,7 @@ impl Recorder {
         self.add_hashes(message, &buffer);
         if let Some(lane) = self.operations.lane(self.record, message) {
             operations::add_hashes(&mut lane.received, message);
+            lane.received.last = *message;
         }
         if let Some(place) = log_place {
             self.record.log[place] = *message;

@@ -6,6 +6,7 @@ use calls::layout::{Action, Entry, FRAMES, MisuseKind, RECENT, Record};
 
 use crate::abi::{Abi, Handle, StatusWords};
 use crate::arguments::Arguments;
+use crate::clock::Clock;
 use crate::comms::{Comm, Comms};
 use crate::datatypes::{Buffer, Datatypes};
 use crate::map::Map;
@@ -46,11 +47,13 @@ pub struct Scratch {
 }
 
 /// One call, from entry to return.
+#[derive(Clone, Copy)]
 pub struct Visit {
     pub frame: usize,
     pub site: u16,
     pub stamp: u64,
     pub category: Category,
+    pub clock: Clock,
     pub entered: u64,
     /// The operations that the call has begun: a send or collective, and a receive.
     pub outgoing: Option<SlotId>,
@@ -59,8 +62,8 @@ pub struct Visit {
 
 impl Visit {
     /// For the slot of an operation that the call begins.
-    #[inline]
-    pub fn stamp_for(&self, arguments: &Arguments) -> u64 {
+    #[inline(always)]
+    pub fn stamp_for(&self, arguments: Arguments) -> u64 {
         if arguments.has(Role::NewRequest) {
             UNAWAITED
         } else {
@@ -104,7 +107,7 @@ pub const RECEIVED: Side = Side {
     tag: Role::RecvTag,
 };
 
-#[inline]
+#[inline(always)]
 pub fn entry(site: u16, action: Action) -> Entry {
     Entry {
         site,
@@ -133,25 +136,27 @@ impl Recorder {
     }
 
     /// Numbers an operation, and adds it to the recent ones.
-    #[inline]
+    #[inline(always)]
     pub fn remember(&mut self, entry: &mut Entry) {
         entry.order = self.record.header.operations;
         self.record.recent[entry.order as usize % RECENT] = *entry;
         self.record.header.operations += 1;
     }
 
+    #[cold]
     pub fn misuse(&mut self, kind: MisuseKind, site: u16, given: i64, allowed: i64) {
         verify::note(self.record, kind, [site; 2], [given, allowed]);
     }
 
     /// The call waits for something that the record does not follow.
-    pub fn mark_untracked(&mut self, visit: &Visit) {
+    #[inline(always)]
+    pub fn mark_untracked(&mut self, visit: Visit) {
         self.record.frames[visit.frame].has_untracked = 1;
     }
 
     /// The buffer of a side that has one count, and that the call uses on this rank.
-    #[inline]
-    pub fn buffer(&mut self, arguments: &Arguments, side: &Side, site: u16) -> Buffer {
+    #[inline(always)]
+    pub fn buffer(&mut self, arguments: Arguments, side: &Side, site: u16) -> Buffer {
         let (address, count) = (arguments.word(side.buffer), arguments.count(side.count));
         if count <= 0 {
             if count < 0 {
@@ -163,7 +168,8 @@ impl Recorder {
             .datatypes
             .get(&self.abi, arguments.handle(&self.abi, side.datatype));
         let buffer = Buffer::new(address, count, datatype);
-        if address == 0 && buffer.span().is_some_and(|span| span.start == 0) {
+        let extents = buffer.datatype.extents;
+        if address == 0 && extents.size > 0 && extents.true_start == 0 {
             self.misuse(MisuseKind::NullBuffer, site, 0, 0);
         }
         buffer

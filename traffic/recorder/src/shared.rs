@@ -40,7 +40,7 @@ pub struct Thread {
 }
 
 impl Thread {
-    #[inline]
+    #[inline(always)]
     pub fn current() -> &'static Self {
         thread_local! {
             static THREAD: Thread = const {
@@ -65,7 +65,10 @@ impl Thread {
             .then(|| LOCK.lock().unwrap_or_else(PoisonError::into_inner));
         // SAFETY: without the lock only one thread has ever come here, and MPI's thread level
         // forbids a second to come while the first is in a call. The flag rules out reentry.
-        let result = unsafe { &mut *RECORDER.0.get() }.as_mut().and_then(work);
+        let result = match unsafe { &mut *RECORDER.0.get() } {
+            Some(recorder) => work(recorder),
+            None => None,
+        };
         drop(lock);
         self.is_recording.set(false);
         result

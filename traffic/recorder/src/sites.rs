@@ -8,7 +8,7 @@ use calls::layout::{Record, Site};
 use calls::table::CallId;
 
 use crate::loader::{self, Module};
-use crate::map::Map;
+use crate::map::{Map, Table};
 use crate::stack::{self, Caller};
 
 /// A binding's frame that is larger than this may vary in size, and is unwound each time.
@@ -29,7 +29,7 @@ enum Code {
 #[derive(Default)]
 pub struct Sites {
     /// By return address and call.
-    code: Map<usize, Code>,
+    code: Table<Code>,
     modules: Map<usize, u16>,
 }
 
@@ -38,13 +38,13 @@ fn key(return_address: usize, call: CallId) -> usize {
 }
 
 impl Sites {
-    #[inline]
+    #[inline(always)]
     pub fn find(&mut self, record: &mut Record, call: CallId, first: Caller) -> u16 {
         let mut caller = first;
         loop {
-            match self.code.get(&key(caller.return_address, call)) {
-                Some(&Code::Site(site)) => return site,
-                Some(&Code::Binding {
+            match self.code.get(key(caller.return_address, call)) {
+                Some(&mut Code::Site(site)) => return site,
+                Some(&mut Code::Binding {
                     size,
                     return_offset,
                 }) => {
@@ -78,7 +78,7 @@ impl Sites {
                     size: size as u16,
                     return_offset: offset as u16,
                 };
-                self.code.insert(key(caller.return_address, call), binding);
+                self.remember(key(caller.return_address, call), binding);
             }
             (caller, module) = (outer, loader::module_of(outer.return_address));
         }
@@ -98,9 +98,13 @@ impl Sites {
         };
         let known = record.sites.as_slice().iter().position(is_same);
         let site = known.or_else(|| record.sites.push(site)).unwrap_or(0) as u16;
-        self.code
-            .insert(key(caller.return_address, call), Code::Site(site));
+        self.remember(key(caller.return_address, call), Code::Site(site));
         site
+    }
+
+    fn remember(&mut self, key: usize, code: Code) {
+        self.code.remove(key);
+        self.code.insert(key, code);
     }
 
     /// The module's place in the record, and `address` in the terms of its file.

@@ -57,7 +57,7 @@ pub fn frame_around(address: usize) -> Option<(Caller, Caller)> {
 }
 
 /// The word at `offset` above a live frame's stack pointer, within that frame.
-#[inline]
+#[inline(always)]
 pub fn word(caller: Caller, offset: usize) -> usize {
     // SAFETY: the frame is on this thread's stack, and the unwinder gave its size.
     unsafe { *((caller.stack_pointer + offset) as *const usize) }

@@ -170,6 +170,13 @@ impl Verifier {
         }));
     }
 
+    #[cold]
+    pub fn forget(&mut self, slot: SlotId) {
+        self.release(slot);
+        self.tracked.remove(&slot);
+    }
+
+    #[cold]
     pub fn release(&mut self, slot: SlotId) {
         self.holds.retain(|hold| hold.slot != slot);
     }

@@ -5,9 +5,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use calls::call::Call;
-use calls::clock::ticks;
 use calls::layout::{Failure, FrameState, Header, Stage};
-use calls::reader::{self, Reading};
+use calls::reader;
 use calls::table::CALLS;
 use libc::pid_t;
 use protocol::record::{NoRecord, RankRecord, RankState, RecordReport, Recording};
@@ -51,7 +50,6 @@ pub enum News {
 
 pub struct RecordWatcher {
     record: SharedRecord,
-    origin: (Instant, u64),
     timer: ProgressTimer,
     longest_delay: Duration,
     reports: u32,
@@ -78,7 +76,6 @@ impl RecordWatcher {
     ) -> io::Result<Self> {
         Ok(Self {
             record: preload::install(rank, recording)?,
-            origin: (Instant::now(), ticks()),
             timer: ProgressTimer::start(Self::PERIOD),
             longest_delay,
             reports: 0,
@@ -246,18 +243,7 @@ impl RecordWatcher {
     }
 
     fn read(&self, state: RankState, symbols: &mut Symbols) -> Box<RankRecord> {
-        let now = ticks();
-        let seconds_per_tick =
-            self.origin.0.elapsed().as_secs_f64() / now.wrapping_sub(self.origin.1).max(1) as f64;
-        Box::new(reader::read(
-            self.record.view(),
-            &Reading {
-                state,
-                now,
-                seconds_per_tick,
-            },
-            symbols,
-        ))
+        Box::new(reader::read(self.record.view(), state, symbols))
     }
 
     /// The record as it is now, for a rank that is stopped at a signal.

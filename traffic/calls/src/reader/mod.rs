@@ -6,5 +6,5 @@ mod misuse;
 mod report;
 mod sites;
 
-pub use report::{Reading, read};
+pub use report::read;
 pub use sites::{Place, Symbols, Variable};

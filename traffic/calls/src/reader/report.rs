@@ -24,43 +24,30 @@ const TOP_SITES: usize = 10;
 const ALL_LOGS: usize = 1 << 14;
 const MOST_PENDING: usize = 1024;
 
-/// What the guard knows beside the record.
-pub struct Reading {
-    pub state: RankState,
-    /// The processor's counter now, and the length of its tick.
-    pub now: u64,
-    pub seconds_per_tick: f64,
-}
-
-pub fn read(record: &Record, reading: &Reading, symbols: &mut dyn Symbols) -> RankRecord {
+pub fn read(record: &Record, state: RankState, symbols: &mut dyn Symbols) -> RankRecord {
     let header = &record.header;
-    let seconds_per_tick = reading.seconds_per_tick;
     let mut names = SiteNames {
         record,
         symbols,
-        seconds_per_tick,
         named: Vec::new(),
         places: HashMap::new(),
     };
     let by_time = (0..)
         .zip(record.sites.as_slice())
-        .sorted_by_key(|(_, site)| Reverse(site.ticks));
+        .sorted_by_key(|(_, site)| Reverse(site.nanoseconds));
     for (site, _) in by_time.take(TOP_SITES) {
         names.number(site);
     }
     let mut report = RankRecord {
         rank: header.world_rank,
-        state: reading.state,
+        state,
         failure: failure(&mut names),
         has_gaps: header.has_gaps != 0,
         defects: misuse::all(&mut names),
-        times: times(record, reading),
+        times: times(record),
         ..RankRecord::default()
     };
-    if reading.state == RankState::Finalized
-        && header.world_size > SMALL_WORLD
-        && header.verify == 0
-    {
+    if state == RankState::Finalized && header.world_size > SMALL_WORLD && header.verify == 0 {
         (report.lanes, report.has_gaps) = (busiest_peers(record), true);
     } else {
         add_waits(&mut names, &mut report);
@@ -71,7 +58,7 @@ pub fn read(record: &Record, reading: &Reading, symbols: &mut dyn Symbols) -> Ra
         report.lanes = lanes(&mut names);
         report.comms = comms(&mut names);
     }
-    if reading.state == RankState::Finalized && header.is_threaded == 0 {
+    if state == RankState::Finalized && header.is_threaded == 0 {
         let log = record
             .log
             .as_slice()
@@ -99,17 +86,13 @@ fn failure(names: &mut SiteNames) -> Option<Failure> {
     })
 }
 
-fn times(record: &Record, reading: &Reading) -> Times {
+fn times(record: &Record) -> Times {
     let header = &record.header;
-    let seconds = |ticks: u64| ticks as f64 * reading.seconds_per_tick;
-    let [point_to_point, collectives, io] = header.ticks.map(seconds);
-    let ended = if header.ended == 0 {
-        reading.now
-    } else {
-        header.ended
-    };
+    let seconds = |nanoseconds: u64| nanoseconds as f64 / 1e9;
+    let [point_to_point, collectives, io] = header.nanoseconds.map(seconds);
     // Threads may be in MPI at the same time, for longer than the run in all.
-    let compute = seconds(ended.saturating_sub(header.started)) - point_to_point - collectives - io;
+    let compute =
+        seconds(header.ended.saturating_sub(header.started)) - point_to_point - collectives - io;
     Times {
         compute: compute.max(0.0),
         point_to_point,
@@ -236,8 +219,9 @@ fn lanes(names: &mut SiteNames) -> Vec<Lane> {
             element: 0,
             ..last
         };
-        let is_kept =
+        let is_recent =
             record.header.verify != 0 || oldest_kept.is_none_or(|oldest| last.order >= oldest);
+        let is_kept = is_recent && layout::Action::from(last.action) != layout::Action::Other;
         (messages > 0).then(|| Tally {
             messages,
             keys,

@@ -34,7 +34,6 @@ pub struct Variable {
 pub struct SiteNames<'a> {
     pub record: &'a Record,
     pub symbols: &'a mut dyn Symbols,
-    pub seconds_per_tick: f64,
     pub named: Vec<Site>,
     pub places: HashMap<u16, usize>,
 }
@@ -68,7 +67,7 @@ impl SiteNames<'_> {
             function: function.filter(|_| source.is_none()),
             source,
             calls: raw.calls,
-            seconds: raw.ticks as f64 * self.seconds_per_tick,
+            seconds: raw.nanoseconds as f64 / 1e9,
         });
         self.places.insert(site, self.named.len() - 1);
         self.named.len() - 1

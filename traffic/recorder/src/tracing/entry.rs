@@ -31,7 +31,7 @@ pub fn group_number(abi: &Abi, handle: Handle) -> i64 {
 }
 
 /// The number of requests that the call is given.
-pub fn request_count(arguments: &Arguments) -> usize {
+pub fn request_count(arguments: Arguments) -> usize {
     if arguments.has(Role::Length) {
         arguments.int(Role::Length).max(0) as usize
     } else {
@@ -41,7 +41,7 @@ pub fn request_count(arguments: &Arguments) -> usize {
 
 impl Recorder {
     #[inline(never)]
-    pub fn trace_entry(&mut self, arguments: &mut Arguments, frame: usize) {
+    pub fn trace_entry(&mut self, arguments: Arguments, frame: usize) {
         let call = arguments.call();
         let ([sent, received], members) = self.uses(arguments);
         let (abi, Some(tracer)) = (&self.abi, &mut self.tracer) else {
@@ -60,7 +60,12 @@ impl Recorder {
             record,
             call.arguments.len() as i64 + i64::from(needs_position),
         );
-        for (place, (&role, &word)) in call.arguments.iter().zip(&*arguments.words).enumerate() {
+        for (place, (&role, word)) in call
+            .arguments
+            .iter()
+            .zip(arguments.words.iter().map(std::cell::Cell::get))
+            .enumerate()
+        {
             use Role::*;
             let usage = match role {
                 SendBuffer | SendCount | SendCounts | SendOffsets | SendType => sent,
@@ -132,7 +137,7 @@ impl Recorder {
     }
 
     /// Of the send and the receive arguments; and the length of a collective's arrays.
-    fn uses(&mut self, arguments: &Arguments) -> ([Use; 2], usize) {
+    fn uses(&mut self, arguments: Arguments) -> ([Use; 2], usize) {
         let used_if = |holds| if holds { Use::Used } else { Use::Ignored };
         let has_peer = |role| !arguments.has(role) || arguments.int(role) != self.abi.proc_null;
         let pattern = match arguments.call().kind {

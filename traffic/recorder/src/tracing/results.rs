@@ -19,7 +19,7 @@ const MADE: [Role; 5] = [
 
 impl Recorder {
     #[inline(never)]
-    pub fn trace_return(&mut self, arguments: &Arguments, error: i32) {
+    pub fn trace_return(&mut self, arguments: Arguments, error: i32) {
         let (abi, Some(tracer)) = (&self.abi, &mut self.tracer) else {
             return;
         };
