@@ -24,7 +24,7 @@ pub enum DefectKind {
     Corruption,
     Deadlock,
     InvalidArgument,
-    /// A call reads past the end of its buffer, or has leave to write there.
+    /// A call reads past the end of its buffer, or a longer message would be written there.
     BufferTooSmall,
     BufferChanged,
     BufferOverlap,

@@ -12,7 +12,7 @@ pub enum Recording {
     /// Cheaply, and in bounded memory.
     #[default]
     Calls,
-    /// With the costly checks.
+    /// It also makes the costly checks.
     Verify,
 }
 
@@ -53,8 +53,8 @@ pub struct RankRecord {
     pub pending: Vec<Operation>,
     /// Oldest first.
     pub recent: Vec<Operation>,
-    pub lanes: Vec<Lane>,
-    /// Some messages went uncounted, so the lanes prove nothing.
+    pub buckets: Vec<MessageBucket>,
+    /// Some messages went uncounted, so the buckets prove nothing.
     pub has_gaps: bool,
     pub comms: Vec<Comm>,
     pub defects: Vec<Misuse>,
@@ -143,7 +143,7 @@ pub struct Operation {
 pub enum Action {
     #[default]
     Other,
-    /// `number` counts the sends in its lane, from 1.
+    /// `number` counts the sends in its bucket, from 1.
     Send {
         to: u32,
         tag: i32,
@@ -189,9 +189,9 @@ pub struct Data {
 /// The messages to and from one peer whose communicator and tag hash alike.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Lane {
+pub struct MessageBucket {
     pub peer: u32,
-    pub lane: u32,
+    pub bucket: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sent: Option<Tally>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -205,7 +205,7 @@ pub struct Tally {
     /// The sum of the hashes of their communicators and tags.
     pub keys: u64,
     pub total: Data,
-    /// Left out of a large run's older lanes, and of receives that were not verified.
+    /// Left out of a large run's older buckets, and of receives that were not verified.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last: Option<Operation>,
 }

@@ -27,7 +27,9 @@ static void unsafe(void) {
   out[0] = 1;
   MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
 
+#ifdef OPEN_MPI /* MPICH objects in MPI_Finalize. */
   if (rank) MPI_Isend(table, 1, MPI_INT, other, 6, WORLD, &requests[0]); /* lost-request, lost-message */
+#endif
   MPI_Barrier(WORLD);
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 pub struct Library {
-    /// Of its file in memory.
+    /// The name of its file in memory.
     pub name: &'static str,
     pub bytes: &'static [u8],
 }
@@ -31,7 +31,7 @@ pub static RECORDER: Library = library!("shakedown_recorder");
 pub static HEAP: Library = library!("shakedown_heap");
 
 impl Library {
-    /// Whether `/proc` means this library by `path`, which cannot be opened.
+    /// Whether `path`, from a process's memory map, is this library. Such a path cannot be opened.
     pub fn is_at(&self, path: &Path) -> bool {
         let name = path.to_str().and_then(|path| path.strip_prefix("/memfd:"));
         name.is_some_and(|name| name.starts_with(self.name))

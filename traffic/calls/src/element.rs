@@ -70,7 +70,7 @@ pub static ELEMENTS: [Element; 39] = {
     ]
 };
 
-/// In the order of MPICH's handles. The record holds a place here plus one, or `USER_OPERATOR`.
+/// The operators, in the order of MPICH's handles. The record holds a place here plus one, or `USER_OPERATOR`.
 pub const OPERATORS: [&str; 14] = [
     "MAX", "MIN", "SUM", "PROD", "LAND", "BAND", "LOR", "BOR", "LXOR", "BXOR", "MINLOC", "MAXLOC",
     "REPLACE", "NO_OP",

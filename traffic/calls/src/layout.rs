@@ -5,6 +5,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::list::{List, Text};
+
 /// Holds the path of the record that the guard made for its rank.
 pub const RECORD_VARIABLE: &str = "SHAKEDOWN_RECORD";
 
@@ -133,7 +135,7 @@ impl Access {
     }
 }
 
-/// Bits of `Entry::flags`, `Lane::flags` and `Comm::flags`.
+/// Bits of `Entry::flags`, `MessageBucket::flags` and `Comm::flags`.
 pub mod flag {
     /// The payload was not hashed.
     pub const UNHASHED: u8 = 1;
@@ -157,7 +159,7 @@ plain! {
         modules: List<Text<512>, 64>,
         /// Operations under way, in no order.
         slots: List<Slot, 16384>,
-        lanes: List<Lane, 16384>,
+        buckets: List<MessageBucket, 16384>,
         comms: List<Comm, 256>,
         misuses: List<Misuse, 64>,
         /// Only when verifying: the run's first operations, and the variables used as buffers.
@@ -218,7 +220,7 @@ plain! {
     struct Entry {
         /// The same on all members of the communicator, window or file. Zero if not known.
         comm: u64,
-        /// Of the message, of a receive's room, or of one block of a collective.
+        /// The size of the message, of a receive's room, or of one block of a collective.
         bytes: u64,
         /// Sums of hashes: of the elements' types, and of the data.
         signature: u64,
@@ -228,7 +230,7 @@ plain! {
         /// A rank of the world: the destination, source or root.
         peer: i32,
         tag: i32,
-        /// A send's number in its lane, or a collective's on its communicator, from 1.
+        /// A send's number in its bucket, or a collective's on its communicator, from 1.
         sequence: u32,
         element_size: u32,
         site: u16,
@@ -247,7 +249,7 @@ plain! {
 
     /// A place in the program that makes one MPI call.
     struct Site {
-        /// Within the module's file.
+        /// The call's address within the module's file.
         address: u64,
         calls: u64,
         nanoseconds: u64,
@@ -256,13 +258,13 @@ plain! {
         reserved: [u8; 4],
     }
 
-    /// The messages to and from one peer whose communicator and tag give one `lane_of`. Programs
+    /// The messages to and from one peer whose communicator and tag give one `bucket_of`. Programs
     /// use tags without bound, so the counts of each tag could not be kept.
-    struct Lane {
+    struct MessageBucket {
         sent: Tally,
         received: Tally,
         peer: u32,
-        lane: u32,
+        bucket: u32,
     }
 
     struct Tally {
@@ -273,7 +275,7 @@ plain! {
         signature: u64,
         payload: u64,
         flags: u64,
-        /// Of receives, only when verifying.
+        /// The last message. A receive is kept only when verifying.
         last: Entry,
     }
 
@@ -285,7 +287,7 @@ plain! {
         agreement: u64,
         sizes: u64,
         balance: u64,
-        /// Of both groups, where there are two.
+        /// The members of both groups count, where there are two.
         members: u32,
         collectives: u32,
         flags: u64,
@@ -318,88 +320,15 @@ plain! {
     }
 }
 
-/// The first `length` of `N` items are in use.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct List<T, const N: usize> {
-    length: u32,
-    is_full: u32,
-    items: [T; N],
-}
-
-// SAFETY: the two counters fill 8 bytes, and `as_slice` asserts that nothing else is padding.
-unsafe impl<T: Pod, const N: usize> Zeroable for List<T, N> {}
-// SAFETY: as above.
-unsafe impl<T: Pod, const N: usize> Pod for List<T, N> {}
-
-impl<T: Pod, const N: usize> List<T, N> {
-    pub fn as_slice(&self) -> &[T] {
-        const { assert!(size_of::<Self>() == 8 + N * size_of::<T>()) };
-        &self.items[..N.min(self.length as usize)]
-    }
-
-    /// Gives the item's place, or `None` if there is no room.
-    pub fn push(&mut self, item: T) -> Option<usize> {
-        let at = self.length as usize;
-        self.is_full |= u32::from(at >= N);
-        *self.items.get_mut(at)? = item;
-        self.length += 1;
-        Some(at)
-    }
-
-    pub fn capacity(&self) -> usize {
-        N
-    }
-
-    /// Whether an item was turned away.
-    pub fn has_overflowed(&self) -> bool {
-        self.is_full != 0
-    }
-}
-
-impl<T, const N: usize> std::ops::Index<usize> for List<T, N> {
-    type Output = T;
-
-    #[inline]
-    fn index(&self, at: usize) -> &T {
-        &self.items[at % N]
-    }
-}
-
-impl<T, const N: usize> std::ops::IndexMut<usize> for List<T, N> {
-    #[inline]
-    fn index_mut(&mut self, at: usize) -> &mut T {
-        &mut self.items[at % N]
-    }
-}
-
-/// Text that is cut off at `N` bytes.
-pub type Text<const N: usize> = List<u8, N>;
-
-impl<const N: usize> From<&[u8]> for Text<N> {
-    fn from(bytes: &[u8]) -> Self {
-        let mut text = Self::zeroed();
-        text.length = bytes.len().min(N) as u32;
-        text.items[..text.length as usize].copy_from_slice(&bytes[..text.length as usize]);
-        text
-    }
-}
-
-impl<const N: usize> std::fmt::Display for Text<N> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&String::from_utf8_lossy(self.as_slice()))
-    }
-}
-
-/// A prime, so that tags at round distances fall into different lanes.
-pub const LANES_PER_PEER: u32 = 13;
+/// A prime, so that tags at round distances fall into different buckets.
+pub const BUCKETS_PER_PEER: u32 = 13;
 
 #[inline]
-pub fn lane_of(comm: u64, tag: i32) -> u32 {
-    ((comm as u32 >> 8).wrapping_add(tag as u32)) % LANES_PER_PEER
+pub fn bucket_of(comm: u64, tag: i32) -> u32 {
+    ((comm as u32 >> 8).wrapping_add(tag as u32)) % BUCKETS_PER_PEER
 }
 
-/// Stands for a communicator and tag in a lane's sum.
+/// Stands for a communicator and tag in a bucket's sum.
 #[inline]
 pub fn channel_key(comm: u64, tag: i32) -> u64 {
     mix(comm, tag as u64)

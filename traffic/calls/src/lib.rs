@@ -6,6 +6,7 @@ pub mod call;
 pub mod diagnosis;
 pub mod element;
 pub mod layout;
+mod list;
 #[cfg(feature = "diagnosis")]
 pub mod reader;
 pub mod stream;

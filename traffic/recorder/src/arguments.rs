@@ -13,7 +13,7 @@ use crate::loader;
 
 pub type Words = [Cell<usize>; MOST_ARGUMENTS];
 
-/// Of a call's counts and offsets.
+/// The type of a call's counts and offsets.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Width {
     Int,

@@ -14,13 +14,13 @@ pub enum Clock {
     Exact,
     /// The kernel's tick, which misses no long wait.
     Coarse,
-    /// For calls that never wait: one stands for those that are not timed.
+    /// One call stands for those that are not timed, which suits calls that never wait.
     Sample,
     Stopped,
 }
 
 impl Clock {
-    /// For a site that has made this many calls.
+    /// The clock for a site whose call may wait, after this many calls.
     #[inline(always)]
     pub fn for_waiting(calls: u64) -> Self {
         if calls < EXACT_CALLS {

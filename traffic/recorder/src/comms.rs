@@ -33,12 +33,12 @@ impl Peers {
 pub struct Comm {
     pub id: u64,
     pub rank: u32,
-    /// Of the group that messages reach: the remote one, where there are two.
+    /// The size of the group that messages reach: the remote one, where there are two.
     pub size: u32,
     pub peers: Peers,
     pub members: u32,
     pub collectives: u32,
-    /// In the record, if that had room.
+    /// Its place in the record, if that had room.
     pub place: Option<usize>,
 }
 

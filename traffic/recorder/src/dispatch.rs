@@ -196,7 +196,7 @@ impl Recorder {
         true
     }
 
-    /// For a call that an exception or a `longjmp` has left.
+    /// Ends a call that an exception or a `longjmp` has left.
     #[cold]
     pub fn abandon(&mut self, frame: usize) {
         self.record.header.has_gaps = 1;

@@ -15,7 +15,7 @@ use crate::shared::Thread;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
-/// For the handler, which may be called while the recorder is in use.
+/// A copy for the handler, which may be called while the recorder is in use.
 static ABI: OnceLock<Abi> = OnceLock::new();
 
 /// Notes the thread's call as the rank's failure, unless it has one.

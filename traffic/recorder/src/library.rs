@@ -93,7 +93,7 @@ pub fn members(abi: &Abi, comm: Handle) -> Option<(Vec<u32>, Option<Vec<u32>>)> 
     Some((own, Some(in_world(remote)?)))
 }
 
-/// In bytes.
+/// A datatype's measures, in bytes.
 #[derive(Clone, Copy, Default)]
 pub struct Extents {
     pub size: i64,

@@ -10,7 +10,7 @@ pub struct Module {
     /// Empty for the executable.
     pub path: CString,
     /// Added to the file's addresses when it was loaded.
-    pub bias: usize,
+    pub load_offset: usize,
 }
 
 impl Module {
@@ -23,7 +23,7 @@ impl Module {
 type Visitor<'a> =
     dyn FnMut(&CStr, usize, &mut dyn Iterator<Item = Range<usize>>) -> ControlFlow<()> + 'a;
 
-/// Gives `visit` each module's path, bias and segments.
+/// Gives `visit` each module's path, load offset and segments.
 fn each_module(mut visit: &mut Visitor) {
     unsafe extern "C" fn step(
         info: *mut libc::dl_phdr_info,
@@ -33,16 +33,16 @@ fn each_module(mut visit: &mut Visitor) {
         // SAFETY: the loader describes one module, and `visit` is the pointer given below.
         unsafe {
             let (info, visit) = (&*info, &mut *visit.cast::<&mut Visitor>());
-            let bias = info.dlpi_addr as usize;
+            let load_offset = info.dlpi_addr as usize;
             let headers = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
             let mut segments = headers
                 .iter()
                 .filter(|header| header.p_type == libc::PT_LOAD)
                 .map(|header| {
-                    let start = bias + header.p_vaddr as usize;
+                    let start = load_offset + header.p_vaddr as usize;
                     start..start + header.p_memsz as usize
                 });
-            visit(CStr::from_ptr(info.dlpi_name), bias, &mut segments)
+            visit(CStr::from_ptr(info.dlpi_name), load_offset, &mut segments)
                 .is_break()
                 .into()
         }
@@ -53,12 +53,12 @@ fn each_module(mut visit: &mut Visitor) {
 
 pub fn module_of(address: usize) -> Option<Module> {
     let mut found = None;
-    each_module(&mut |path, bias, segments| {
+    each_module(&mut |path, load_offset, segments| {
         for segment in segments {
             if segment.contains(&address) {
                 found = Some(Module {
                     path: path.into(),
-                    bias,
+                    load_offset,
                 });
                 return ControlFlow::Break(());
             }
@@ -92,7 +92,7 @@ pub fn variable(name: &CStr) -> Option<usize> {
 fn private_library() -> Option<*mut c_void> {
     static HANDLE: AtomicUsize = AtomicUsize::new(0);
     if HANDLE.load(Relaxed) == 0 {
-        let own = module_of(private_library as fn() -> _ as usize)?.bias;
+        let own = module_of(private_library as fn() -> _ as usize)?.load_offset;
         let mut paths = Vec::new();
         each_module(&mut |path, _, _| {
             paths.push(path.to_owned());
@@ -100,7 +100,7 @@ fn private_library() -> Option<*mut c_void> {
         });
         let has_mpi = |handle: &*mut c_void| {
             let init = symbol(*handle, c"MPI_Init").and_then(module_of);
-            init.is_some_and(|module| module.bias != own)
+            init.is_some_and(|module| module.load_offset != own)
         };
         // SAFETY: with `RTLD_NOLOAD` nothing is loaded, so no code runs.
         let open = |path: &CString| unsafe {

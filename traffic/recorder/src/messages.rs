@@ -78,10 +78,10 @@ impl Recorder {
     #[inline(always)]
     fn count_send(&mut self, send: &mut Entry) {
         send.order = self.record.header.operations;
-        if let Some(lane) = self.operations.lane(self.record, send) {
-            send.sequence = (lane.sent.messages + 1) as u32;
-            operations::count(&mut lane.sent, send);
-            lane.sent.last = *send;
+        if let Some(bucket) = self.operations.bucket(self.record, send) {
+            send.sequence = (bucket.sent.messages + 1) as u32;
+            operations::count(&mut bucket.sent, send);
+            bucket.sent.last = *send;
         }
         self.remember(send);
     }
@@ -208,9 +208,9 @@ impl Recorder {
             self.check_delivery(slot, message, status.is_some());
         }
         if !self.operations.details[slot].is_matched
-            && let Some(lane) = self.operations.lane(self.record, &message)
+            && let Some(bucket) = self.operations.bucket(self.record, &message)
         {
-            operations::count(&mut lane.received, &message);
+            operations::count(&mut bucket.received, &message);
         }
     }
 
@@ -219,14 +219,14 @@ impl Recorder {
     pub fn withdraw(&mut self, slot: SlotId) {
         let operation = self.record.slots[slot].entry;
         if Action::from(operation.action) == Action::Send
-            && let Some(lane) = self.operations.lane(self.record, &operation)
+            && let Some(bucket) = self.operations.bucket(self.record, &operation)
         {
-            lane.sent.messages -= 1;
-            lane.sent.keys = lane
+            bucket.sent.messages -= 1;
+            bucket.sent.keys = bucket
                 .sent
                 .keys
                 .wrapping_sub(channel_key(operation.comm, operation.tag));
-            lane.sent.flags |= u64::from(flag::UNHASHED | flag::UNTYPED);
+            bucket.sent.flags |= u64::from(flag::UNHASHED | flag::UNTYPED);
         }
         if let Some(place) = self.tracked(slot).log_place {
             self.record.log[place].action = Action::Other as u8;
@@ -246,7 +246,7 @@ impl Recorder {
         Some(())
     }
 
-    /// For a probe that has found a message.
+    /// Notes the message that a probe has found.
     pub fn leave_probe(&mut self, arguments: Arguments, visit: Visit) -> Option<()> {
         let slot = visit.incoming?;
         self.record.slots[slot].stamp = 0;
@@ -256,8 +256,8 @@ impl Recorder {
         if !arguments.has(Role::NewMessage) {
             return Some(());
         }
-        if let Some(lane) = self.operations.lane(self.record, &message) {
-            operations::count(&mut lane.received, &message);
+        if let Some(bucket) = self.operations.bucket(self.record, &message) {
+            operations::count(&mut bucket.received, &message);
         }
         if self.verifier.is_some() {
             let unread = Entry {

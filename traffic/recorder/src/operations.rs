@@ -2,7 +2,7 @@
 
 use bytemuck::Zeroable;
 use calls::call::Category;
-use calls::layout::{Entry, Lane, Record, Slot, Tally, channel_key, flag, lane_of};
+use calls::layout::{Entry, MessageBucket, Record, Slot, Tally, bucket_of, channel_key, flag};
 
 use crate::abi::Handle;
 use crate::comms::Peers;
@@ -46,7 +46,7 @@ pub struct Operations {
     pub sources: Map<SlotId, Peers>,
     free: Vec<SlotId>,
     pub requests: Table<Request>,
-    lanes: Table<usize>,
+    buckets: Table<usize>,
 }
 
 impl Operations {
@@ -97,27 +97,37 @@ impl Operations {
         }
     }
 
-    /// The lane of a message whose peer and tag are known. `None` if the record is full.
+    /// The bucket of a message whose peer and tag are known. `None` if the record is full.
     #[inline(always)]
-    pub fn lane<'a>(&mut self, record: &'a mut Record, message: &Entry) -> Option<&'a mut Lane> {
-        let (peer, lane) = (message.peer as u32, lane_of(message.comm, message.tag));
-        let key = (peer as usize) << 8 | lane as usize;
-        let place = match self.lanes.get(key) {
+    pub fn bucket<'a>(
+        &mut self,
+        record: &'a mut Record,
+        message: &Entry,
+    ) -> Option<&'a mut MessageBucket> {
+        let (peer, bucket) = (message.peer as u32, bucket_of(message.comm, message.tag));
+        let key = (peer as usize) << 8 | bucket as usize;
+        let place = match self.buckets.get(key) {
             Some(place) => *place,
-            None => self.add_lane(record, key, peer, lane)?,
+            None => self.add_bucket(record, key, peer, bucket)?,
         };
-        Some(&mut record.lanes[place])
+        Some(&mut record.buckets[place])
     }
 
     #[cold]
-    fn add_lane(&mut self, record: &mut Record, key: usize, peer: u32, lane: u32) -> Option<usize> {
-        let place = record.lanes.push(Lane {
+    fn add_bucket(
+        &mut self,
+        record: &mut Record,
+        key: usize,
+        peer: u32,
+        bucket: u32,
+    ) -> Option<usize> {
+        let place = record.buckets.push(MessageBucket {
             peer,
-            lane,
-            ..Lane::zeroed()
+            bucket,
+            ..MessageBucket::zeroed()
         });
         record.header.has_gaps |= u8::from(place.is_none());
-        self.lanes.insert(key, place?);
+        self.buckets.insert(key, place?);
         place
     }
 }

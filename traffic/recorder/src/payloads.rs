@@ -33,8 +33,8 @@ impl Recorder {
         }
         let mut send = self.record.slots[slot].entry;
         self.add_hashes(&mut send, buffer);
-        if let Some(lane) = self.operations.lane(self.record, &send) {
-            operations::add_hashes(&mut lane.sent, &send);
+        if let Some(bucket) = self.operations.bucket(self.record, &send) {
+            operations::add_hashes(&mut bucket.sent, &send);
         }
         self.record.slots[slot].entry = send;
         self.track(slot, buffer);
@@ -93,9 +93,9 @@ impl Recorder {
         entry.flags |= flag::UNHASHED;
         let entry = *entry;
         if Action::from(entry.action) == Action::Send
-            && let Some(lane) = self.operations.lane(self.record, &entry)
+            && let Some(bucket) = self.operations.bucket(self.record, &entry)
         {
-            lane.sent.flags |= u64::from(flag::UNHASHED);
+            bucket.sent.flags |= u64::from(flag::UNHASHED);
         }
         if let Some(place) = self.tracked(slot).log_place {
             self.record.log[place].flags |= flag::UNHASHED;
@@ -177,9 +177,9 @@ impl Recorder {
             );
         }
         self.add_hashes(message, &buffer);
-        if let Some(lane) = self.operations.lane(self.record, message) {
-            operations::add_hashes(&mut lane.received, message);
-            lane.received.last = *message;
+        if let Some(bucket) = self.operations.bucket(self.record, message) {
+            operations::add_hashes(&mut bucket.received, message);
+            bucket.received.last = *message;
         }
         if let Some(place) = log_place {
             self.record.log[place] = *message;

@@ -61,7 +61,7 @@ pub struct Visit {
 }
 
 impl Visit {
-    /// For the slot of an operation that the call begins.
+    /// The stamp for the slot of an operation that the call begins.
     #[inline(always)]
     pub fn stamp_for(&self, arguments: Arguments) -> u64 {
         if arguments.has(Role::NewRequest) {

@@ -28,7 +28,7 @@ enum Code {
 
 #[derive(Default)]
 pub struct Sites {
-    /// By return address and call.
+    /// What is known of each return address, for each call.
     code: Table<Code>,
     modules: Map<usize, u16>,
 }
@@ -114,7 +114,7 @@ impl Sites {
         module: &Module,
         address: usize,
     ) -> Option<(u16, u64)> {
-        if !self.modules.contains_key(&module.bias) {
+        if !self.modules.contains_key(&module.load_offset) {
             let path = match module.path.to_bytes() {
                 [] => std::env::current_exe(),
                 path => std::fs::canonicalize(OsStr::from_bytes(path)),
@@ -122,8 +122,11 @@ impl Sites {
             let place = record
                 .modules
                 .push(path.ok()?.as_os_str().as_bytes().into())?;
-            self.modules.insert(module.bias, place as u16);
+            self.modules.insert(module.load_offset, place as u16);
         }
-        Some((self.modules[&module.bias], (address - module.bias) as u64))
+        Some((
+            self.modules[&module.load_offset],
+            (address - module.load_offset) as u64,
+        ))
     }
 }

@@ -62,3 +62,13 @@ pub fn word(caller: Caller, offset: usize) -> usize {
     // SAFETY: the frame is on this thread's stack, and the unwinder gave its size.
     unsafe { *((caller.stack_pointer + offset) as *const usize) }
 }
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = clear_leftovers;
+
+/// Loading the recorder leaves other leftovers where the variables of `main` will lie. Programs that
+/// read a field which they and MPI never set then find zeros, as on a fresh stack.
+extern "C" fn clear_leftovers() {
+    std::hint::black_box(&mut [0u8; 8192]);
+}

@@ -56,7 +56,6 @@ pub struct Tracked {
 
 #[derive(Default)]
 pub struct Verifier {
-    /// By slot.
     pub tracked: Map<SlotId, Tracked>,
     holds: Vec<Hold>,
     /// The most bytes for which a buffer outside the heap has been located, by site, access and address.

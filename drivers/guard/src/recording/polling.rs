@@ -30,23 +30,23 @@ const MOST_STEPS: u32 = 100_000;
 struct Turn {
     instructions: u32,
     own_instructions: u32,
-    leg: Leg,
+    state: LoopState,
     /// The processor's flags at each conditional branch of the program's.
     decisions: Vec<u64>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Leg {
+enum LoopState {
     #[default]
     Returning,
-    /// In the file that polls, which has this bias, since the poll returned to `start`.
+    /// In the file that polls, which has this load offset, since the poll returned to `start`.
     Looping {
         start: u64,
-        bias: u64,
+        load_offset: u64,
     },
     /// The program has made the same call again, and called nothing else.
-    Closed,
-    Strayed,
+    BackAtPoll,
+    LeftLoop,
 }
 
 /// `Blocked` if the loop's one decision is on the poll's result, `Idle` if it only sleeps or looks
@@ -102,7 +102,7 @@ fn step_through(
             // The first was joined halfway.
             match turns.get(1..).unwrap_or_default() {
                 [.., last]
-                    if last.leg != Leg::Closed
+                    if last.state != LoopState::BackAtPoll
                         || last.decisions.len() != 1
                         || last.decisions != turns[1].decisions =>
                 {
@@ -113,7 +113,7 @@ fn step_through(
             }
         } else {
             let (counter, mut registers) = arch::registers(thread)?;
-            let &mut (owner, is_in_executable, bias) =
+            let &mut (owner, is_in_executable, load_offset) =
                 pages.entry(counter >> 12).or_insert_with(|| {
                     let code = symbols.locate(counter);
                     (
@@ -123,29 +123,38 @@ fn step_through(
                     )
                 });
             let return_address = record.view().sites[shown().site.into()].address + 1;
-            turn.leg = match (turn.leg, owner) {
-                (Leg::Returning, _) if counter.wrapping_sub(bias) == return_address => {
-                    Leg::Looping {
+            turn.state = match (turn.state, owner) {
+                (LoopState::Returning, _)
+                    if counter.wrapping_sub(load_offset) == return_address =>
+                {
+                    LoopState::Looping {
                         start: counter,
-                        bias,
+                        load_offset,
                     }
                 }
-                (Leg::Looping { start, .. }, Owner::Mpi)
+                (LoopState::Looping { start, .. }, Owner::Mpi)
                     if arch::undo_call(&mut registers, read_word) == Some(start) =>
                 {
-                    Leg::Closed
+                    LoopState::BackAtPoll
                 }
-                (Leg::Looping { bias: own, .. }, _) if own != bias => Leg::Strayed,
-                (leg, _) => leg,
+                (
+                    LoopState::Looping {
+                        load_offset: own, ..
+                    },
+                    _,
+                ) if own != load_offset => LoopState::LeftLoop,
+                (state, _) => state,
             };
             turn.instructions += 1;
             turn.own_instructions += u32::from(owner == Owner::Program && is_in_executable);
             match arch::instruction(thread, read_word(counter).ok()?)? {
                 Instruction::SystemCall(number) if arch::CLOCKS.contains(&number) => {
-                    turn.leg = Leg::Strayed
+                    turn.state = LoopState::LeftLoop
                 }
                 Instruction::SystemCall(number) => return Some(verdict_on_call(number)),
-                Instruction::Branch { flags } if matches!(turn.leg, Leg::Looping { .. }) => {
+                Instruction::Branch { flags }
+                    if matches!(turn.state, LoopState::Looping { .. }) =>
+                {
                     turn.decisions.push(flags)
                 }
                 Instruction::Branch { .. } | Instruction::Other => {}

@@ -10,7 +10,7 @@ type Reader<'a> = EndianSlice<'a, NativeEndian>;
 type Unit<'a, 'b> = gimli::UnitRef<'b, Reader<'a>>;
 type Entry<'a> = gimli::DebuggingInformationEntry<Reader<'a>>;
 
-/// Of types made from types, and of scopes within scopes.
+/// How deep nested types and scopes are followed.
 const DEEPEST: u32 = 64;
 
 pub fn in_static_memory(file: &[u8], address: u64) -> Option<Variable> {

@@ -253,7 +253,7 @@ impl RecordWatcher {
         Some(RecordReport::Taken(self.read(RankState::Active, symbols)))
     }
 
-    /// For each process that is about to exit.
+    /// Learns what it can from a process that is about to exit.
     pub fn note_exit(&mut self, process: pid_t, symbols: &mut Symbols) {
         let writer = self.record.header().process as pid_t;
         if writer == process {

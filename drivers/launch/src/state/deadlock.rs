@@ -27,7 +27,7 @@ pub fn is_in_library(records: &Records) -> bool {
 pub struct DeadlockWatch {
     has_news: bool,
     next_look: f64,
-    /// With the time since which there has been one.
+    /// The latest proof, and the time since which the records have always held one.
     proof: Option<(f64, Finding)>,
     pub is_in_library: bool,
 }

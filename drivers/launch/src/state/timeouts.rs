@@ -45,7 +45,8 @@ pub struct Stall<'a> {
 
 #[derive(Clone)]
 pub struct Timeouts {
-    /// A standstill this long is a stall. Without it, only one in legal calls can be.
+    /// A standstill this long is a stall. A user's program has no such limit by default: it stalls
+    /// only where its records show legal calls, after `DEFAULT_STALL`.
     stall: Option<f64>,
     /// A standstill this long ends the run.
     hang: f64,

@@ -82,7 +82,7 @@ pub fn refine_abort(run: &FinishedRun, mut finding: Finding) -> Finding {
     finding
 }
 
-/// Also those of ranks that have moved since, which still show what they had done.
+/// Every rank's last record. That of a rank which has moved since still shows what it had done.
 fn last_records(ranks: &[Rank]) -> Records<'_> {
     Records::new(
         ranks.len() as u32,

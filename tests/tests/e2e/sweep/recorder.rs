@@ -178,7 +178,8 @@ fn verifying_lists_what_is_only_unsafe() {
             "{defect}"
         );
     }
-    assert_eq!(defects.len(), 7, "{defects:#?}");
+    let planted = if shakedown_tests::is_open_mpi() { 7 } else { 5 };
+    assert_eq!(defects.len(), planted, "{defects:#?}");
 }
 
 #[test]

@@ -149,10 +149,13 @@ impl Replay<'_, '_> {
         let [(place, other), (next, _)] = [cycle[first], cycle[(first + 1) % cycle.len()]];
         let sites = [place, next].map(|place| self.records.site(place.0, self.logs.at(place).site));
         let [blocked, obstacle] = sites.map(call_at);
-        let reliance = if send.is_some() {
-            "buffering"
-        } else {
-            "a collective that returns early"
+        let has_collective = cycle
+            .iter()
+            .any(|step| matches!(action(step), Action::Collective { .. }));
+        let reliance = match (send, has_collective) {
+            (Some(_), false) => "buffering",
+            (Some(_), true) => "buffering, or on a collective that returns early",
+            (None, _) => "a collective that returns early",
         };
         let text = format!(
             "The program relies on {reliance}: without it, rank {} would wait for ever in {blocked}, and rank {other} in {obstacle}",

@@ -197,7 +197,7 @@ fn missing(records: &Records, members: &[(u32, &Comm)]) -> Option<Finding> {
     )
 }
 
-/// For collectives of which the records keep only sums.
+/// Checks the collectives of which the records keep only sums.
 fn imbalance(members: &[(u32, &Comm)]) -> Option<Finding> {
     let comms = || members.iter().map(|member| member.1);
     let (kind, what) = if !comms()

@@ -4,15 +4,16 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 use protocol::diagnosis::DefectKind;
-use protocol::record::{Action, RankRecord, RankState, Site};
+use protocol::record::Action;
 use protocol::text::plural;
 
+use super::clauses::{clause, sites, waits_in, whereabouts};
 use super::collectives;
-use super::finding::{Finding, Standstill};
+use super::finding::Finding;
 use super::records::Records;
 use super::waits::{Blocker, Idlers, Target, Waits, ranks_of, send_mode};
-use crate::call::{Category, SendMode};
-use crate::wording::{amount, at, call_at, capitalised, envelope, ranks, verb};
+use crate::call::SendMode;
+use crate::wording::{at, call_at, capitalised, ranks, verb};
 
 /// The most steps of a cycle that are spelled out.
 const MOST_STEPS: usize = 3;
@@ -26,79 +27,10 @@ pub fn deadlock(records: &Records) -> Option<Finding> {
     })
 }
 
-/// For a run that stands still with no proven deadlock. `None` where the records do not tell why.
-pub fn standstill(records: &Records) -> Option<Standstill> {
-    if !(0..records.ranks()).all(|rank| records.stands_still(rank)) {
-        return None;
-    }
-    let waits = Waits::of(records, Idlers::StayPut);
-    match explain(records, &waits) {
-        Some(finding) => Some(Standstill::Program(Finding {
-            kind: None,
-            ..finding
-        })),
-        None => in_library(records, &waits).map(Standstill::Library),
-    }
-}
-
-/// A rank whose wait is matched, where no rank is at work.
-fn in_library(records: &Records, waits: &Waits) -> Option<Finding> {
-    let is_still = |rank| {
-        records
-            .complete(rank)
-            .is_some_and(|record| record.state != RankState::Active)
-    };
-    // A file system may be slow, and what is not tracked may wait for anything.
-    let is_followed = |record: &RankRecord| {
-        let is_io = |site| {
-            records
-                .call(record.rank, site)
-                .is_none_or(|call| call.category() == Category::Io)
-        };
-        !record
-            .waits
-            .iter()
-            .any(|wait| wait.has_untracked || is_io(wait.site))
-    };
-    if !(0..records.ranks()).all(is_still) || !records.iter().all(is_followed) {
-        return None;
-    }
-    let unblocked = records
-        .iter()
-        .filter(|record| waits.blockers[record.rank as usize].is_empty());
-    let pending = unblocked.flat_map(|record| {
-        let waits = record.waits.iter();
-        waits.flat_map(move |wait| {
-            wait.operations
-                .iter()
-                .filter_map(move |&at| Some((record.rank, wait, record.pending.get(at)?)))
-        })
-    });
-    let mut explained = pending.filter_map(|(rank, wait, operation)| {
-        let site = records.site(rank, wait.site);
-        let (peer, why) = match operation.action {
-            Action::Receive { from, tag } | Action::Probe { from, tag } => {
-                let sender = records.backlogs(rank, from).iter().find(|backlog| backlog.last().is_some() && backlog.may_match(operation.comm, tag))?;
-                let sent = records.site(sender.from, sender.last()?.0.site);
-                (Some(sender.from), format!("rank {} has sent its message{}", sender.from, at(sent)))
-            }
-            Action::Send { to, .. } => (Some(to), format!("nothing on rank {to} holds up its {}", amount(&operation.data))),
-            Action::Collective { number, .. } => {
-                ranks_of(records, Target::Latecomers { comm: operation.comm, number }).filter(Vec::is_empty)?;
-                (None, "all ranks have entered that collective alike".into())
-            }
-            _ => return None,
-        };
-        let text = format!("The calls are legal, so the library or the network is at fault: rank {rank} is in {}, though {why}", call_at(site));
-        Some(Finding { kind: None, text, rank, peer, sites: vec![site.clone()] })
-    });
-    explained.next()
-}
-
 /// The finding, and the ranks that its text names.
 type Root = (Finding, Vec<u32>);
 
-fn explain(records: &Records, waits: &Waits) -> Option<Finding> {
+pub fn explain(records: &Records, waits: &Waits) -> Option<Finding> {
     let (mut finding, named) = mismatched_collective(records, waits)
         .or_else(|| messages(records, waits))
         .or_else(|| collective(records, waits))?;
@@ -169,69 +101,6 @@ fn messages(records: &Records, waits: &Waits) -> Option<Root> {
     }
 }
 
-/// The site of the blocked call, and that of its operation.
-fn sites<'a>(records: &Records<'a>, blocker: &Blocker) -> [&'a Site; 2] {
-    [blocker.wait.site, blocker.operation.site].map(|site| records.site(blocker.rank, site))
-}
-
-/// "waits in MPI_Wait at a.c:9 (for the MPI_Irecv at a.c:8)".
-fn waits_in(records: &Records, blocker: &Blocker) -> String {
-    let [call, operation] = sites(records, blocker);
-    let is_poll = records
-        .call(blocker.rank, blocker.wait.site)
-        .is_some_and(|call| call.is_poll());
-    let posted = (call != operation).then(|| format!(", on its {},", call_at(operation)));
-    format!(
-        "{} in {}{}",
-        if is_poll { "polls" } else { "waits" },
-        call_at(call),
-        posted.unwrap_or_default()
-    )
-}
-
-/// "rank 3 waits in MPI_Recv at a.c:9 for tag 9 from rank 4".
-fn clause(records: &Records, blocker: &Blocker) -> String {
-    let object = match blocker.operation.action {
-        Action::Receive { from, tag } | Action::Probe { from, tag } => envelope(from, tag),
-        Action::Send { to, tag, .. } => format!(
-            "rank {to} to receive {} with tag {tag}",
-            amount(&blocker.operation.data)
-        ),
-        _ => "other ranks".into(),
-    };
-    format!(
-        "rank {} {} for {object}",
-        blocker.rank,
-        waits_in(records, blocker)
-    )
-}
-
-/// "is in MPI_Finalize at a.c:9", and that site.
-fn whereabouts<'a>(records: &Records<'a>, rank: u32) -> (String, Option<&'a Site>) {
-    let record = records.get(rank);
-    let current = record
-        .and_then(|record| record.waits.first())
-        .map(|wait| records.site(rank, wait.site));
-    let last = record
-        .and_then(|record| record.recent.last())
-        .map(|last| records.site(rank, last.site));
-    match (record.map(|record| record.state), current, last) {
-        (Some(RankState::Exited), _, Some(last)) => (
-            format!("has exited without MPI_Finalize, after {}", call_at(last)),
-            Some(last),
-        ),
-        (Some(RankState::Exited), ..) => ("has exited without MPI_Finalize".into(), None),
-        (_, Some(current), _) => (format!("is in {}", call_at(current)), Some(current)),
-        (_, None, _) => (
-            format!(
-                "has already called MPI_Finalize{}",
-                last.map(at).unwrap_or_default()
-            ),
-            last,
-        ),
-    }
-}
-
 /// A message from the awaited rank that differs only in its tag, communicator or destination.
 fn near_miss(records: &Records, blocker: &Blocker) -> Option<Root> {
     let (Action::Receive { from, tag } | Action::Probe { from, tag }) = blocker.operation.action
@@ -258,9 +127,9 @@ fn near_miss(records: &Records, blocker: &Blocker) -> Option<Root> {
     let elsewhere = || {
         let others = records
             .get(from?)?
-            .lanes
+            .buckets
             .iter()
-            .map(|lane| lane.peer)
+            .map(|bucket| bucket.peer)
             .dedup();
         let mut ended = others.filter(|&other| records.has_ended(other));
         ended.find_map(|other| {

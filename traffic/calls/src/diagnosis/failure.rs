@@ -100,7 +100,7 @@ fn truncated(records: &Records, record: &RankRecord, receive: &Operation) -> Opt
             } => {
                 (to, send.comm) == (rank, receive.comm)
                     && tag.is_none_or(|tag| tag == sent)
-                    && backlog.lane == crate::layout::lane_of(send.comm, sent)
+                    && backlog.bucket == crate::layout::bucket_of(send.comm, sent)
                     && backlog.holds(number)
                     && send.data.bytes > receive.data.bytes
             }

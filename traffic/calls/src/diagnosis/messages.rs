@@ -1,4 +1,4 @@
-//! Compares the two ends of messages: one by one in the logs, and as sums in the lanes.
+//! Compares the two ends of messages: one by one in the logs, and as sums in the buckets.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
@@ -85,15 +85,15 @@ pub fn defects(records: &Records, logs: &Logs) -> Vec<Finding> {
         .iter()
         .filter(|record| records.has_ended(record.rank))
     {
-        for lane in sender
-            .lanes
+        for bucket in sender
+            .buckets
             .iter()
-            .filter(|lane| records.has_ended(lane.peer))
+            .filter(|bucket| records.has_ended(bucket.peer))
         {
             let received = records
-                .get(lane.peer)
-                .and_then(|peer| far_end(peer, sender.rank, lane)?.received.as_ref());
-            let Some((sent, received)) = lane
+                .get(bucket.peer)
+                .and_then(|peer| far_end(peer, sender.rank, bucket)?.received.as_ref());
+            let Some((sent, received)) = bucket
                 .sent
                 .as_ref()
                 .zip(received)
@@ -105,12 +105,12 @@ pub fn defects(records: &Records, logs: &Logs) -> Vec<Finding> {
                 continue;
             };
             let kinds = differences(&sent.total, &received.total)
-                .filter(|&kind| !located.contains(&(Some(kind), Some(sender.rank), lane.peer)));
+                .filter(|&kind| !located.contains(&(Some(kind), Some(sender.rank), bucket.peer)));
             found.extend(kinds.map(|kind| {
                 report(
                     records,
                     kind,
-                    [(sender.rank, send), (lane.peer, receive)],
+                    [(sender.rank, send), (bucket.peer, receive)],
                     sent.messages,
                 )
             }));

@@ -73,9 +73,9 @@ fn traffic(records: &Records) -> TrafficMatrix {
     let mut cells: BTreeMap<_, (u64, u64)> = BTreeMap::new();
     for record in records.iter() {
         for (peer, sent) in record
-            .lanes
+            .buckets
             .iter()
-            .filter_map(|lane| Some((lane.peer, lane.sent.as_ref()?)))
+            .filter_map(|bucket| Some((bucket.peer, bucket.sent.as_ref()?)))
         {
             let sum = cells
                 .entry((record.rank / ranks_per_cell, peer / ranks_per_cell))

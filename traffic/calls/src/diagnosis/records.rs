@@ -4,26 +4,28 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use protocol::record::{Action, Comm, Lane, Operation, RankRecord, RankState, Site, Tally};
+use protocol::record::{
+    Action, Comm, MessageBucket, Operation, RankRecord, RankState, Site, Tally,
+};
 
 use crate::call::Call;
-use crate::layout::{channel_key, lane_of};
+use crate::layout::{bucket_of, channel_key};
 use crate::table;
 
 pub struct Records<'a> {
     by_rank: Vec<Option<&'a RankRecord>>,
-    /// By receiver.
+    /// The messages on their way to each rank.
     backlogs: Vec<Vec<Backlog<'a>>>,
     /// Some rank has received more from it than its record shows, so that is out of date.
     is_stale: Vec<bool>,
     pub(super) comms: BTreeMap<u64, Vec<(u32, &'a Comm)>>,
 }
 
-/// The messages of one lane that were sent and are not yet received.
+/// The messages of one bucket that were sent and are not yet received.
 #[derive(Clone, Copy)]
 pub struct Backlog<'a> {
     pub from: u32,
-    pub lane: u32,
+    pub bucket: u32,
     pub messages: u64,
     keys: u64,
     pub sent: &'a Tally,
@@ -49,13 +51,13 @@ impl<'a> Backlog<'a> {
         match (self.last(), tag) {
             (Some((last, sent)), _) => last.comm == comm && tag.is_none_or(|tag| tag == sent),
             (None, Some(tag)) => {
-                self.lane == lane_of(comm, tag) && (self.messages > 1 || self.is_all(comm, tag))
+                self.bucket == bucket_of(comm, tag) && (self.messages > 1 || self.is_all(comm, tag))
             }
             (None, None) => true,
         }
     }
 
-    /// Whether the lane's send with this number is among them, given that they are all alike.
+    /// Whether the bucket's send with this number is among them, given that they are all alike.
     pub fn holds(&self, number: u32) -> bool {
         u64::from((self.sent.messages as u32).wrapping_sub(number)) < self.messages
     }
@@ -84,29 +86,29 @@ impl<'a> Records<'a> {
                     .push((record.rank, comm));
             }
             record
-                .lanes
+                .buckets
                 .iter()
-                .for_each(|lane| all.balance(record.rank, lane));
+                .for_each(|bucket| all.balance(record.rank, bucket));
         }
         all
     }
 
-    fn balance(&mut self, rank: u32, lane: &'a Lane) {
-        let Some(peer) = self.get(lane.peer) else {
+    fn balance(&mut self, rank: u32, bucket: &'a MessageBucket) {
+        let Some(peer) = self.get(bucket.peer) else {
             return;
         };
-        let far_end = far_end(peer, rank, lane);
+        let far_end = far_end(peer, rank, bucket);
         let count =
             |tally: Option<&Tally>| tally.map_or((0, 0), |tally| (tally.messages, tally.keys));
-        if count(lane.received.as_ref()).0 > count(far_end.and_then(|far| far.sent.as_ref())).0 {
-            self.is_stale[lane.peer as usize] = true;
+        if count(bucket.received.as_ref()).0 > count(far_end.and_then(|far| far.sent.as_ref())).0 {
+            self.is_stale[bucket.peer as usize] = true;
         }
         let (received, keys) = count(far_end.and_then(|far| far.received.as_ref()));
-        if let Some(sent) = lane.sent.as_ref().filter(|sent| sent.messages > received) {
+        if let Some(sent) = bucket.sent.as_ref().filter(|sent| sent.messages > received) {
             let (messages, keys) = (sent.messages - received, sent.keys.wrapping_sub(keys));
-            self.backlogs[lane.peer as usize].push(Backlog {
+            self.backlogs[bucket.peer as usize].push(Backlog {
                 from: rank,
-                lane: lane.lane,
+                bucket: bucket.bucket,
                 messages,
                 keys,
                 sent,
@@ -183,10 +185,14 @@ impl<'a> Records<'a> {
     }
 }
 
-/// The peer's end of a lane of `rank`.
-pub fn far_end<'a>(peer: &'a RankRecord, rank: u32, lane: &Lane) -> Option<&'a Lane> {
+/// The peer's end of a bucket of `rank`.
+pub fn far_end<'a>(
+    peer: &'a RankRecord,
+    rank: u32,
+    bucket: &MessageBucket,
+) -> Option<&'a MessageBucket> {
     let place = peer
-        .lanes
-        .binary_search_by_key(&(rank, lane.lane), |far| (far.peer, far.lane));
-    Some(&peer.lanes[place.ok()?])
+        .buckets
+        .binary_search_by_key(&(rank, bucket.bucket), |far| (far.peer, far.bucket));
+    Some(&peer.buckets[place.ok()?])
 }

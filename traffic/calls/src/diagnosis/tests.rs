@@ -1,11 +1,11 @@
 //! Diagnoses of simulated programs.
 
 use protocol::record::{
-    Action, Comm, Data, Lane, Operation, RankRecord, RankState, Site, Tally, Wait,
+    Action, Comm, Data, MessageBucket, Operation, RankRecord, RankState, Site, Tally, Wait,
 };
 
 use super::{Records, deadlock, defects, wait_graph};
-use crate::layout::{WORLD, channel_key, lane_of};
+use crate::layout::{WORLD, bucket_of, channel_key};
 
 #[derive(Clone, Copy)]
 enum Step {
@@ -59,21 +59,22 @@ impl Simulation {
         }
     }
 
-    fn lane(&mut self, rank: usize, peer: u32, tag: i32) -> &mut Lane {
-        let (lanes, lane) = (&mut self.records[rank].lanes, lane_of(WORLD, tag));
-        let place = lanes.binary_search_by_key(&(peer, lane), |lane| (lane.peer, lane.lane));
+    fn bucket(&mut self, rank: usize, peer: u32, tag: i32) -> &mut MessageBucket {
+        let (buckets, bucket) = (&mut self.records[rank].buckets, bucket_of(WORLD, tag));
+        let place =
+            buckets.binary_search_by_key(&(peer, bucket), |bucket| (bucket.peer, bucket.bucket));
         let place = place.unwrap_or_else(|place| {
-            lanes.insert(
+            buckets.insert(
                 place,
-                Lane {
+                MessageBucket {
                     peer,
-                    lane,
-                    ..Lane::default()
+                    bucket,
+                    ..MessageBucket::default()
                 },
             );
             place
         });
-        &mut lanes[place]
+        &mut buckets[place]
     }
 
     fn count(tally: &mut Option<Tally>, tag: i32) -> &mut Tally {
@@ -93,7 +94,7 @@ impl Simulation {
         match step {
             Step::Send { to, tag, bytes } => {
                 self.queues[to as usize].push((rank as u32, tag, bytes > BUFFERED));
-                let sent = Self::count(&mut self.lane(rank, to, tag).sent, tag);
+                let sent = Self::count(&mut self.bucket(rank, to, tag).sent, tag);
                 operation.action = Action::Send {
                     to,
                     tag,
@@ -155,7 +156,7 @@ impl Simulation {
                 let Some((sender, ..)) = place.map(|place| queue.remove(place)) else {
                     return false;
                 };
-                Self::count(&mut self.lane(rank, sender, tag).received, tag);
+                Self::count(&mut self.bucket(rank, sender, tag).received, tag);
                 true
             }
         }
@@ -274,7 +275,7 @@ fn a_dropped_call_is_nearly_always_found() {
         let simulation = Simulation::new(programs).run();
         match simulation.has_finished() {
             true => assert_eq!(defects(&simulation.records()).len(), 1, "seed {seed}"),
-            // Two tags may share a lane, and then nothing is claimed.
+            // Two tags may share a bucket, and then nothing is claimed.
             false => missed += usize::from(deadlock(&simulation.records()).is_none()),
         }
     }

@@ -59,7 +59,7 @@ pub enum Idlers {
 }
 
 pub struct Waits<'a> {
-    /// By rank. Empty for a rank that has ended, or may go on by itself.
+    /// What holds each rank up. Nothing does if it has ended, or may go on by itself.
     pub blockers: Vec<Vec<Blocker<'a>>>,
     pub is_stuck: Vec<bool>,
 }
@@ -113,7 +113,7 @@ impl<'a> Waits<'a> {
         Self { blockers, is_stuck }
     }
 
-    /// Of the ranks that are stuck in a call.
+    /// The blockers of the ranks that are stuck in a call.
     pub fn stuck_blockers(&self) -> impl Iterator<Item = &Blocker<'a>> {
         self.blockers
             .iter()
@@ -229,7 +229,7 @@ impl<'a> Solver<'a, '_> {
         (is_known && !blockers.is_empty()).then_some(blockers)
     }
 
-    /// Of each pending operation.
+    /// What each pending operation needs to complete.
     fn needs(&mut self, record: &RankRecord) -> Vec<Need> {
         let (records, rank) = (self.records, record.rank);
         // Receives with one source and tag take their messages in the order of posting.
@@ -305,7 +305,7 @@ impl<'a> Solver<'a, '_> {
             .iter()
             .filter_map(|&(from, tag)| room.get(&(send.comm, from, tag)))
             .sum();
-        // Later sends of the lane may have had other tags, so it is at least this far back.
+        // Later sends of the bucket may have had other tags, so it is at least this far back.
         let later = u64::from((backlog.sent.messages as u32).wrapping_sub(number));
         if backlog.messages - later > receives as u64 {
             need

@@ -6,7 +6,8 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use protocol::diagnosis::Times;
 use protocol::record::{
-    Action, Comm, Data, Failure, FailureCause, Lane, Operation, RankRecord, RankState, Tally, Wait,
+    Action, Comm, Data, Failure, FailureCause, MessageBucket, Operation, RankRecord, RankState,
+    Tally, Wait,
 };
 
 use super::misuse;
@@ -16,8 +17,8 @@ use crate::layout::{self, ANY, Entry, FrameState, RECENT, Record, flag};
 
 /// Up to this many ranks, a report leaves nothing out.
 const SMALL_WORLD: u32 = 64;
-/// Of a larger world: the peers of a rank that ended well, the lanes that keep their last message,
-/// and the communicators.
+/// A report from a larger world keeps this many communicators, last messages and, if its rank ended
+/// well, peers.
 const MOST_OF_EACH: usize = 32;
 const TOP_SITES: usize = 10;
 /// The logs of all ranks together hold about this many operations.
@@ -48,14 +49,14 @@ pub fn read(record: &Record, state: RankState, symbols: &mut dyn Symbols) -> Ran
         ..RankRecord::default()
     };
     if state == RankState::Finalized && header.world_size > SMALL_WORLD && header.verify == 0 {
-        (report.lanes, report.has_gaps) = (busiest_peers(record), true);
+        (report.buckets, report.has_gaps) = (busiest_peers(record), true);
     } else {
         add_waits(&mut names, &mut report);
         let first = header.operations.saturating_sub(RECENT as u64);
         report.recent = (first..header.operations)
             .map(|at| operation(&mut names, &record.recent[at as usize % RECENT]))
             .collect();
-        report.lanes = lanes(&mut names);
+        report.buckets = buckets(&mut names);
         report.comms = comms(&mut names);
     }
     if state == RankState::Finalized && header.is_threaded == 0 {
@@ -193,11 +194,15 @@ fn operation(names: &mut SiteNames, entry: &Entry) -> Operation {
     }
 }
 
-/// Sorted by peer and lane.
-fn lanes(names: &mut SiteNames) -> Vec<Lane> {
+/// Sorted by peer and bucket.
+fn buckets(names: &mut SiteNames) -> Vec<MessageBucket> {
     let record = names.record;
-    let all = record.lanes.as_slice();
-    let mut orders = all.iter().map(|lane| lane.sent.last.order).sorted().rev();
+    let all = record.buckets.as_slice();
+    let mut orders = all
+        .iter()
+        .map(|bucket| bucket.sent.last.order)
+        .sorted()
+        .rev();
     let oldest_kept = orders
         .nth(MOST_OF_EACH)
         .filter(|_| record.header.world_size > SMALL_WORLD);
@@ -229,25 +234,25 @@ fn lanes(names: &mut SiteNames) -> Vec<Lane> {
             last: is_kept.then(|| operation(names, &last)),
         })
     };
-    let lane = |lane: &layout::Lane| Lane {
-        peer: lane.peer,
-        lane: lane.lane,
-        sent: tally(&lane.sent),
-        received: tally(&lane.received),
+    let bucket = |bucket: &layout::MessageBucket| MessageBucket {
+        peer: bucket.peer,
+        bucket: bucket.bucket,
+        sent: tally(&bucket.sent),
+        received: tally(&bucket.received),
     };
     all.iter()
-        .sorted_by_key(|lane| (lane.peer, lane.lane))
-        .map(lane)
+        .sorted_by_key(|bucket| (bucket.peer, bucket.bucket))
+        .map(bucket)
         .collect()
 }
 
 /// Enough to show who talks to whom.
-fn busiest_peers(record: &Record) -> Vec<Lane> {
+fn busiest_peers(record: &Record) -> Vec<MessageBucket> {
     let sent = record
-        .lanes
+        .buckets
         .as_slice()
         .iter()
-        .map(|lane| (lane.peer, (lane.sent.bytes, lane.sent.messages)));
+        .map(|bucket| (bucket.peer, (bucket.sent.bytes, bucket.sent.messages)));
     let sums = sent
         .into_grouping_map()
         .reduce(|a, _, b| (a.0.saturating_add(b.0), a.1.saturating_add(b.1)));
@@ -255,7 +260,7 @@ fn busiest_peers(record: &Record) -> Vec<Lane> {
         .into_iter()
         .k_largest_by_key(MOST_OF_EACH, |&(_, sum)| sum)
         .sorted();
-    let lane = |(peer, (bytes, messages))| {
+    let bucket = |(peer, (bytes, messages))| {
         let sent = Tally {
             messages,
             total: Data {
@@ -264,13 +269,13 @@ fn busiest_peers(record: &Record) -> Vec<Lane> {
             },
             ..Tally::default()
         };
-        Lane {
+        MessageBucket {
             peer,
             sent: Some(sent),
-            ..Lane::default()
+            ..MessageBucket::default()
         }
     };
-    busiest.map(lane).collect()
+    busiest.map(bucket).collect()
 }
 
 fn comms(names: &mut SiteNames) -> Vec<Comm> {
