@@ -28,7 +28,7 @@ pub fn instruction(thread: pid_t, code: u64) -> Option<Instruction> {
     all_registers(thread).map(|all| decode(all, code))
 }
 
-/// System calls that only tell the time, where no shortcut in the process does.
+/// System calls that only read a clock. Most such reads go through the vDSO and make no call.
 pub const CLOCKS: [i64; 4] = [
     libc::SYS_clock_gettime,
     libc::SYS_gettimeofday,
@@ -36,7 +36,7 @@ pub const CLOCKS: [i64; 4] = [
     libc::SYS_getrusage,
 ];
 
-/// System calls that only pass time. A sleep that was interrupted goes on as the last.
+/// System calls that only sleep. The kernel resumes an interrupted sleep as `restart_syscall`.
 pub const SLEEPS: [i64; 5] = [
     libc::SYS_nanosleep,
     libc::SYS_clock_nanosleep,
@@ -55,7 +55,7 @@ mod this {
     use framehop::UnwindRegsNative;
     use libc::user_regs_struct;
 
-    use super::Instruction;
+    use crate::arch::Instruction;
 
     /// The code to which a signal handler returns: it calls `rt_sigreturn`.
     pub const SIGNAL_RETURN: [u8; 8] = [0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f];
@@ -94,7 +94,7 @@ mod this {
     use framehop::UnwindRegsNative;
     use libc::user_regs_struct;
 
-    use super::Instruction;
+    use crate::arch::Instruction;
 
     pub const SIGNAL_RETURN: [u8; 8] = [0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4];
 

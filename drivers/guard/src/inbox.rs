@@ -8,7 +8,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
-use crate::probe::SNAPSHOT_SIGNAL;
+use crate::host_check::SNAPSHOT_SIGNAL;
 
 /// How launchers and schedulers end a job.
 const TERMINATIONS: [Signal; 3] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP];

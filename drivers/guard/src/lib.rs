@@ -9,9 +9,9 @@ mod fault;
 mod fault_tracker;
 mod heartbeat;
 mod host;
+pub mod host_check;
 mod inbox;
 mod preloaded;
-pub mod probe;
 mod process;
 mod recording;
 mod reporter;
@@ -29,7 +29,7 @@ pub use environment::{PRIVATE_PREFIX, RANK_VARIABLES, TRACE_VARIABLE};
 pub use host::host_info;
 pub use process::{has_signal, is_stopped};
 
-/// Runs `shakedown guard` or `shakedown probe`, which drivers launch and users never type, and
+/// Runs `shakedown guard` or `shakedown host-check`, which drivers launch and users never type, and
 /// gives the status to exit with. `None` for any other command.
 pub fn dispatch() -> Option<Result<u8>> {
     let words = std::env::args_os().skip(1);
@@ -37,7 +37,7 @@ pub fn dispatch() -> Option<Result<u8>> {
     let (command, words) = words.split_first()?;
     match command.as_str() {
         "guard" => Some(GuardArgs::from_words(words).and_then(|args| start::run(&args))),
-        "probe" => Some(probe::run(words).map(|()| 0)),
+        "host-check" => Some(host_check::run(words).map(|()| 0)),
         _ => None,
     }
 }

@@ -89,6 +89,12 @@ pub fn uses_mpi(process: pid_t) -> bool {
     has_library(&maps(process), "libmpi")
 }
 
+/// Such a child has MPI's libraries and sockets, but is no rank.
+pub fn is_forked_from_rank(thread: pid_t) -> bool {
+    let program = |process| open(process)?.exe().ok();
+    status(thread).is_some_and(|own| program(own.ppid) == program(thread) && uses_mpi(own.ppid))
+}
+
 /// Whether the process has a socket open. A rank has one to its launcher until `MPI_Finalize`.
 pub fn is_connected(process: pid_t) -> bool {
     let files = open(process).and_then(|process| process.fd().ok());

@@ -235,10 +235,10 @@ impl Supervisor<'_> {
         if self.tracee.processes.contains(&thread) && starved() > NOTABLE_STARVATION {
             self.report(GuardEvent::Starved(starved()));
         }
-        // A child that the rank forks has MPI's libraries and sockets too.
-        let is_rank =
-            || process::status(thread).is_some_and(|status| status.tgid == self.tracee.worker());
-        if !arch::is_ending_process(thread) || !process::uses_mpi(thread) || !is_rank() {
+        if !arch::is_ending_process(thread)
+            || !process::uses_mpi(thread)
+            || process::is_forked_from_rank(thread)
+        {
             return;
         }
         if self.args.foreign && process::is_cut_off_from_launcher(thread) {
@@ -266,7 +266,7 @@ impl Supervisor<'_> {
         self.report(GuardEvent::Snapshot(self.sampler.describe(stack)));
     }
 
-    /// The launcher that `MPI_Abort` calls on may end the caller before that can exit.
+    /// `MPI_Abort` asks the launcher to end the job, which may end this rank before it can exit.
     fn report_unfinished_abort(&mut self) {
         let worker = self.tracee.worker();
         let stack = self.sampler.pause_for_stack(&mut self.tracee, worker);

@@ -68,6 +68,7 @@ impl Cluster {
     /// Launches as the folder's site does. From now on Ctrl-C makes runs return [`Interrupted`].
     pub fn new(folder: RunFolder) -> Result<Self> {
         interrupt::listen()?;
+        crate::own_command_line::hide_settings();
         Ok(Self {
             folder,
             launchers: Launchers::default(),
@@ -120,7 +121,7 @@ impl Cluster {
                 console::say(&format!(
                     "{}. Evidence: {}",
                     outcome.explanation,
-                    job.path.display()
+                    job.absolute_folder.display()
                 ));
                 (Some(Box::new(outcome)), Interrupted.into())
             }

@@ -22,7 +22,7 @@ use template::Template;
 pub use template::{fill, ignores_hosts};
 
 /// Each knows its own program by what that prints for `--version`. A new launcher is one more.
-const LAUNCHERS: [fn(&Path, &str) -> Option<Identity>; 3] =
+const RECOGNISERS: [fn(&Path, &str) -> Option<Identity>; 3] =
     [openmpi::recognise, hydra::recognise, slurm::recognise];
 
 #[derive(Clone)]
@@ -34,7 +34,7 @@ pub struct Launcher {
     syntax: Arc<dyn Syntax>,
 }
 
-const MPI_LAUNCHERS: [&str; 5] = [
+const PROGRAMS_TO_SEARCH: [&str; 5] = [
     "mpirun",
     "mpiexec",
     "mpirun.openmpi",
@@ -49,7 +49,7 @@ impl Launcher {
             let advice = "load your MPI module, or give --launcher a path or a template";
             CannotLaunch::new(format!("{what} is not on the PATH"), advice).into()
         };
-        let mut on_path = MPI_LAUNCHERS.into_iter().filter_map(Self::identify);
+        let mut on_path = PROGRAMS_TO_SEARCH.into_iter().filter_map(Self::identify);
         let in_allocation = std::env::var_os("SLURM_JOB_ID").is_some();
         match name {
             "auto" => (in_allocation.then(|| Self::identify("srun")).flatten())
@@ -85,7 +85,7 @@ impl Launcher {
     fn identify(program: &str) -> Option<Self> {
         let program = programs::find(program)?;
         let text = programs::output_of(&program, &["--version"]);
-        let identity = LAUNCHERS
+        let identity = RECOGNISERS
             .iter()
             .find_map(|recognise| recognise(&program, &text))?;
         Some(Self {

@@ -38,7 +38,7 @@ const INHERITED: [&str; 22] = [
     "SLURM_MEM_PER_CPU",
 ];
 
-/// These would have a probe wait for GPUs.
+/// These would have a host check wait for GPUs.
 const GPU_SHARES: [&str; 4] = [
     "SLURM_GPUS_PER_NODE",
     "SLURM_GPUS_PER_TASK",
@@ -89,7 +89,7 @@ impl Syntax for Slurm {
             format!("--ntasks={}", placement.ranks),
             format!("--cpus-per-task={}", request.threads),
         ]);
-        // With --overlap, a probe can reach a host on which a step still hangs.
+        // With --overlap, a host check can reach a host on which a step still hangs.
         launch.add(["--kill-on-bad-exit=1", "--overlap", "--export=ALL"]);
         if let Some(plugin) = self.plugin.filter(|_| !request.user_gave(&["--mpi"])) {
             launch.add([format!("--mpi={plugin}")]);
@@ -97,7 +97,7 @@ impl Syntax for Slurm {
         if let Some(nodes) = self.nodes {
             take_share(launch, request, nodes);
         }
-        if request.payload == Payload::Probe {
+        if request.payload == Payload::HostCheck {
             launch.unset.extend(GPU_SHARES);
             launch.add(["--gres=none"]);
         }
@@ -255,8 +255,8 @@ mod tests {
                 "{ranks}"
             );
         }
-        let probe = launch_of(&slurm, &Placement::local(1), Payload::Probe);
-        assert!(probe.words.contains(&"--gres=none".into()));
+        let check = launch_of(&slurm, &Placement::local(1), Payload::HostCheck);
+        assert!(check.words.contains(&"--gres=none".into()));
     }
 
     #[test]

@@ -43,8 +43,8 @@ pub struct Request<'a> {
 pub enum Payload {
     BuiltIn,
     Program,
-    /// A probe of a host, which starts no MPI.
-    Probe,
+    /// Asks whether a host lives, and starts no MPI.
+    HostCheck,
 }
 
 impl Request<'_> {

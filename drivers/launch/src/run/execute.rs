@@ -6,7 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::process::Stdio;
 
 use anyhow::{Context, Result};
-use guard::probe::Action;
+use guard::host_check::Action;
 use protocol::cause::Cause;
 use protocol::outcome::{Outcome, Verdict};
 use protocol::runner::CannotLaunch;
@@ -15,7 +15,7 @@ use super::job::Job;
 use super::output::{Output, create_private};
 use super::process::Process;
 use super::program::ProgramRun;
-use super::{interrupt, probe, tracing, watch};
+use super::{host_check, interrupt, tracing, watch};
 use crate::launcher::{Launch, is_allocation_spent};
 use crate::state::Stop;
 use crate::verdict::{self, FinishedRun};
@@ -48,7 +48,7 @@ fn attempt(job: &Job) -> Result<Outcome> {
     let private_folder = DirBuilder::new()
         .recursive(true)
         .mode(0o700)
-        .create(&job.path);
+        .create(&job.absolute_folder);
     private_folder.with_context(|| cannot_keep(job))?;
     let mut output = Output::create(job).with_context(|| cannot_keep(job))?;
     let launch = job.launch()?;
@@ -67,9 +67,9 @@ fn attempt(job: &Job) -> Result<Outcome> {
     };
     outcome.run = job.run;
     outcome.evidence.command = launch.to_words();
-    outcome.evidence.folder = Some(job.folder.clone());
+    outcome.evidence.folder = Some(job.relative_folder.clone());
     if !outcome.evidence.groups.is_empty() {
-        let file = create_private(&job.path.join("stacks.txt"));
+        let file = create_private(&job.absolute_folder.join("stacks.txt"));
         let written =
             file.and_then(|mut file| file.write_all(verdict::stacks(&outcome).as_bytes()));
         written.with_context(|| cannot_keep(job))?;
@@ -102,7 +102,7 @@ fn launch_and_judge(
 }
 
 fn cannot_keep(job: &Job) -> String {
-    let path = job.path.display();
+    let path = job.absolute_folder.display();
     format!("cannot keep the output in {path}; finished runs are kept, and --resume does the rest")
 }
 
@@ -111,7 +111,7 @@ fn clear_up(job: &Job, run: &mut FinishedRun) -> Result<()> {
     if verdict::may_be_terminated(run) {
         interrupt::wait_for_scheduler();
     }
-    // No probe could start either, and every host would seem to be lost.
+    // No host check could start either, and every host would seem to be lost.
     if !run.state.has_launched_all()
         && let Some(line) = run
             .output_tail
@@ -124,8 +124,8 @@ fn clear_up(job: &Job, run: &mut FinishedRun) -> Result<()> {
     doubtful.retain(|host| !run.lost.contains(host));
     // Most often the launcher has only killed the guards together with their ranks.
     let is_likely_well = run.lost.is_empty() && run.state.has_launched_all() && doubtful.len() > 8;
-    if !(is_likely_well && probe::ask_all(job, &doubtful, Action::Kill).is_some()) {
-        let answers = probe::ask_each(job, &doubtful, Action::Kill).into_iter();
+    if !(is_likely_well && host_check::ask_all(job, &doubtful, Action::Kill).is_some()) {
+        let answers = host_check::ask_each(job, &doubtful, Action::Kill).into_iter();
         run.lost.extend(
             answers
                 .filter(|(_, answer)| answer.is_none())
@@ -172,7 +172,7 @@ mod tests {
                 shell::failure(job, "check", "echo is hunter22; false", Stdio::null()).unwrap();
             assert!(said.unwrap().ends_with("is <withheld>"));
             for file in ["stdout.txt", "check.txt"] {
-                let kept = std::fs::read_to_string(job.path.join(file)).unwrap();
+                let kept = std::fs::read_to_string(job.absolute_folder.join(file)).unwrap();
                 assert_eq!(kept, "is <withheld>\n");
             }
         });

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use calls::stream::FOLDER_VARIABLE;
-use guard::probe::Action;
+use guard::host_check::Action;
 use guard::{PRIVATE_PREFIX, RANK_VARIABLES};
 use itertools::chain;
 use protocol::experiment::{Experiment, Placement, Program, RunId, Workload};
@@ -28,8 +28,8 @@ pub struct Job<'a> {
     pub(super) launcher: Launcher,
     pub(crate) timeouts: Timeouts,
     /// Where the run's evidence goes, within the run folder and in full.
-    pub folder: String,
-    pub path: PathBuf,
+    pub relative_folder: String,
+    pub absolute_folder: PathBuf,
     /// The settings that look like credentials, and are never written down.
     pub(super) secrets: BTreeMap<String, String>,
     pub(crate) secret_values: SecretValues,
@@ -66,8 +66,8 @@ impl<'a> Job<'a> {
             experiment,
             launcher,
             timeouts: Timeouts::of(experiment),
-            path: std::path::absolute(run_folder.join(&folder))?,
-            folder,
+            absolute_folder: std::path::absolute(run_folder.join(&folder))?,
+            relative_folder: folder,
             secrets,
             secret_values,
             token: fastrand::u64(1..),
@@ -86,7 +86,9 @@ impl<'a> Job<'a> {
 
     /// Where the ranks write their calls, if a trace is asked for.
     pub(crate) fn streams(&self) -> Option<PathBuf> {
-        self.program()?.trace.then(|| self.path.join("calls"))
+        self.program()?
+            .trace
+            .then(|| self.absolute_folder.join("calls"))
     }
 
     pub fn threads(&self) -> u32 {
@@ -103,14 +105,14 @@ impl<'a> Job<'a> {
     /// Fills `{ranks}` and the like into the user's text. `quote` guards the names of files.
     pub fn fill(&self, text: &str, quote: impl Fn(&str) -> String) -> String {
         let placement = &self.experiment.placement;
-        let path = |name| quote(&self.path.join(name).to_string_lossy());
+        let path = |name| quote(&self.absolute_folder.join(name).to_string_lossy());
         let values = [
             ("ranks", placement.ranks.to_string()),
             ("nodes", placement.nodes().to_string()),
             ("ppn", placement.most_per_host().to_string()),
             ("repeat", self.experiment.purpose.repeat().to_string()),
             ("run", self.run.to_string()),
-            ("dir", quote(&self.path.to_string_lossy())),
+            ("dir", quote(&self.absolute_folder.to_string_lossy())),
             ("stdout", path("stdout.txt")),
             ("stderr", path("stderr.txt")),
         ];
@@ -193,15 +195,15 @@ impl<'a> Job<'a> {
     }
 
     /// A launch that shows whether `hosts` live, and acts on this run's guards there.
-    pub fn probe(&self, hosts: &[String], action: Action) -> Result<Launch> {
+    pub fn host_check(&self, hosts: &[String], action: Action) -> Result<Launch> {
         let (placement, file) = (
             Placement::on(hosts.into(), 1),
-            format!("probe-{}.txt", hosts[0]),
+            format!("host-check-{}.txt", hosts[0]),
         );
         self.launch_on(
             &placement,
             &file,
-            Payload::Probe,
+            Payload::HostCheck,
             action.to_words(self.token),
         )
     }
@@ -218,8 +220,8 @@ impl<'a> Job<'a> {
         payload: Payload,
         args: Vec<String>,
     ) -> Result<Launch> {
-        let subcommand = if payload == Payload::Probe {
-            "probe"
+        let subcommand = if payload == Payload::HostCheck {
+            "host-check"
         } else {
             "guard"
         };
@@ -231,7 +233,7 @@ impl<'a> Job<'a> {
             env: &self.experiment.env,
             payload,
             command: chain!([driver, subcommand.into()], args).collect(),
-            host_file: &self.path.join(host_file).to_string_lossy(),
+            host_file: &self.absolute_folder.join(host_file).to_string_lossy(),
         });
         for (name, value) in &self.experiment.env {
             let carrier = (!self.is_public(name)).then(|| format!("{PRIVATE_PREFIX}{name}"));

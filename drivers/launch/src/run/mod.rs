@@ -1,11 +1,11 @@
 //! One run from launch to outcome.
 
 mod execute;
+mod host_check;
 pub mod interrupt;
 mod job;
 mod numbers;
 mod output;
-mod probe;
 mod process;
 mod program;
 mod shell;

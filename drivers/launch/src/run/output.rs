@@ -54,7 +54,7 @@ pub struct Output<'a> {
 
 impl<'a> Output<'a> {
     pub fn create(job: &'a Job) -> io::Result<Self> {
-        let [out, err] = FILE_NAMES.map(|name| create_private(&job.path.join(name)));
+        let [out, err] = FILE_NAMES.map(|name| create_private(&job.absolute_folder.join(name)));
         // Another build of the solver may be too old to know of tokens.
         let is_other_build = job.program().is_none() && job.experiment.solver.is_some();
         Ok(Self {
@@ -125,7 +125,7 @@ impl<'a> Output<'a> {
     }
 
     fn blank_file(&self, name: &str) -> io::Result<()> {
-        let path = self.job.path.join(name);
+        let path = self.job.absolute_folder.join(name);
         let mut printed = io::BufReader::new(File::open(&path)?);
         std::fs::remove_file(&path)?;
         let (mut kept, mut line) = (BufWriter::new(create_private(&path)?), Vec::new());

@@ -87,7 +87,7 @@ impl<'a> ProgramRun<'a> {
                 format!("--before {failure}"),
             );
             self.heed_refusal(
-                &Texts::open([self.job.path.join("before.txt")]),
+                &Texts::open([self.job.absolute_folder.join("before.txt")]),
                 &mut outcome,
             )?;
             return Ok(Some(outcome));
@@ -118,7 +118,7 @@ impl<'a> ProgramRun<'a> {
 
     /// Judges the output of a run that has ended.
     pub fn conclude(&self, outcome: &mut Outcome) -> Result<()> {
-        let printed = Texts::open(FILE_NAMES.map(|name| self.job.path.join(name)));
+        let printed = Texts::open(FILE_NAMES.map(|name| self.job.absolute_folder.join(name)));
         let has_run = !matches!(outcome.verdict, Verdict::NodeLost | Verdict::LaunchFailed);
         if has_run && outcome.cause != Some(Cause::Interrupted) {
             self.heed_refusal(&printed, outcome)?;
@@ -133,7 +133,7 @@ impl<'a> ProgramRun<'a> {
             .as_ref()
             .filter(|_| outcome.verdict <= Verdict::Stall)
         {
-            let stdout = File::open(self.job.path.join(FILE_NAMES[0]))?;
+            let stdout = File::open(self.job.absolute_folder.join(FILE_NAMES[0]))?;
             if let Some(failure) = shell::failure(self.job, "check", check, stdout.into())? {
                 outcome.revise(Verdict::Wrong, Cause::Check, format!("The check {failure}"));
             }

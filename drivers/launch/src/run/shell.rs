@@ -82,7 +82,7 @@ pub fn failure(job: &Job, flag: &str, text: &str, input: Stdio) -> Result<Option
     }
     let status = process.end(std::time::Duration::ZERO, &mut keep);
     ensure!(!interrupt::is_requested(), Interrupted);
-    create_private(&job.path.join(format!("{flag}.txt")))?.write_all(&output)?;
+    create_private(&job.absolute_folder.join(format!("{flag}.txt")))?.write_all(&output)?;
     let output = String::from_utf8_lossy(&output);
     let last_line = output.lines().map(str::trim).rfind(|line| !line.is_empty());
     let said = last_line

@@ -30,7 +30,8 @@ pub fn collect(job: &Job, evidence: &mut Evidence) -> io::Result<()> {
     match imported {
         Err(why) => evidence.add_note(Caveat::IncompleteTrace, format!("There is no trace: {why}")),
         Ok(trace) => {
-            create_private(&job.path.join(trace::FILE_NAME))?.write_all(&trace.to_bytes())?;
+            create_private(&job.absolute_folder.join(trace::FILE_NAME))?
+                .write_all(&trace.to_bytes())?;
             if !trace.omitted.is_empty() {
                 let calls = trace.omitted.keys().join(", ");
                 evidence.add_note(

@@ -3,14 +3,14 @@
 use std::thread::ScopedJoinHandle;
 use std::time::{Duration, Instant};
 
-use guard::probe::Action;
+use guard::host_check::Action;
 use protocol::text::{duration, plural};
 use telemetry::clock::Stopwatch;
 
 use super::job::Job;
 use super::output::Output;
 use super::process::{Process, TICK};
-use super::{interrupt, probe};
+use super::{host_check, interrupt};
 use crate::console;
 use crate::state::{Answer, Rank, RunState, Stop};
 use crate::verdict::FinishedRun;
@@ -75,7 +75,7 @@ struct Watcher<'w, 'j, 'o> {
     /// The clock's last reading, in seconds.
     now: f64,
     is_suspended: bool,
-    /// Seconds that the clock counted before a probe showed that the job was suspended.
+    /// Seconds that the clock counted before a host check showed that the job was suspended.
     unnoticed_suspension: f64,
     /// The kind of wait that the user was last told of.
     notice: String,
@@ -86,14 +86,14 @@ impl Watcher<'_, '_, '_> {
     fn follow(&mut self) -> Option<Stop> {
         let job = self.job;
         std::thread::scope(|scope| {
-            let mut probing: Option<(f64, ScopedJoinHandle<Answers>)> = None;
+            let mut checking: Option<(f64, ScopedJoinHandle<Answers>)> = None;
             let mut last_look = Instant::now();
             loop {
                 let is_running = self.listen();
-                if let Some((began, probe)) =
-                    probing.take_if(|(_, probe)| !is_running || probe.is_finished())
+                if let Some((began, check)) =
+                    checking.take_if(|(_, check)| !is_running || check.is_finished())
                 {
-                    self.note_answers(began, probe.join().expect("a probe does not panic"));
+                    self.note_answers(began, check.join().expect("a host check does not panic"));
                 }
                 if interrupt::is_requested() {
                     self.take_snapshots();
@@ -109,7 +109,7 @@ impl Watcher<'_, '_, '_> {
                 self.output.flush();
                 self.is_suspended = self.finds_job_suspended();
                 self.explain_wait();
-                if probing.is_some() || self.is_suspended {
+                if checking.is_some() || self.is_suspended {
                     continue;
                 }
                 if let Some(stop) = self.reason_to_stop() {
@@ -120,8 +120,9 @@ impl Watcher<'_, '_, '_> {
                     .heartbeats
                     .silent_since(self.now - job.timeouts.silence);
                 if !silent.is_empty() {
-                    let probe = scope.spawn(move || probe::ask_each(job, &silent, Action::Answer));
-                    probing = Some((self.now, probe));
+                    let check =
+                        scope.spawn(move || host_check::ask_each(job, &silent, Action::Answer));
+                    checking = Some((self.now, check));
                 }
             }
         })
@@ -153,7 +154,7 @@ impl Watcher<'_, '_, '_> {
         for (host, answer) in answers {
             self.state
                 .heartbeats
-                .note_probe(began, self.now, &host, answer);
+                .note_check(began, self.now, &host, answer);
         }
         if let Some(since) = self.state.heartbeats.suspended_since() {
             self.unnoticed_suspension += self.now - since;
@@ -197,7 +198,7 @@ impl Watcher<'_, '_, '_> {
     fn take_snapshots(&mut self) {
         let (hosts, asked) = (self.state.heartbeats.silent_since(f64::MAX), self.now);
         let answer =
-            (!hosts.is_empty()).then(|| probe::ask_all(self.job, &hosts, Action::Snapshot));
+            (!hosts.is_empty()).then(|| host_check::ask_all(self.job, &hosts, Action::Snapshot));
         if answer == Some(Some(Answer::Suspended)) {
             return self.note_answers(
                 asked,

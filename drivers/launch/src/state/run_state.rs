@@ -34,12 +34,12 @@ pub struct RunState {
     pub heartbeats: Heartbeats,
     pub deadlock: DeadlockWatch,
     pub failed_at: Option<f64>,
-    /// The place in the order of arrival of the first failed check.
-    pub wrong_order: Option<u64>,
+    /// Counted as `Moment::order` is.
+    pub first_failed_check_line: Option<u64>,
     pub last_launch: f64,
     pub starved_seconds: f64,
     /// The workload is built in.
-    pub is_ours: bool,
+    pub is_built_in: bool,
     /// The named hosts, each under its name without the domain.
     hosts: BTreeMap<String, String>,
     order: u64,
@@ -57,7 +57,7 @@ impl RunState {
         let hosts = placement.shares().into_iter();
         Self {
             ranks,
-            is_ours: !matches!(experiment.workload, Workload::Program(_)),
+            is_built_in: !matches!(experiment.workload, Workload::Program(_)),
             hosts: hosts
                 .map(|(host, _)| (without_domain(host).into(), host.into()))
                 .collect(),
@@ -68,7 +68,7 @@ impl RunState {
     /// Takes a line of ordinary output, which for a user's program is a sign of progress.
     pub fn read(&mut self, now: f64, line: &str) {
         self.order += 1;
-        if !self.is_ours {
+        if !self.is_built_in {
             self.end_standstill(now);
             self.last_output = now;
         }
@@ -105,7 +105,7 @@ impl RunState {
             ),
             other => {
                 if matches!(other, Event::Wrong(_)) {
-                    self.wrong_order.get_or_insert(self.order);
+                    self.first_failed_check_line.get_or_insert(self.order);
                 }
                 self.events.push((number, other));
             }
@@ -229,7 +229,7 @@ impl RunState {
     }
 
     pub fn is_starting_mpi(&self) -> bool {
-        match self.is_ours {
+        match self.is_built_in {
             true => !self.ranks.iter().any(|rank| rank.has_started_mpi),
             false => self.ranks.iter().all(|rank| rank.position.is_in_mpi_init()),
         }

@@ -61,10 +61,10 @@ pub struct Timeouts {
     pub timeout: Option<f64>,
     /// For a shell command of the user's, such as `--check`.
     pub command: f64,
-    /// A host that is silent this long is probed.
+    /// A host that is silent this long is checked.
     pub silence: f64,
-    /// For a probed host to answer.
-    pub probe: f64,
+    /// For a checked host to answer.
+    pub host_check: f64,
     /// A guard reports a rank that has made no progress for this long.
     pub report_after: f64,
 }
@@ -79,9 +79,9 @@ impl Timeouts {
             limits.longest_pass,
         ]
         .map(|limit| limit.map(|time| time.as_secs_f64()));
-        let is_ours = !matches!(experiment.workload, Workload::Program(_));
-        let stall = stall.or(is_ours.then_some(DEFAULT_STALL));
-        let stated_hang = hang.or(is_ours.then_some(DEFAULT_HANG));
+        let is_built_in = !matches!(experiment.workload, Workload::Program(_));
+        let stall = stall.or(is_built_in.then_some(DEFAULT_STALL));
+        let stated_hang = hang.or(is_built_in.then_some(DEFAULT_HANG));
         let guessed_hang = longest_pass.map_or(DEFAULT_HANG, |pass| (20.0 * pass).max(60.0));
         // Silence and probe together name a lost host within the hang limit plus 4 s,
         // which leaves time to end the job.
@@ -98,7 +98,7 @@ impl Timeouts {
             timeout,
             command: timeout.unwrap_or(DEFAULT_HANG),
             silence,
-            probe: (lost_after + 4.0 - silence).clamp(4.0, 60.0),
+            host_check: (lost_after + 4.0 - silence).clamp(4.0, 60.0),
             // Early enough that the survivors have said where they are when a host is given up.
             report_after: stall
                 .unwrap_or(DEFAULT_STALL)

@@ -12,7 +12,10 @@ const MEMORY_SIGNALS: [&str; 2] = ["SIGSEGV", "SIGBUS"];
 const ALLOCATOR: [&str; 4] = ["malloc", "calloc", "realloc", "free"];
 
 pub fn advise(run: &FinishedRun, outcome: &Outcome) -> Option<String> {
-    let culprit = outcome.culprit.as_ref().filter(|_| !run.state.is_ours)?;
+    let culprit = outcome
+        .culprit
+        .as_ref()
+        .filter(|_| !run.state.is_built_in)?;
     let rank = run.ranks().get(culprit.rank? as usize)?;
     let exhausted = rank
         .signal

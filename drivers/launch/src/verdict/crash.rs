@@ -72,7 +72,7 @@ pub fn may_be_terminated(run: &FinishedRun) -> bool {
 
 pub fn crash(run: &FinishedRun) -> Option<Finding> {
     let crash = first(run.ranks())?;
-    let is_starting = match run.state.is_ours {
+    let is_starting = match run.state.is_built_in {
         true => run.state.is_starting_mpi(),
         false => run.ranks()[crash.rank].position.is_in_mpi_init(),
     };

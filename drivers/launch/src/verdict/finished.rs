@@ -14,7 +14,7 @@ pub struct FinishedRun<'a> {
     pub timeouts: &'a Timeouts,
     pub state: RunState,
     pub stop: Stop,
-    /// Hosts that did not answer a probe.
+    /// Hosts that did not answer a host check.
     pub lost: Vec<String>,
     pub threads: u32,
     pub wall_seconds: f64,

@@ -157,7 +157,7 @@ fn odd_one_out(ranks: &[Rank], running: &[usize]) -> Option<usize> {
 
 fn is_point_to_point(call: &str) -> bool {
     let call = call.to_lowercase();
-    ["send", "recv", "wait", "probe"]
+    ["send", "recv", "wait", "host-check"]
         .iter()
         .any(|word| call.contains(word))
 }

@@ -71,7 +71,7 @@ pub fn judge(mut run: FinishedRun) -> Outcome {
 
 /// A rank that meets an error and does not abort, as Python's do, leaves the others waiting.
 fn add_error_of_hang(run: &FinishedRun, outcome: &mut Outcome) {
-    let is_hang = outcome.verdict == Verdict::Hang && !run.state.is_ours;
+    let is_hang = outcome.verdict == Verdict::Hang && !run.state.is_built_in;
     if let Some(message) = is_hang.then(|| run.last_lines.error()).flatten() {
         let place = message
             .source
@@ -91,7 +91,8 @@ fn add_error_of_hang(run: &FinishedRun, outcome: &mut Outcome) {
 /// A rank that dies in the middle of a message can leave wrong data behind.
 fn wrong_data(run: &FinishedRun) -> Option<Finding> {
     let signal = crash::first(run.ranks()).filter(|crash| crash.signal().is_some());
-    let is_effect = signal.is_some_and(|crash| Some(crash.moment.order) < run.state.wrong_order);
+    let is_effect =
+        signal.is_some_and(|crash| Some(crash.moment.order) < run.state.first_failed_check_line);
     reported::wrong_data(run).filter(|_| !is_effect)
 }
 

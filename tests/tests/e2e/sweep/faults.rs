@@ -1,9 +1,9 @@
 //! Faults planted in the MPI library under the built-in solve.
 
 use serde_json::json;
-use shakedown_tests::{Scratch, binary, fault};
+use shakedown_tests::{Scratch, fault};
 
-use super::{assert_explains, expect, script};
+use super::{assert_explains, expect};
 
 /// Enough iterations for a fault to strike in the middle of them.
 const CASE: &str = "--cells 12 --pc jacobi --iterations 60 --out out";
@@ -70,15 +70,12 @@ fn a_hang_is_told_from_a_stall() {
 #[test]
 fn a_count_with_another_fingerprint_is_wrong() {
     let scratch = Scratch::default();
-    let body = format!(
-        "[ \"$OMPI_COMM_WORLD_SIZE$PMI_SIZE\" = 2 ] && set -- \"$@\" --kershaw=0.999\nexec '{}' \"$@\"",
-        binary("shakedown-solver").display()
+    let faults = fault(
+        "round call=MPI_Allreduce count=2 after=40 times=1;\
+         round_rightly call=MPI_Allreduce count=2 after=44 times=1",
     );
-    let solver = script(&scratch, "askew", &body);
     scratch
-        .shakedown(&format!(
-            "sweep --ranks 1..3 {CASE} --vary 'askew: --solver {solver}'"
-        ))
+        .shakedown(&format!("sweep --ranks 1..3 {CASE} {faults}"))
         .exits(1);
     assert_explains(
         &expect(&scratch, "1 pass, 2 wrong, 3 pass")[1],

@@ -222,7 +222,10 @@ fn the_log_of_another_launch_is_only_output() {
 #[test]
 fn other_users_see_neither_settings_nor_output() {
     let scratch = Scratch::default();
-    let body = "echo $DBPASS; cat /proc/$PPID/cmdline /proc/$(ps -o ppid= $PPID | tr -d ' ')/cmdline >lines";
+    let body = "echo $DBPASS; up=$PPID
+        until grep -qas shakedown.sweep lines; do
+            cat /proc/$up/cmdline >>lines || exit; up=$(ps -o ppid= $up | tr -d ' ')
+        done";
     let program = script(&scratch, "program", body);
     scratch
         .shakedown(&format!(
@@ -239,11 +242,10 @@ fn other_users_see_neither_settings_nor_output() {
 
 #[test]
 fn a_wrapper_script_cannot_hide_a_failing_exit_status() {
-    let (scratch, ring) = (Scratch::default(), program("ring"));
-    let faults = fault("exit code=3 call=MPI_Allreduce");
-    let line = format!("sweep --ranks 1 --out out {faults} -- sh -c '{ring}; echo done'");
+    let (scratch, bugs) = (Scratch::default(), program("program_bugs.f90"));
+    let line = format!("sweep --ranks 4 --out out -- sh -c '{bugs} bounds; echo done'");
     scratch.shakedown(&line).exits(1);
-    assert_eq!(expect(&scratch, "1 crash")[0]["culprit"]["exit_status"], 3);
+    assert_eq!(expect(&scratch, "4 crash")[0]["culprit"]["exit_status"], 2);
 }
 
 /// The sweep runs as an ordinary user, from a file system of its own that honours setuid.

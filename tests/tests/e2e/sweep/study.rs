@@ -70,7 +70,7 @@ fn a_value_is_read_only_from_a_file_that_this_run_wrote() {
         .exits(1);
     let first = &expect(&scratch, "1 pass, 2 wrong")[0];
     assert_eq!(
-        [&first["values"]["energy"], &first["program_seconds"]],
+        [&first["values"]["energy"], &first["work_seconds"]],
         [1.5, 7.5]
     );
 }

@@ -4,7 +4,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use guard::probe::{ANSWER, Action, SUSPENDED};
+use guard::host_check::{ANSWER, Action, SUSPENDED};
 use telemetry::clock::Stopwatch;
 
 use super::interrupt;
@@ -33,7 +33,7 @@ pub fn ask_each(job: &Job, hosts: &[String], action: Action) -> Vec<(String, Opt
             .collect();
         let answers = askers
             .into_iter()
-            .map(|asker| asker.join().expect("a probe does not panic"));
+            .map(|asker| asker.join().expect("a host check does not panic"));
         answers.flatten().collect()
     })
 }
@@ -54,7 +54,7 @@ pub fn ask_all(job: &Job, hosts: &[String], action: Action) -> Option<Answer> {
     let mut has_time = || clock.elapsed().as_secs_f64() < limit(job, action);
     // Launchers fail now and then by themselves, so a quick refusal is tried again.
     (0..2).find_map(|_| {
-        let launch = has_time().then(|| job.probe(hosts, action).ok())??;
+        let launch = has_time().then(|| job.host_check(hosts, action).ok())??;
         let mut process = Process::spawn(&mut job.command(&launch).ok()?).ok()?;
         let mut text = String::new();
         let mut listen = |_, line: &[u8]| text += &String::from_utf8_lossy(line);
@@ -68,9 +68,9 @@ pub fn ask_all(job: &Job, hosts: &[String], action: Action) -> Option<Answer> {
 fn limit(job: &Job, action: Action) -> f64 {
     match action {
         _ if interrupt::is_requested() => 3.0,
-        Action::Answer => job.timeouts.probe,
-        Action::Snapshot => job.timeouts.probe.min(10.0),
-        // After the job no silence speaks against the host, and it may be busy clearing up.
-        Action::Kill => job.timeouts.probe + 3.0,
+        Action::Answer => job.timeouts.host_check,
+        Action::Snapshot => job.timeouts.host_check.min(10.0),
+        // No silence has cast doubt on this host, and ending the job's ranks may slow it.
+        Action::Kill => job.timeouts.host_check + 3.0,
     }
 }

@@ -1,4 +1,4 @@
-//! `shakedown probe`: how the driver reaches a run's guards on a host, past a job that is stuck.
+//! `shakedown host-check`: how the driver reaches a run's guards on a host, past a job that is stuck.
 
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill};
@@ -10,7 +10,7 @@ use crate::process;
 /// Makes a guard report where its rank is. Nothing else sends it, and by default it is ignored.
 pub(crate) const SNAPSHOT_SIGNAL: Signal = Signal::SIGURG;
 
-/// What a probe prints, to show that the host runs programs.
+/// What a host check prints, to show that the host runs programs.
 pub const ANSWER: &str = "shakedown: this host answers";
 /// What it adds if the run's guards are all stopped.
 pub const SUSPENDED: &str = "and the job is suspended here";
@@ -36,7 +36,7 @@ impl Action {
         }
     }
 
-    /// The arguments after `shakedown probe`.
+    /// The arguments after `shakedown host-check`.
     pub fn to_words(self, token: u64) -> Vec<String> {
         vec![self.word().into(), token.to_string()]
     }
@@ -77,7 +77,7 @@ pub(crate) fn run(words: &[String]) -> Result<()> {
         let action = actions.into_iter().find(|action| action.word() == words[0]);
         action.zip(token.parse().ok())
     });
-    let (action, token) = request.context("a probe takes an action and a run's token")?;
+    let (action, token) = request.context("a host check takes an action and a run's token")?;
     let is_suspended = action.apply(token);
     println!("{ANSWER} {}", if is_suspended { SUSPENDED } else { "" });
     Ok(())
