@@ -74,8 +74,10 @@ fn a_count_with_another_fingerprint_is_wrong() {
         "round call=MPI_Allreduce count=2 after=40 times=1;\
          round_rightly call=MPI_Allreduce count=2 after=44 times=1",
     );
+    // With iterations left over, the solve's own repeat would notice first.
+    let one_solve = "--cells 12 --pc jacobi --out out";
     scratch
-        .shakedown(&format!("sweep --ranks 1..3 {CASE} {faults}"))
+        .shakedown(&format!("sweep --ranks 1..3 {one_solve} {faults}"))
         .exits(1);
     assert_explains(
         &expect(&scratch, "1 pass, 2 wrong, 3 pass")[1],
