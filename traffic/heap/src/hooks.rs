@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_int};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::blocks;
 
@@ -16,18 +16,8 @@ macro_rules! next {
 
 #[inline]
 fn call(next: &AtomicUsize, name: &CStr, arguments: &[usize]) -> Option<usize> {
-    thread_local!(static IS_SEARCHING: AtomicBool = const { AtomicBool::new(false) });
     if next.load(Relaxed) == 0 {
-        // Older C libraries allocate in `dlsym`, and make do if that fails.
-        if IS_SEARCHING.with(|flag| flag.swap(true, Relaxed)) {
-            return None;
-        }
-        // SAFETY: the name is a C string.
-        next.store(
-            unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) } as usize,
-            Relaxed,
-        );
-        IS_SEARCHING.with(|flag| flag.store(false, Relaxed));
+        next.store(find(name)?, Relaxed);
     }
     let word = |at: usize| arguments.get(at).copied().unwrap_or(0);
     type Function = Option<unsafe extern "C" fn(usize, usize, usize) -> usize>;
@@ -36,6 +26,22 @@ fn call(next: &AtomicUsize, name: &CStr, arguments: &[usize]) -> Option<usize> {
         std::mem::transmute::<usize, Function>(next.load(Relaxed))
             .map(|next| next(word(0), word(1), word(2)))
     }
+}
+
+/// Older C libraries allocate in `dlsym`, and make do if that fails.
+#[cold]
+fn find(name: &CStr) -> Option<usize> {
+    // Thread-local storage would go through AddressSanitizer, which allocates before it is ready.
+    static SEARCHER: AtomicUsize = AtomicUsize::new(0);
+    // SAFETY: the call only gives a number.
+    let thread = unsafe { libc::pthread_self() } as usize;
+    if SEARCHER.swap(thread, Relaxed) == thread {
+        return None;
+    }
+    // SAFETY: the name is a C string.
+    let function = unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) };
+    SEARCHER.store(0, Relaxed);
+    Some(function as usize)
 }
 
 fn noted(block: Option<usize>, size: usize) -> usize {

@@ -142,10 +142,10 @@ impl Arguments<'_> {
     #[inline(always)]
     fn item<T: Default>(&self, role: Role, at: usize) -> T {
         let array = self.word(role) as *const T;
-        // SAFETY: callers read only the items that the MPI standard has the library read or write.
         if array.is_null() {
             T::default()
         } else {
+            // SAFETY: callers read only the items that the MPI standard has the library read or write.
             unsafe { array.add(at).read_unaligned() }
         }
     }

@@ -1,5 +1,6 @@
 //! Finds the place in the program that makes a call.
 
+use std::collections::hash_map::Entry;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
@@ -114,19 +115,20 @@ impl Sites {
         module: &Module,
         address: usize,
     ) -> Option<(u16, u64)> {
-        if !self.modules.contains_key(&module.load_offset) {
-            let path = match module.path.to_bytes() {
-                [] => std::env::current_exe(),
-                path => std::fs::canonicalize(OsStr::from_bytes(path)),
-            };
-            let place = record
-                .modules
-                .push(path.ok()?.as_os_str().as_bytes().into())?;
-            self.modules.insert(module.load_offset, place as u16);
-        }
-        Some((
-            self.modules[&module.load_offset],
-            (address - module.load_offset) as u64,
-        ))
+        let place = match self.modules.entry(module.load_offset) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => {
+                let path = match module.path.to_bytes() {
+                    [] => std::env::current_exe(),
+                    path => std::fs::canonicalize(OsStr::from_bytes(path)),
+                };
+                *new.insert(
+                    record
+                        .modules
+                        .push(path.ok()?.as_os_str().as_bytes().into())? as u16,
+                )
+            }
+        };
+        Some((place, (address - module.load_offset) as u64))
     }
 }

@@ -214,6 +214,23 @@ fn correct_calls_pass_with_no_defect_and_a_profile() {
 }
 
 #[test]
+#[ignore = "second tier"]
+fn a_program_built_with_address_sanitizer_can_be_verified() {
+    let scratch = Scratch::default();
+    let mut mpicc = Command::new("mpicc");
+    mpicc
+        .args(["-fsanitize=address", "-o"])
+        .arg(scratch.path("ring"));
+    run(mpicc.arg(repository("tests/programs/ring.c"))).exits(0);
+    one_run(
+        &scratch,
+        2,
+        "--verify --env ASAN_OPTIONS=detect_leaks=0 -- ./ring",
+        "pass",
+    );
+}
+
+#[test]
 fn ranks_that_watch_a_clock_work_or_have_a_sleeping_thread_are_in_no_deadlock() {
     sweep(6, &format!("-- {} patience", program("correct")), "pass");
 }

@@ -67,7 +67,7 @@ fn difference(records: &Records, comm: &Comm, number: u32, parts: &Parts) -> Opt
         _ => Default::default(),
     };
     let which = format!("collective {number} on {}", communicator(comm));
-    let report = |kind, (few, many): (Vec<_>, Vec<_>), show: &dyn Fn(&Operation) -> String| {
+    let report = |kind, [few, many]: [Vec<_>; 2], show: &dyn Fn(&Operation) -> String| {
         let clause = |group: &Parts| {
             let who = group.iter().map(|part| part.0).collect_vec();
             format!(
@@ -151,7 +151,7 @@ fn difference(records: &Records, comm: &Comm, number: u32, parts: &Parts) -> Opt
 fn split<'a, 'b, K: Ord>(
     parts: &'b Parts<'a>,
     key: impl Fn(&'b (u32, &'a Operation)) -> K,
-) -> Option<(Vec<(u32, &'a Operation)>, Vec<(u32, &'a Operation)>)> {
+) -> Option<[Vec<(u32, &'a Operation)>; 2]> {
     let mut groups: BTreeMap<K, Vec<_>> = BTreeMap::new();
     parts
         .iter()
@@ -159,7 +159,7 @@ fn split<'a, 'b, K: Ord>(
     let mut groups = groups
         .into_values()
         .sorted_by_key(|group| (group.len(), std::cmp::Reverse(group[0].0)));
-    Some((groups.next()?, groups.next_back()?))
+    Some([groups.next()?, groups.next_back()?])
 }
 
 /// What is wrong with a communicator's collectives.
