@@ -1,5 +1,7 @@
 //! `shakedown comm`, alone and in sweeps, on a healthy MPI library and on one with planted faults.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 use shakedown_tests::{
     Cluster, Ran, Scratch, binary, effort, fault, is_open_mpi, mpirun, run, shim,
@@ -369,7 +371,7 @@ fn sizes_that_do_not_fit_are_skipped_and_listed() {
             .says(listed)
             .says("verdict: refused");
     }
-    let line = format!("alltoall --bytes 8..1G --forms uneven --memory 0.0001 {PATIENT}");
+    let line = format!("alltoall --bytes 8..1G --forms unaligned --memory 0.0001 {PATIENT}");
     let ran = comm(&Scratch::default(), 2, "", &line);
     ran.exits(0).says("more than --memory allows");
 }
@@ -391,18 +393,18 @@ fn output_that_nobody_reads_is_no_failure_but_a_full_disk_is() {
 #[test]
 fn suspended_time_is_no_stall() {
     let scratch = Scratch::default();
-    let script = "ranks=$(pgrep -P \"$(pgrep -d, -P $LAUNCHER)\"); all=\"$LAUNCHER $(pgrep -P $LAUNCHER) $ranks\"\n\
-        sleep 0.2; kill -STOP $all; sleep 5; kill -CONT $all; touch resumed";
-    std::fs::write(scratch.path("suspend"), script).unwrap();
-    // The shell's parent is the rank, whose parent is the guard.
-    let start = "LAUNCHER=$(ps -o ppid= -p $(ps -o ppid= -p $PPID)) setsid -f sh suspend";
+    let suspend = r#"for _ in $(seq 1200); do [ -s rank ] && break; sleep 0.05; done
+        launcher=$(ps -o ppid= -p $(ps -o ppid= -p $(cat rank)))
+        guards=$(pgrep -d, -P $launcher)
+        all="$launcher $(echo $guards | tr , ' ') $(pgrep -P $guards)"
+        kill -STOP $all && sleep 5 && kill -CONT $all"#;
+    let mut shell = Command::new("sh");
+    let mut suspender = shell.args(["-c", suspend]).current_dir(scratch.path("")).spawn().unwrap();
     let faults = fault("run rank=0 call=MPI_Bcast times=1; sleep seconds=0.2 call=MPI_Bcast");
-    let workload = "--workload 'comm:bcast --forms unaligned --rounds 8' --bytes 8";
-    let line = format!(
-        "sweep --ranks 2 {workload} --stall-after 3s {faults} --env 'FAULT_COMMAND={start}'"
-    );
+    let workload = "--workload 'comm:bcast --forms unaligned --rounds 10' --bytes 8";
+    let line = format!("sweep --ranks 2 {workload} --stall-after 3s {faults} --env 'FAULT_COMMAND=echo $PPID >rank'");
     scratch.shakedown(&line).exits(0);
-    assert!(scratch.path("resumed").exists());
+    assert!(suspender.wait().unwrap().success());
 }
 
 #[test]

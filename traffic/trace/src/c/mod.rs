@@ -38,7 +38,7 @@ pub fn reproducer(trace: &Trace, failure: &str) -> Result<String, BadTrace> {
     ));
     line("// Every call is legal, so a sound library prints \"right\" and exits 0.");
     line("#include <mpi.h>\n#include <stdint.h>\n#include <stdio.h>\n#include <stdlib.h>\n");
-    line("static int rank, size, turn;");
+    line("int rank, size, turn;");
     Helper::definitions(&printer.helpers)
         .into_iter()
         .for_each(&mut line);
