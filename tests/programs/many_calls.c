@@ -51,6 +51,10 @@ static void datatypes(void) {
   MPI_Type_commit(&narrow);
   MPI_Type_commit(&items);
   MPI_Alltoall(out, 1, narrow, in, 5, MPI_DOUBLE, WORLD);
+  int ones[MOST_RANKS], fives[MOST_RANKS], columns[MOST_RANKS], rows[MOST_RANKS];
+  MPI_Datatype sent[MOST_RANKS], received[MOST_RANKS];
+  for (int i = 0; i < size; i++) ones[i] = 1, fives[i] = 5, columns[i] = 0, rows[i] = 48 * i, sent[i] = narrow, received[i] = MPI_DOUBLE;
+  MPI_Alltoallw(out, ones, columns, sent, in, fives, rows, received, WORLD);
   MPI_Bcast(in, 3, items, 1, WORLD);
   MPI_Type_free(&items);
   MPI_Type_free(&narrow);
@@ -80,6 +84,8 @@ static void collectives(MPI_Comm comm) {
   MPI_Allreduce(out, in, 9, MPI_INT, MPI_LAND, comm);
   MPI_Allreduce(out, in, 4, MPI_C_DOUBLE_COMPLEX, MPI_SUM, comm);
   MPI_Allreduce(out, in, 2, MPI_DOUBLE_INT, MPI_MAXLOC, comm);
+  MPI_Reduce_scatter(out, in, counts, MPI_2INT, MPI_MINLOC, comm);
+  MPI_Allreduce(out, in, 2, MPI_LONG_DOUBLE, MPI_SUM, comm);
 }
 
 static void windows(void) {

@@ -76,7 +76,6 @@ fn circles(root: &Path) -> BTreeSet<String> {
 }
 
 #[test]
-#[ignore = "second tier"]
 fn no_files_import_each_other_in_a_circle() {
     let mut found = String::new();
     for package in packages() {

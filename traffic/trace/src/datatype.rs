@@ -97,8 +97,8 @@ impl Datatype {
         ranges
     }
 
-    /// From the lowest byte to the highest of `count` of these, starting with number `first`.
-    pub fn span(&self, first: i64, count: i64) -> Range<i64> {
+    /// From the lowest byte to the highest of a row of `count` of these.
+    pub fn span(&self, count: i64) -> Range<i64> {
         let ends = self
             .pieces
             .iter()
@@ -106,8 +106,8 @@ impl Datatype {
         let Some((low, high)) = ends.minmax().into_option().filter(|_| count > 0) else {
             return 0..0;
         };
-        let [a, b] = [first, first + count - 1].map(|element| element.saturating_mul(self.extent));
-        low.saturating_add(a.min(b))..high.saturating_add(a.max(b))
+        let last = (count - 1).saturating_mul(self.extent);
+        low.saturating_add(last.min(0))..high.saturating_add(last.max(0))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use calls::call::Role;
 
-use crate::event::{Event, NO_PEER};
+use crate::event::{Event, NO_PEER, is_per_member};
 use crate::matching::Matching;
 use crate::model::Trace;
 
@@ -101,7 +101,7 @@ pub fn only_ranks(trace: &Trace, matching: &Matching, kept: &[usize]) -> Trace {
                         .count() as i64,
                 ]
             }
-            (Role::SendCounts | Role::RecvCounts | Role::SendOffsets | Role::RecvOffsets, _) => {
+            _ if is_per_member(role) => {
                 let values = list.iter().zip(members).filter(|(_, rank)| is_kept(rank));
                 values.map(|(&value, _)| value).collect()
             }

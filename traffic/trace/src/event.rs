@@ -32,6 +32,7 @@ pub struct Side {
     pub counts: Role,
     pub offsets: Role,
     pub datatype: Role,
+    pub datatypes: Role,
     pub peer: Role,
     pub tag: Role,
 }
@@ -42,6 +43,7 @@ pub const SENT: Side = Side {
     counts: Role::SendCounts,
     offsets: Role::SendOffsets,
     datatype: Role::SendType,
+    datatypes: Role::SendTypes,
     peer: Role::Dest,
     tag: Role::SendTag,
 };
@@ -52,6 +54,7 @@ pub const RECEIVED: Side = Side {
     counts: Role::RecvCounts,
     offsets: Role::RecvOffsets,
     datatype: Role::RecvType,
+    datatypes: Role::RecvTypes,
     peer: Role::Source,
     tag: Role::RecvTag,
 };
@@ -166,7 +169,7 @@ impl Event {
         )
     }
 
-    /// Where a member's block starts, and how long it is, in elements of the side's datatype.
+    /// The offset and the count of a member's block, as the call gives them.
     pub fn block(&self, side: &Side, member: usize) -> (i64, i64) {
         let item = |role| self.list(role).get(member).copied().unwrap_or(0);
         if self.call.has(side.counts) {
@@ -190,7 +193,13 @@ pub fn is_subject(role: Role) -> bool {
 /// In the calls that a trace holds, a `Handle` is the datatype of a target or of a view.
 pub fn is_datatype(role: Role) -> bool {
     use Role::*;
-    matches!(role, SendType | RecvType | Type | Types | Handle)
+    matches!(role, SendType | RecvType | Type | Types | SendTypes | RecvTypes | Handle)
+}
+
+/// Whether the argument has a value for each member of the call's group.
+pub fn is_per_member(role: Role) -> bool {
+    use Role::*;
+    matches!(role, SendCounts | RecvCounts | SendOffsets | RecvOffsets | SendTypes | RecvTypes)
 }
 
 pub fn is_product(role: Role) -> bool {

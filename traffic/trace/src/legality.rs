@@ -8,7 +8,7 @@ use calls::table::CallId;
 use itertools::Itertools;
 
 use crate::event::{
-    Event, IN_PLACE, NO_PEER, RECEIVED, SENT, Side, is_datatype, is_product, is_subject,
+    Event, IN_PLACE, NO_PEER, RECEIVED, SENT, Side, is_datatype, is_per_member, is_product, is_subject,
 };
 use crate::matching::{Matching, Operation};
 use crate::model::{BadTrace, SELF, Trace, WORLD};
@@ -30,9 +30,7 @@ pub fn can_replay(event: &Event) -> bool {
         }
         Kind::Send(_) => is_any(&[Send, Isend, Ssend, Issend]),
         Kind::Receive | Kind::SendReceive | Kind::Close | Kind::FreeComm => true,
-        Kind::Collective(pattern) => {
-            pattern != Pattern::Neighbours && !event.call.has(Role::SendTypes)
-        }
+        Kind::Collective(pattern) => pattern != Pattern::Neighbours,
         Kind::OneSided => !is_any(&[Win_post, Win_start, Win_complete, Win_wait]),
         _ => is_any(&[
             Probe,
@@ -156,19 +154,14 @@ fn check_event(trace: &Trace, rank: usize, event: &Event) -> Result<(), String> 
             Role::Offset => 0..1 << 50,
             _ => 0..1 << 31,
         };
-        let is_array = matches!(
-            role,
-            Role::SendCounts | Role::RecvCounts | Role::SendOffsets | Role::RecvOffsets
-        );
         if let Some(value) = list.iter().find(|value| !range.contains(value)) {
             return Err(format!("{value} as its {role:?}"));
-        } else if is_array && ![0, size].contains(&(list.len() as i64)) {
+        } else if is_per_member(role) && ![0, size].contains(&(list.len() as i64)) {
             return Err(format!("{} values in its {role:?}", list.len()));
         }
     }
     let is_in_reach = |(side, member): (&Side, i64)| {
-        let (first, count) = event.block(side, member as usize);
-        let span = trace.datatype(event, side.datatype).span(first, count);
+        let span = trace.layout(event, side, member as usize).span();
         -MOST_BYTES < span.start && span.end < MOST_BYTES
     };
     let blocks = if event.is_collective() { size } else { 1 };

@@ -4,6 +4,7 @@
 //! joins the calls of different ranks into operations, which `shrink` drops. `script` turns a rank's
 //! calls into plain instructions with payloads of our own: the player runs those, and `c` prints them.
 
+mod block;
 mod c;
 mod datatype;
 mod deadlock;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use calls::call::Role;
 use itertools::Itertools;
 
+use crate::block::Layout;
 use crate::datatype::Datatype;
 use crate::event::{Event, Side};
 
@@ -111,9 +112,12 @@ impl Trace {
         &self.types[event.index(role)]
     }
 
+    pub(crate) fn layout(&self, event: &Event, side: &Side, member: usize) -> Layout<'_> {
+        Layout::of(&self.types, event, side, member)
+    }
+
     /// Of one member's block.
     pub(crate) fn bytes(&self, event: &Event, side: &Side, member: usize) -> i64 {
-        let (_, count) = event.block(side, member);
-        count.saturating_mul(self.datatype(event, side.datatype).size)
+        self.layout(event, side, member).bytes()
     }
 }

@@ -9,7 +9,7 @@ use crate::event::Event;
 use crate::model::Trace;
 
 /// The values repeat after this many. It is odd, so that a block which lands in the wrong place shows.
-pub const PERIOD: usize = 7;
+const PERIOD: usize = 7;
 
 /// How one value is stored.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,6 +61,19 @@ impl Number {
     }
 }
 
+const INT: Number = Number::Signed { bytes: 4 };
+
+/// The datatypes of a value and an index.
+const PAIRS: [(&str, Number, Number); 7] = [
+    ("MPI_2INT", INT, INT),
+    ("MPI_LONG_INT", Number::Signed { bytes: 8 }, INT),
+    ("MPI_FLOAT_INT", Number::Float, INT),
+    ("MPI_DOUBLE_INT", Number::Double, INT),
+    ("MPI_2INTEGER", INT, INT),
+    ("MPI_2REAL", Number::Float, Number::Float),
+    ("MPI_2DOUBLE_PRECISION", Number::Double, Number::Double),
+];
+
 #[derive(Clone, Copy, PartialEq)]
 enum Operator {
     Max,
@@ -73,18 +86,25 @@ enum Operator {
 }
 
 pub struct Reduction {
-    pub number: Number,
+    value: Number,
+    /// For `MPI_MINLOC` and `MPI_MAXLOC`, the index that follows each value.
+    index: Option<Number>,
     operator: Operator,
     /// The terms are only 0 and 1.
     is_logical: bool,
 }
 
 impl Reduction {
-    /// `None` where the result cannot be worked out, as with a user's operator or `MPI_MINLOC`.
+    /// `None` where the result cannot be worked out, as with a user's operator.
     pub fn of(trace: &Trace, event: &Event) -> Option<Self> {
         use Operator::*;
         let datatype = trace.datatype(event, Role::Type);
         let (name, bytes) = (datatype.name()?, datatype.size as usize);
+        if let Some(&(_, value, index)) = PAIRS.iter().find(|pair| pair.0 == name) {
+            let operator = [("MINLOC", Min), ("MAXLOC", Max)].iter().find(|row| Some(row.0) == event.operator())?.1;
+            let reduction = Self { value, index: Some(index), operator, is_logical: false };
+            return (value.bytes() + index.bytes() == bytes).then_some(reduction);
+        }
         let class = ELEMENTS.iter().find(|element| element.name == name)?.class;
         let real = |bytes| {
             [Number::Float, Number::Double]
@@ -125,24 +145,40 @@ impl Reduction {
             Class::Signed | Class::Unsigned | Class::Character => true,
         };
         suits.then_some(Self {
-            number,
+            value: number,
+            index: None,
             operator,
             is_logical,
         })
     }
 
     /// One period of the result over these members, of `size` in all. One member gives its own terms.
-    pub fn values(&self, members: Range<usize>, size: usize, seed: u32) -> [i128; PERIOD] {
-        std::array::from_fn(|place| {
-            let terms = members
-                .clone()
-                .map(|member| self.term(member, size, place, seed as usize));
-            terms.reduce(|a, b| self.combine(a, b)).unwrap_or(0)
-        })
+    pub fn values(&self, members: Range<usize>, size: usize, seed: u32) -> Vec<i128> {
+        let at = |place| {
+            let term = |member| self.term(member, size, place, seed as usize);
+            let result = members.clone().map(term).reduce(|a, b| self.combine(a, b)).unwrap_or(0);
+            let Some(index) = self.index else { return vec![result] };
+            // Of members that have the same value, the lowest wins.
+            let winner = members.clone().find(|&member| term(member) == result).unwrap_or(0) as i128;
+            if index == self.value {
+                return vec![result, winner];
+            }
+            let bytes = [self.value.encode(result), index.encode(winner)].concat();
+            bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word).into()).collect()
+        };
+        (0..PERIOD).flat_map(at).collect()
+    }
+
+    /// How `values` are stored. A pair of two different kinds is given as the words that it is made of.
+    pub fn number(&self) -> Number {
+        match self.index {
+            Some(index) if index != self.value => Number::Unsigned { bytes: 4 },
+            _ => self.value,
+        }
     }
 
     fn term(&self, member: usize, size: usize, place: usize, seed: usize) -> i128 {
-        let (least, most) = self.number.limits();
+        let (least, most) = self.value.limits();
         let is_chosen = member == (place + seed) % size;
         match self.operator {
             // One member decides, or in every other place none does.

@@ -175,7 +175,10 @@ impl<Replay: FnMut(&Trace) -> Answer> Search<Replay> {
             return;
         }
         for number in 0..self.matching.operations.len() {
-            self.change_operation(number, in_bytes);
+            let calls = self.matching.operations[number].calls(&self.best);
+            if calls.map(|(_, event)| could_be_in_bytes(&self.best, event)).contains(&true) {
+                self.change_operation(number, in_bytes);
+            }
             if !self.change_operation(number, |_, event| with_counts(event, |count| count.min(1))) {
                 while self.change_operation(number, |_, event| {
                     with_counts(event, |count| (count + 1) / 2)
@@ -237,22 +240,17 @@ fn without_hints(_: &Trace, event: &Event) -> Event {
     event.with(Role::Info, [])
 }
 
-/// Derived datatypes become bytes, where the call only moves data in equal blocks.
-fn in_bytes(trace: &Trace, event: &Event) -> Event {
+/// Whether the call only moves data in equal blocks, some of them of a derived datatype.
+fn could_be_in_bytes(trace: &Trace, event: &Event) -> bool {
     let is_derived = |side: &Side| trace.datatype(event, side.datatype).name().is_none();
-    if event.call.is_uneven()
-        || event.call.has(Role::Win)
-        || ![SENT, RECEIVED].iter().any(is_derived)
-    {
-        return event.clone();
-    }
-    let sides = [SENT, RECEIVED]
-        .into_iter()
-        .filter(|side| event.get(side.datatype).is_some());
+    let is_plain = !(event.call.is_uneven() || event.call.has(Role::Win) || event.call.has(Role::File));
+    is_plain && [SENT, RECEIVED].iter().any(is_derived)
+}
+
+fn in_bytes(trace: &Trace, event: &Event) -> Event {
+    let sides = [SENT, RECEIVED].into_iter().filter(|side| event.get(side.datatype).is_some());
     sides.fold(event.clone(), |changed, side| {
-        changed
-            .with(side.count, [trace.bytes(event, &side, 0)])
-            .with(side.datatype, [BYTE])
+        changed.with(side.count, [trace.bytes(event, &side, 0)]).with(side.datatype, [BYTE])
     })
 }
 

@@ -10,7 +10,7 @@ pub fn fill(bytes: &mut [u8], content: &Content, round: u32, flip: u8) {
                 *byte = payload_byte(seed.wrapping_add(round), start + at as u64) & mask ^ flip;
             }
         }
-        Content::Numbers { number, values } => {
+        Content::Numbers { number, ref values } => {
             let period = values.iter().flat_map(|&value| number.encode(value));
             let period: Vec<u8> = period.map(|byte| byte ^ flip).collect();
             bytes

@@ -68,8 +68,8 @@ impl Recorder {
         {
             use Role::*;
             let usage = match role {
-                SendBuffer | SendCount | SendCounts | SendOffsets | SendType => sent,
-                RecvBuffer | RecvCount | RecvOffsets | RecvType => received,
+                SendBuffer | SendCount | SendCounts | SendOffsets | SendType | SendTypes => sent,
+                RecvBuffer | RecvCount | RecvOffsets | RecvType | RecvTypes => received,
                 RecvCounts if !arguments.has(Op) => received,
                 _ => Use::Used,
             };
@@ -103,6 +103,11 @@ impl Recorder {
                 }
                 SendCounts | RecvCounts | SendOffsets | RecvOffsets => {
                     write_list(record, (0..members).map(|at| arguments.count_at(role, at)));
+                    continue;
+                }
+                SendTypes | RecvTypes => {
+                    let handles = (0..members).map(|at| arguments.handle_at(abi, role, at));
+                    write_list(record, handles.map(|handle| datatypes.number(output, abi, handle).unwrap_or(-1)));
                     continue;
                 }
                 Requests => {

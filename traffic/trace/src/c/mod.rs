@@ -5,6 +5,7 @@ mod statement;
 
 use std::fmt::Write;
 
+use crate::deadlock::may_deadlock;
 use crate::model::{BadTrace, Trace};
 use crate::script::Script;
 use statement::{Helper, Printer};
@@ -37,6 +38,9 @@ pub fn reproducer(trace: &Trace, failure: &str) -> Result<String, BadTrace> {
         "// Run: mpicc repro.c -o repro && mpirun -n {ranks} ./repro"
     ));
     line("// Every call is legal, so a sound library prints \"right\" and exits 0.");
+    if let Some(place) = may_deadlock(trace)? {
+        line(&format!("// A hang, however, may be the program's own fault: {place}."));
+    }
     line("#include <mpi.h>\n#include <stdint.h>\n#include <stdio.h>\n#include <stdlib.h>\n");
     line("int rank, size, turn;");
     Helper::definitions(&printer.helpers)

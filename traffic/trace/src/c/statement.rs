@@ -6,7 +6,7 @@ use calls::call::Role;
 use itertools::Itertools;
 
 use crate::script::{
-    Argument, Content, Instruction, Memory, Number, PERIOD, Region, Variable, VariableKind,
+    Argument, Content, Instruction, Memory, Number, Region, Variable, VariableKind,
 };
 
 /// Stands for a number in a statement's text.
@@ -25,6 +25,7 @@ pub enum Helper {
     Byte,
     Fill,
     Check,
+    Cycle,
     Put,
     Expect,
 }
@@ -44,14 +45,14 @@ impl Helper {
             Self::Check => {
                 "#define CHECK(at, n, seed, from, mask) for (long i = 0; i < (n); i++) if ((at)[i] != (BYTE(seed, (from) + i) & (mask))) WRONG(i)"
             }
+            Self::Cycle => "#define CYCLE(T, i, ...) (T[]){__VA_ARGS__}[i % (sizeof (T[]){__VA_ARGS__} / sizeof(T))]",
             Self::Put => {
-                "#define PUT(T, at, n, ...) for (long i = 0; i < (n); i++) ((T *)(at))[i] = (T[]){__VA_ARGS__}[i % 7]"
+                "#define PUT(T, at, n, ...) for (long i = 0; i < (n); i++) ((T *)(at))[i] = CYCLE(T, i, __VA_ARGS__)"
             }
             Self::Expect => {
-                "#define EXPECT(T, at, n, ...) for (long i = 0; i < (n); i++) if (((T *)(at))[i] != (T[]){__VA_ARGS__}[i % 7]) WRONG(i)"
+                "#define EXPECT(T, at, n, ...) for (long i = 0; i < (n); i++) if (((T *)(at))[i] != CYCLE(T, i, __VA_ARGS__)) WRONG(i)"
             }
         };
-        const { assert!(PERIOD == 7) };
         used.iter().map(definition).collect()
     }
 }
@@ -219,7 +220,7 @@ impl Printer {
                 format!("{}({at}, {}, {mask:#x});", macros[0].0, numbers.join(", "))
             }
             Content::Numbers { number, values } => {
-                self.helpers.insert(macros[1].1);
+                self.helpers.extend([Helper::Cycle, macros[1].1]);
                 let count = region.bytes / number.bytes();
                 let c_type = match number {
                     Number::Signed { bytes } => format!("int{}_t", 8 * bytes),

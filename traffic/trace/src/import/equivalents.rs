@@ -5,9 +5,9 @@ use calls::table::CallId;
 use itertools::Itertools;
 
 use super::tables::Tables;
-use crate::event::{Event, SENT, operator_named};
+use crate::event::{Event, RECEIVED, SENT, Side, operator_named};
 use crate::legality::{can_replay, has_data};
-use crate::model::BYTE;
+use crate::model::{BYTE, Trace};
 use crate::reduction::Reduction;
 
 /// Calls that use the file's own position, and those that take an offset.
@@ -39,7 +39,8 @@ pub fn equivalent(tables: &mut Tables, event: &Event, position: &[i64]) -> Optio
         return None;
     }
     tables.note_replaced(event.call.name, new.call.name);
-    Some(with_known_operator(tables, without_overlaps(new)))
+    let new = [SENT, RECEIVED].iter().fold(new, |event, side| without_overlaps(&tables.trace, event, side));
+    Some(with_known_operator(tables, new))
 }
 
 fn other_call(event: &Event) -> Option<CallId> {
@@ -65,24 +66,21 @@ fn other_call(event: &Event) -> Option<CallId> {
 }
 
 /// A program may send the same bytes to several ranks. Ours differ for each, so they need their own places.
-fn without_overlaps(event: Event) -> Event {
-    let blocks = (0..event.list(Role::SendCounts).len()).map(|member| event.block(&SENT, member));
-    let mut neighbours = blocks
-        .filter(|&(_, count)| count > 0)
-        .sorted()
-        .tuple_windows();
-    if neighbours.all(|((first, count), (next, _))| first + count <= next) {
+fn without_overlaps(trace: &Trace, event: Event, side: &Side) -> Event {
+    let blocks = (0..event.list(side.offsets).len()).map(|member| trace.layout(&event, side, member));
+    let ranges = blocks.clone().flat_map(|block| block.ranges(0, block.bytes().max(0)));
+    if ranges.sorted_by_key(|range| range.start).tuple_windows().all(|(first, next)| first.end <= next.start) {
         return event;
     }
-    let start = |end: &mut i64, count: &i64| Some(std::mem::replace(end, *end + count));
-    event.with(
-        Role::SendOffsets,
-        event
-            .list(Role::SendCounts)
-            .iter()
-            .scan(0, start)
-            .collect_vec(),
-    )
+    let mut end = 0;
+    let offsets = blocks.map(|block| {
+        let span = block.datatype.span(block.count);
+        let unit = if event.call.has(side.datatypes) { 8 } else { block.datatype.extent.max(1) };
+        let units = -(span.start - end).div_euclid(unit);
+        end = units * unit + span.end;
+        if event.call.has(side.datatypes) { units * unit } else { units }
+    });
+    event.with(side.offsets, offsets.collect_vec())
 }
 
 fn with_known_operator(tables: &mut Tables, event: Event) -> Event {

@@ -72,7 +72,7 @@ fn distribute(
     let trace = writer.trace;
     let block = |side: &Side, at: usize, content| {
         Block::new(
-            event.block(side, at).0,
+            at,
             trace.bytes(event, side, at),
             content,
         )
@@ -143,7 +143,7 @@ fn reduce(
         _ => 0..size,
     };
     let content = |members: Range<usize>| Content::Numbers {
-        number: reduction.number,
+        number: reduction.number(),
         values: reduction.values(members, size, seed),
     };
     let source = if event.is_in_place(&SENT) {
@@ -151,8 +151,10 @@ fn reduce(
     } else {
         SENT
     };
-    writer.allocate(pending, event, source.buffer, 0..given);
-    writer.allocate(pending, event, RECEIVED.buffer, 0..part.end - part.start);
+    let datatype = writer.trace.datatype(event, Role::Type);
+    for (side, bytes) in [(source, given), (RECEIVED, part.end - part.start)] {
+        writer.allocate(pending, event, side.buffer, 0..bytes / datatype.size * datatype.extent);
+    }
     if !summed.is_empty() {
         let result = Block::new(0, part.end - part.start, content(summed).after(part.start));
         writer.expect(pending, event, &RECEIVED, result, None);

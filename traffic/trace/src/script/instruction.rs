@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use calls::call::Call;
 
-use crate::reduction::{Number, PERIOD};
+use crate::reduction::Number;
 
 #[derive(Debug)]
 pub enum Instruction<'a> {
@@ -52,7 +52,7 @@ pub enum Content {
     /// These values, over and over.
     Numbers {
         number: Number,
-        values: [i128; PERIOD],
+        values: Vec<i128>,
     },
 }
 
@@ -80,7 +80,8 @@ impl Content {
         match &mut rest {
             Self::Bytes { start, .. } => *start = start.wrapping_add(bytes as u64),
             Self::Numbers { number, values } => {
-                values.rotate_left(bytes as usize / number.bytes() % PERIOD)
+                let steps = bytes as usize / number.bytes() % values.len();
+ values.rotate_left(steps);
             }
         }
         rest

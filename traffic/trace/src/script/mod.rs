@@ -13,7 +13,7 @@ use calls::call::{Kind, Role};
 use crate::legality;
 use crate::matching::Matching;
 use crate::model::{BadTrace, Trace};
-pub use crate::reduction::{Number, PERIOD};
+pub use crate::reduction::Number;
 use files::Files;
 pub use instruction::{
     Argument, Content, Instruction, Memory, Region, Variable, VariableKind, payload_byte,

@@ -8,7 +8,7 @@ use calls::table::CallId;
 
 use super::instruction::{Argument, Content, Instruction, Memory, Region, Variable, VariableKind};
 use crate::datatype::{ORDER_C, Origin, length};
-use crate::event::{Event, IN_PLACE, NO_PEER, Side, is_datatype};
+use crate::event::{Event, IN_PLACE, NO_PEER, Side, is_datatype, is_per_member};
 use crate::model::{SELF, Trace, WORLD};
 
 pub struct Writer<'a, 'r> {
@@ -49,9 +49,9 @@ impl Numbers {
 
 /// Some data within one of a call's buffers.
 pub struct Block {
-    /// In elements of the side's datatype.
-    pub first: i64,
-    /// Bytes of data before it, from there on.
+    /// Whose part of the buffer it is in; 0 where there is one part.
+    pub member: usize,
+    /// The bytes of data before it in that part.
     pub skipped: i64,
     pub bytes: i64,
     pub content: Content,
@@ -107,10 +107,7 @@ impl<'a, 'r> Writer<'a, 'r> {
         side: &Side,
         blocks: usize,
     ) {
-        let datatype = self.trace.datatype(event, side.datatype);
-        let spans = (0..blocks)
-            .map(|member| event.block(side, member))
-            .map(|(first, count)| datatype.span(first, count));
+        let spans = (0..blocks).map(|member| self.trace.layout(event, side, member).span());
         let span = spans.fold(0..0, |all, span| {
             all.start.min(span.start)..all.end.max(span.end)
         });
@@ -127,11 +124,11 @@ impl<'a, 'r> Writer<'a, 'r> {
         let Some((memory, origin)) = self.memory(pending, event, side.buffer) else {
             return Vec::new();
         };
-        let (datatype, mut done) = (self.trace.datatype(event, side.datatype), 0);
+        let (layout, mut done) = (self.trace.layout(event, side, block.member), 0);
         let region = |range: Range<i64>| {
             let content = block.content.after(done);
             done += length(&range);
-            let offset = (origin + block.first * datatype.extent + range.start) as usize;
+            let offset = (origin + range.start) as usize;
             Region {
                 memory,
                 offset,
@@ -139,9 +136,8 @@ impl<'a, 'r> Writer<'a, 'r> {
                 content,
             }
         };
-        datatype
+        layout
             .ranges(block.skipped, block.bytes)
-            .into_iter()
             .map(region)
             .collect()
     }
@@ -272,7 +268,8 @@ impl<'a, 'r> Writer<'a, 'r> {
         let first = list.first().copied();
         let held = |kind| variable(kind, first.unwrap_or(0) as usize);
         match (role, first) {
-            (Role::Types, _) => Handles(
+            (_, None) if is_per_member(role) => Constant("NULL"),
+            (Role::Types | Role::SendTypes | Role::RecvTypes, _) => Handles(
                 Kind::Datatype,
                 list.iter().map(|&at| self.datatype(at as usize)).collect(),
             ),
@@ -308,17 +305,7 @@ impl<'a, 'r> Writer<'a, 'r> {
             (Role::SendBuffer | Role::RecvBuffer | Role::Buffer | Role::Address, _) => {
                 Constant("NULL")
             }
-            (Role::SendCounts | Role::RecvCounts | Role::SendOffsets | Role::RecvOffsets, None) => {
-                Constant("NULL")
-            }
-            (
-                Role::SendCounts
-                | Role::RecvCounts
-                | Role::SendOffsets
-                | Role::RecvOffsets
-                | Role::Ints,
-                _,
-            ) => Ints(list.into()),
+            _ if is_per_member(role) || role == Role::Ints => Ints(list.into()),
             (Role::Aints, _) => Aints(list.into()),
             _ => Int(first.unwrap_or(0)),
         }
@@ -361,9 +348,9 @@ fn named_constant(event: &Event, place: usize) -> Option<&'static str> {
 }
 
 impl Block {
-    pub fn new(first: i64, bytes: i64, content: Content) -> Self {
+    pub fn new(member: usize, bytes: i64, content: Content) -> Self {
         Self {
-            first,
+            member,
             skipped: 0,
             bytes,
             content,

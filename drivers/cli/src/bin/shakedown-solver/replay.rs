@@ -24,6 +24,11 @@ pub fn run(world: &World, args: &ReplayArgs) -> Result<bool, Error> {
         }
     };
     trace.differences().iter().for_each(|line| say(line));
+    if world.rank() == 0
+        && let Ok(Some(place)) = trace::may_deadlock(&trace)
+    {
+        say(&format!("a hang may be the program's own fault: {place}"));
+    }
     player::replay::run(world, &trace, &args.scratch)?;
     let calls = plural(trace.calls() as u64 * u64::from(trace.rounds), "call");
     say(&format!("verdict: pass ({calls} made and checked)"));
