@@ -99,6 +99,14 @@ static void windows(void) {
   MPI_Win_lock(MPI_LOCK_SHARED, before, 0, window);
   MPI_Get(in, 90, MPI_DOUBLE, before, 5, 90, MPI_DOUBLE, window);
   MPI_Win_unlock(before, window);
+  MPI_Group all;
+  MPI_Comm_group(WORLD, &all);
+  MPI_Barrier(WORLD);
+  MPI_Win_post(all, 0, window);
+  MPI_Win_start(all, 0, window);
+  MPI_Put(out, 10, MPI_DOUBLE, next, 0, 10, MPI_DOUBLE, window);
+  MPI_Win_complete(window);
+  MPI_Win_wait(window);
   MPI_Win_free(&window);
 }
 

@@ -69,11 +69,9 @@ fn calls_of_every_kind_replay_cleanly_and_in_c_too() {
     let scratch = Scratch::default();
     let (ran, trace) = record(&scratch, 3, &format!("-- {}", program("many_calls")));
     ran.exits(0);
-    let omitted = Vec::from_iter(trace.omitted.keys());
-    assert_eq!(
-        omitted,
-        ["MPI_Neighbor_allgather", "a hint whose value is text"]
-    );
+    let omitted = Vec::from_iter(trace.omitted.keys().map(String::as_str)).join(", ");
+    let epoch = "MPI_Put, MPI_Win_complete, MPI_Win_post, MPI_Win_start, MPI_Win_wait";
+    assert_eq!(omitted, format!("MPI_Neighbor_allgather, {epoch}, a hint whose value is text"));
     assert!(!format!("{trace:?}").contains("private"));
     replay(&scratch, &trace, "")
         .exits(0)

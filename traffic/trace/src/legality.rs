@@ -102,7 +102,7 @@ pub fn check_arguments(trace: &Trace) -> Result<(), BadTrace> {
                 .iter()
                 .all(|request| requests.remove(request))
                 && (!event.call.has(Role::NewRequest)
-                    || requests.insert(event.int(Role::NewRequest)));
+                    || event.get(Role::NewRequest).is_some_and(|request| requests.insert(request)));
             is_sound
                 .then_some(())
                 .ok_or_else(|| illegal(event, "a request that is not its own".into()))?;

@@ -66,6 +66,8 @@ struct Open {
     groups: HashMap<usize, usize>,
     /// The locks, by window and target.
     locks: HashMap<(usize, Option<usize>), usize>,
+    /// The windows that have had a fence, and whether an access awaits the next one.
+    fenced: HashMap<usize, bool>,
 }
 
 impl Matching {
@@ -82,7 +84,7 @@ impl Matching {
             let link = |(index, event): (usize, &Event)| {
                 let why = || {
                     format!(
-                        "rank {rank} calls {} on something that is not open",
+                        "rank {rank} calls {} outside an epoch, or on something that is not open",
                         event.call.name
                     )
                 };
@@ -121,7 +123,7 @@ struct Matcher<'a> {
 }
 
 impl Matcher<'_> {
-    /// `None` if the call's communicator, window, file or lock is not open.
+    /// `None` if the call's communicator, window, file or epoch is not open.
     fn link(&mut self, event: &Event, at: At) -> Option<Links> {
         let Some(group) = event.subject() else {
             return Some(Links::default());
@@ -214,6 +216,11 @@ impl Matcher<'_> {
         } else {
             needs
         };
+        if event.is(CallId::Win_fence) {
+            self.open.fenced.insert(group, false);
+        } else if ends && self.open.fenced.remove(&group) == Some(true) {
+            return None;
+        }
         let rank = (group == SELF).then_some(at.rank);
         let (channel, member) = (
             Channel::Collective { group, rank },
@@ -263,6 +270,11 @@ impl Matcher<'_> {
                 .map(|lock| *lock.1)
                 .min(),
         };
+        if event.call.has(Role::Win) && !locks && lock.is_none() {
+            // Without a lock, data may move only between fences.
+            let moves_data = event.call.has(Role::Aint);
+            *self.open.fenced.get_mut(&group).filter(|_| moves_data)? = true;
+        }
         let operation = self.add(1, lock.or(needs));
         self.matching.operations[operation].parts[0] = Some(at);
         self.matching.operations[operation].is_closing = unlocks;

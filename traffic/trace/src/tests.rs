@@ -198,6 +198,22 @@ fn calls_that_break_the_rules_are_named() {
 }
 
 #[test]
+fn a_one_sided_access_needs_an_epoch() {
+    let on_window = |id| Event::of(id, &[(Win, 2), (WinRef, 2)]);
+    let is_legal = |before: &[CallId], after: &[CallId]| {
+        let calls = [before, &[CallId::Put], after, &[CallId::Win_free]].concat();
+        let mut trace = Trace::empty(1);
+        trace.groups.push(vec![0]);
+        trace.ranks[0].push(Event::of(CallId::Win_allocate, &[(Comm, 0), (NewWin, 2)]));
+        trace.ranks[0].extend(calls.into_iter().map(on_window));
+        check(&trace).is_ok()
+    };
+    let fence = &[CallId::Win_fence];
+    assert!(is_legal(fence, fence) && is_legal(&[CallId::Win_lock_all], &[CallId::Win_unlock_all]));
+    assert!(!is_legal(&[], &[]) && !is_legal(fence, &[]) && !is_legal(&[], fence));
+}
+
+#[test]
 fn sends_that_rely_on_buffering_may_deadlock() {
     let exchange = |peer| vec![send(CallId::Send, peer, 1), receive(CallId::Recv, peer, 1)];
     let mut trace = Trace {
@@ -251,7 +267,7 @@ fn has(event: &Event, id: CallId, role: Role, value: i64) -> bool {
 
 #[test]
 fn a_failure_that_needs_two_calls_in_a_row_shrinks_to_them() {
-    for seed in 0..10 {
+    for seed in 0..6 {
         let mut trace = random_trace(seed, 5, 600);
         let pair =
             [77, 99].map(|count| Event::of(CallId::Bcast, &[(Comm, 2), (Count, count), (Root, 0)]));

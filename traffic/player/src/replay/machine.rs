@@ -32,6 +32,8 @@ pub struct Machine<'a> {
     in_use: HashMap<Variable, Storage>,
     hints: HashMap<BTreeMap<String, String>, Word>,
     scratch: Vec<u8>,
+    /// The bytes allocated since free memory was last looked at.
+    unchecked_bytes: usize,
 }
 
 impl<'a> Machine<'a> {
@@ -45,6 +47,7 @@ impl<'a> Machine<'a> {
             in_use: HashMap::new(),
             hints: HashMap::new(),
             scratch: Vec::new(),
+            unchecked_bytes: 0,
         }
     }
 
@@ -55,6 +58,7 @@ impl<'a> Machine<'a> {
                 self.buffers
                     .resize(self.buffers.len().max(buffer + 1), Vec::new());
                 if self.buffers[buffer].len() < bytes + ALIGNMENT {
+                    self.claim_memory(bytes);
                     self.buffers[buffer] = vec![0; bytes + ALIGNMENT];
                 }
             }
@@ -82,6 +86,21 @@ impl<'a> Machine<'a> {
                 arguments,
                 peer,
             } => self.call(call, &arguments, peer),
+        }
+    }
+
+    /// Each call under way has a buffer of its own, so a replay can need far more than its program did.
+    fn claim_memory(&mut self, bytes: usize) {
+        self.unchecked_bytes += bytes;
+        if self.unchecked_bytes < 16 << 20 {
+            return;
+        }
+        // A check needs as much again.
+        let needed = 2 * std::mem::take(&mut self.unchecked_bytes) as u64;
+        let held: usize = self.buffers.iter().map(Vec::len).sum();
+        if comm::memory::free() < needed + 2 * held as u64 {
+            let (rank, held) = (self.world.rank(), (held + bytes) >> 20);
+            Error::BadInput(format!("the replay needs {held} MiB or more on rank {rank}, which is too much for its host")).abort();
         }
     }
 

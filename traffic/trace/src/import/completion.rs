@@ -140,7 +140,13 @@ fn end(events: &mut Vec<Event>, added: Vec<Event>) {
         events.push(Event::of(CallId::Waitall, &[]).with(Role::Requests, Vec::from_iter(requests)));
     }
     // In one order on all ranks.
-    events.extend(frees.into_iter().sorted_by_key(Event::subject).rev());
+    for free in frees.into_iter().sorted_by_key(Event::subject).rev() {
+        let fence = Event::of(CallId::Win_fence, &[(Role::Win, free.int(Role::WinRef))]);
+        if free.is(CallId::Win_free) && events.contains(&fence) {
+            events.push(fence);
+        }
+        events.push(free);
+    }
 }
 
 fn free(maker: &Event, group: usize) -> Event {

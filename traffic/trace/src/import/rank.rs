@@ -30,6 +30,8 @@ pub struct Rank<'a> {
     /// The places in `events` of the calls under way. Libraries give all finished sends one handle.
     requests: HashMap<i64, VecDeque<usize>>,
     busy_numbers: BTreeSet<i64>,
+    /// The windows in an epoch of `MPI_Win_start`. A trace cannot hold that, and so not its accesses either.
+    started: BTreeSet<usize>,
     /// By handle, the call that starts a persistent request, and the probe that matched a message.
     prepared: HashMap<i64, Event>,
 }
@@ -53,6 +55,7 @@ impl<'a> Rank<'a> {
             offspring: HashMap::new(),
             requests: HashMap::new(),
             busy_numbers: BTreeSet::new(),
+            started: BTreeSet::new(),
             prepared: HashMap::new(),
         }
     }
@@ -144,6 +147,13 @@ impl<'a> Rank<'a> {
             self.groups.remove(&handle);
         }
         let event = self.translate(raw)?;
+        if event.is(CallId::Win_start) {
+            self.started.insert(event.subject()?);
+        } else if event.is(CallId::Win_complete) {
+            self.started.remove(&event.subject()?);
+        } else if event.call.has(Role::Target) && self.started.contains(&event.subject()?) {
+            return None;
+        }
         let mut event = equivalent(self.tables, &event, position)?;
         if event.peer(Role::Target).is_none() && event.call.has(Role::Target) {
             return Some(());
