@@ -399,10 +399,16 @@ fn suspended_time_is_no_stall() {
         all="$launcher $(echo $guards | tr , ' ') $(pgrep -P $guards)"
         kill -STOP $all && sleep 5 && kill -CONT $all"#;
     let mut shell = Command::new("sh");
-    let mut suspender = shell.args(["-c", suspend]).current_dir(scratch.path("")).spawn().unwrap();
+    let mut suspender = shell
+        .args(["-c", suspend])
+        .current_dir(scratch.path(""))
+        .spawn()
+        .unwrap();
     let faults = fault("run rank=0 call=MPI_Bcast times=1; sleep seconds=0.2 call=MPI_Bcast");
     let workload = "--workload 'comm:bcast --forms unaligned --rounds 10' --bytes 8";
-    let line = format!("sweep --ranks 2 {workload} --stall-after 3s {faults} --env 'FAULT_COMMAND=echo $PPID >rank'");
+    let line = format!(
+        "sweep --ranks 2 {workload} --stall-after 3s {faults} --env 'FAULT_COMMAND=echo $PPID >rank'"
+    );
     scratch.shakedown(&line).exits(0);
     assert!(suspender.wait().unwrap().success());
 }

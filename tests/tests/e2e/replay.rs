@@ -71,7 +71,10 @@ fn calls_of_every_kind_replay_cleanly_and_in_c_too() {
     ran.exits(0);
     let omitted = Vec::from_iter(trace.omitted.keys().map(String::as_str)).join(", ");
     let epoch = "MPI_Put, MPI_Win_complete, MPI_Win_post, MPI_Win_start, MPI_Win_wait";
-    assert_eq!(omitted, format!("MPI_Neighbor_allgather, {epoch}, a hint whose value is text"));
+    assert_eq!(
+        omitted,
+        format!("MPI_Neighbor_allgather, {epoch}, a hint whose value is text")
+    );
     assert!(!format!("{trace:?}").contains("private"));
     replay(&scratch, &trace, "")
         .exits(0)

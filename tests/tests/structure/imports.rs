@@ -110,6 +110,17 @@ fn scan(tokens: &[TokenTree], prefix: &[String], mut in_use: bool, module: &mut 
                 .is_some_and(|token| is(token, text))
         };
         match token {
+            TokenTree::Group(group) if index > 1 && is(&tokens[index - 2], "mod") => {
+                // The `super` of a module within a file is that file.
+                let mut inline = Module::default();
+                scan(&without_tests(group.stream()), &[], false, &mut inline);
+                inline
+                    .paths
+                    .iter_mut()
+                    .filter(|path| path[0] == "super")
+                    .for_each(|path| path[0] = "self".into());
+                module.paths.extend(inline.paths);
+            }
             TokenTree::Group(group) => {
                 let inner: Vec<_> = group.stream().into_iter().collect();
                 scan(&inner, if in_use { &path } else { &[] }, in_use, module);

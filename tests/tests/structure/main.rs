@@ -100,7 +100,7 @@ fn a_circle_is_seen_through_re_exports_but_not_in_comments_or_tests() {
         ),
         (
             "a.rs",
-            "use crate::{b::{self, B}}; pub struct A; // crate::Root",
+            "use crate::{b::{self, B}}; pub struct A; mod inner { use super::Own; } // crate::Root",
         ),
         (
             "b.rs",

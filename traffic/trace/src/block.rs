@@ -18,11 +18,22 @@ impl<'a> Layout<'a> {
         let (offset, count) = event.block(side, member);
         // `MPI_Alltoallw` has a datatype for each member, and so counts its offsets in bytes.
         if event.call.has(side.datatypes) {
-            let datatype = &types[event.list(side.datatypes).get(member).map_or(0, |&at| at as usize)];
-            return Self { datatype, count, start: offset };
+            let datatype = &types[event
+                .list(side.datatypes)
+                .get(member)
+                .map_or(0, |&at| at as usize)];
+            return Self {
+                datatype,
+                count,
+                start: offset,
+            };
         }
         let datatype = &types[event.index(side.datatype)];
-        Self { datatype, count, start: offset.saturating_mul(datatype.extent) }
+        Self {
+            datatype,
+            count,
+            start: offset.saturating_mul(datatype.extent),
+        }
     }
 
     pub fn bytes(&self) -> i64 {
@@ -40,6 +51,8 @@ impl<'a> Layout<'a> {
     /// Where `bytes` of its data lie, after the first `skipped`.
     pub fn ranges(&self, skipped: i64, bytes: i64) -> impl Iterator<Item = Range<i64>> + use<> {
         let (start, ranges) = (self.start, self.datatype.ranges(skipped, bytes));
-        ranges.into_iter().map(move |range| start + range.start..start + range.end)
+        ranges
+            .into_iter()
+            .map(move |range| start + range.start..start + range.end)
     }
 }

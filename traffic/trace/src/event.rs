@@ -193,13 +193,19 @@ pub fn is_subject(role: Role) -> bool {
 /// In the calls that a trace holds, a `Handle` is the datatype of a target or of a view.
 pub fn is_datatype(role: Role) -> bool {
     use Role::*;
-    matches!(role, SendType | RecvType | Type | Types | SendTypes | RecvTypes | Handle)
+    matches!(
+        role,
+        SendType | RecvType | Type | Types | SendTypes | RecvTypes | Handle
+    )
 }
 
 /// Whether the argument has a value for each member of the call's group.
 pub fn is_per_member(role: Role) -> bool {
     use Role::*;
-    matches!(role, SendCounts | RecvCounts | SendOffsets | RecvOffsets | SendTypes | RecvTypes)
+    matches!(
+        role,
+        SendCounts | RecvCounts | SendOffsets | RecvOffsets | SendTypes | RecvTypes
+    )
 }
 
 pub fn is_product(role: Role) -> bool {

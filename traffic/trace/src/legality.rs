@@ -8,7 +8,8 @@ use calls::table::CallId;
 use itertools::Itertools;
 
 use crate::event::{
-    Event, IN_PLACE, NO_PEER, RECEIVED, SENT, Side, is_datatype, is_per_member, is_product, is_subject,
+    Event, IN_PLACE, NO_PEER, RECEIVED, SENT, Side, is_datatype, is_per_member, is_product,
+    is_subject,
 };
 use crate::matching::{Matching, Operation};
 use crate::model::{BadTrace, SELF, Trace, WORLD};
@@ -102,7 +103,9 @@ pub fn check_arguments(trace: &Trace) -> Result<(), BadTrace> {
                 .iter()
                 .all(|request| requests.remove(request))
                 && (!event.call.has(Role::NewRequest)
-                    || event.get(Role::NewRequest).is_some_and(|request| requests.insert(request)));
+                    || event
+                        .get(Role::NewRequest)
+                        .is_some_and(|request| requests.insert(request)));
             is_sound
                 .then_some(())
                 .ok_or_else(|| illegal(event, "a request that is not its own".into()))?;

@@ -101,8 +101,16 @@ impl Reduction {
         let datatype = trace.datatype(event, Role::Type);
         let (name, bytes) = (datatype.name()?, datatype.size as usize);
         if let Some(&(_, value, index)) = PAIRS.iter().find(|pair| pair.0 == name) {
-            let operator = [("MINLOC", Min), ("MAXLOC", Max)].iter().find(|row| Some(row.0) == event.operator())?.1;
-            let reduction = Self { value, index: Some(index), operator, is_logical: false };
+            let operator = [("MINLOC", Min), ("MAXLOC", Max)]
+                .iter()
+                .find(|row| Some(row.0) == event.operator())?
+                .1;
+            let reduction = Self {
+                value,
+                index: Some(index),
+                operator,
+                is_logical: false,
+            };
             return (value.bytes() + index.bytes() == bytes).then_some(reduction);
         }
         let class = ELEMENTS.iter().find(|element| element.name == name)?.class;
@@ -156,15 +164,29 @@ impl Reduction {
     pub fn values(&self, members: Range<usize>, size: usize, seed: u32) -> Vec<i128> {
         let at = |place| {
             let term = |member| self.term(member, size, place, seed as usize);
-            let result = members.clone().map(term).reduce(|a, b| self.combine(a, b)).unwrap_or(0);
-            let Some(index) = self.index else { return vec![result] };
+            let result = members
+                .clone()
+                .map(term)
+                .reduce(|a, b| self.combine(a, b))
+                .unwrap_or(0);
+            let Some(index) = self.index else {
+                return vec![result];
+            };
             // Of members that have the same value, the lowest wins.
-            let winner = members.clone().find(|&member| term(member) == result).unwrap_or(0) as i128;
+            let winner = members
+                .clone()
+                .find(|&member| term(member) == result)
+                .unwrap_or(0) as i128;
             if index == self.value {
                 return vec![result, winner];
             }
             let bytes = [self.value.encode(result), index.encode(winner)].concat();
-            bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word).into()).collect()
+            bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&word| u32::from_le_bytes(word).into())
+                .collect()
         };
         (0..PERIOD).flat_map(at).collect()
     }

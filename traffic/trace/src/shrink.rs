@@ -176,7 +176,10 @@ impl<Replay: FnMut(&Trace) -> Answer> Search<Replay> {
         }
         for number in 0..self.matching.operations.len() {
             let calls = self.matching.operations[number].calls(&self.best);
-            if calls.map(|(_, event)| could_be_in_bytes(&self.best, event)).contains(&true) {
+            if calls
+                .map(|(_, event)| could_be_in_bytes(&self.best, event))
+                .contains(&true)
+            {
                 self.change_operation(number, in_bytes);
             }
             if !self.change_operation(number, |_, event| with_counts(event, |count| count.min(1))) {
@@ -243,14 +246,19 @@ fn without_hints(_: &Trace, event: &Event) -> Event {
 /// Whether the call only moves data in equal blocks, some of them of a derived datatype.
 fn could_be_in_bytes(trace: &Trace, event: &Event) -> bool {
     let is_derived = |side: &Side| trace.datatype(event, side.datatype).name().is_none();
-    let is_plain = !(event.call.is_uneven() || event.call.has(Role::Win) || event.call.has(Role::File));
+    let is_plain =
+        !(event.call.is_uneven() || event.call.has(Role::Win) || event.call.has(Role::File));
     is_plain && [SENT, RECEIVED].iter().any(is_derived)
 }
 
 fn in_bytes(trace: &Trace, event: &Event) -> Event {
-    let sides = [SENT, RECEIVED].into_iter().filter(|side| event.get(side.datatype).is_some());
+    let sides = [SENT, RECEIVED]
+        .into_iter()
+        .filter(|side| event.get(side.datatype).is_some());
     sides.fold(event.clone(), |changed, side| {
-        changed.with(side.count, [trace.bytes(event, &side, 0)]).with(side.datatype, [BYTE])
+        changed
+            .with(side.count, [trace.bytes(event, &side, 0)])
+            .with(side.datatype, [BYTE])
     })
 }
 

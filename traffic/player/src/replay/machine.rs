@@ -100,7 +100,10 @@ impl<'a> Machine<'a> {
         let held: usize = self.buffers.iter().map(Vec::len).sum();
         if comm::memory::free() < needed + 2 * held as u64 {
             let (rank, held) = (self.world.rank(), (held + bytes) >> 20);
-            Error::BadInput(format!("the replay needs {held} MiB or more on rank {rank}, which is too much for its host")).abort();
+            Error::BadInput(format!(
+                "the replay needs {held} MiB or more on rank {rank}, which is too much for its host"
+            ))
+            .abort();
         }
     }
 

@@ -107,7 +107,10 @@ impl Recorder {
                 }
                 SendTypes | RecvTypes => {
                     let handles = (0..members).map(|at| arguments.handle_at(abi, role, at));
-                    write_list(record, handles.map(|handle| datatypes.number(output, abi, handle).unwrap_or(-1)));
+                    write_list(
+                        record,
+                        handles.map(|handle| datatypes.number(output, abi, handle).unwrap_or(-1)),
+                    );
                     continue;
                 }
                 Requests => {

@@ -39,7 +39,9 @@ pub fn reproducer(trace: &Trace, failure: &str) -> Result<String, BadTrace> {
     ));
     line("// Every call is legal, so a sound library prints \"right\" and exits 0.");
     if let Some(place) = may_deadlock(trace)? {
-        line(&format!("// A hang, however, may be the program's own fault: {place}."));
+        line(&format!(
+            "// A hang, however, may be the program's own fault: {place}."
+        ));
     }
     line("#include <mpi.h>\n#include <stdint.h>\n#include <stdio.h>\n#include <stdlib.h>\n");
     line("int rank, size, turn;");

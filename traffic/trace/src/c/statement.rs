@@ -45,7 +45,9 @@ impl Helper {
             Self::Check => {
                 "#define CHECK(at, n, seed, from, mask) for (long i = 0; i < (n); i++) if ((at)[i] != (BYTE(seed, (from) + i) & (mask))) WRONG(i)"
             }
-            Self::Cycle => "#define CYCLE(T, i, ...) (T[]){__VA_ARGS__}[i % (sizeof (T[]){__VA_ARGS__} / sizeof(T))]",
+            Self::Cycle => {
+                "#define CYCLE(T, i, ...) (T[]){__VA_ARGS__}[i % (sizeof (T[]){__VA_ARGS__} / sizeof(T))]"
+            }
             Self::Put => {
                 "#define PUT(T, at, n, ...) for (long i = 0; i < (n); i++) ((T *)(at))[i] = CYCLE(T, i, __VA_ARGS__)"
             }

@@ -39,7 +39,9 @@ pub fn equivalent(tables: &mut Tables, event: &Event, position: &[i64]) -> Optio
         return None;
     }
     tables.note_replaced(event.call.name, new.call.name);
-    let new = [SENT, RECEIVED].iter().fold(new, |event, side| without_overlaps(&tables.trace, event, side));
+    let new = [SENT, RECEIVED].iter().fold(new, |event, side| {
+        without_overlaps(&tables.trace, event, side)
+    });
     Some(with_known_operator(tables, new))
 }
 
@@ -67,18 +69,33 @@ fn other_call(event: &Event) -> Option<CallId> {
 
 /// A program may send the same bytes to several ranks. Ours differ for each, so they need their own places.
 fn without_overlaps(trace: &Trace, event: Event, side: &Side) -> Event {
-    let blocks = (0..event.list(side.offsets).len()).map(|member| trace.layout(&event, side, member));
-    let ranges = blocks.clone().flat_map(|block| block.ranges(0, block.bytes().max(0)));
-    if ranges.sorted_by_key(|range| range.start).tuple_windows().all(|(first, next)| first.end <= next.start) {
+    let blocks =
+        (0..event.list(side.offsets).len()).map(|member| trace.layout(&event, side, member));
+    let ranges = blocks
+        .clone()
+        .flat_map(|block| block.ranges(0, block.bytes().max(0)));
+    if ranges
+        .sorted_by_key(|range| range.start)
+        .tuple_windows()
+        .all(|(first, next)| first.end <= next.start)
+    {
         return event;
     }
     let mut end = 0;
     let offsets = blocks.map(|block| {
         let span = block.datatype.span(block.count);
-        let unit = if event.call.has(side.datatypes) { 8 } else { block.datatype.extent.max(1) };
+        let unit = if event.call.has(side.datatypes) {
+            8
+        } else {
+            block.datatype.extent.max(1)
+        };
         let units = -(span.start - end).div_euclid(unit);
         end = units * unit + span.end;
-        if event.call.has(side.datatypes) { units * unit } else { units }
+        if event.call.has(side.datatypes) {
+            units * unit
+        } else {
+            units
+        }
     });
     event.with(side.offsets, offsets.collect_vec())
 }

@@ -70,13 +70,8 @@ fn distribute(
     let content =
         |from: usize, to: usize| Content::bytes(seed.wrapping_add((from + size * to) as u32), 0);
     let trace = writer.trace;
-    let block = |side: &Side, at: usize, content| {
-        Block::new(
-            at,
-            trace.bytes(event, side, at),
-            content,
-        )
-    };
+    let block =
+        |side: &Side, at: usize, content| Block::new(at, trace.bytes(event, side, at), content);
 
     if !from.is_empty() {
         writer.allocate_side(pending, event, &RECEIVED, from.len());
@@ -153,7 +148,12 @@ fn reduce(
     };
     let datatype = writer.trace.datatype(event, Role::Type);
     for (side, bytes) in [(source, given), (RECEIVED, part.end - part.start)] {
-        writer.allocate(pending, event, side.buffer, 0..bytes / datatype.size * datatype.extent);
+        writer.allocate(
+            pending,
+            event,
+            side.buffer,
+            0..bytes / datatype.size * datatype.extent,
+        );
     }
     if !summed.is_empty() {
         let result = Block::new(0, part.end - part.start, content(summed).after(part.start));

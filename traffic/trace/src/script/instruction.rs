@@ -50,10 +50,7 @@ pub enum Content {
     /// The `payload_byte`s from `start` on, with only the bits of `mask`. The round is added to the seed.
     Bytes { seed: u32, start: u64, mask: u8 },
     /// These values, over and over.
-    Numbers {
-        number: Number,
-        values: Vec<i128>,
-    },
+    Numbers { number: Number, values: Vec<i128> },
 }
 
 /// The same function stands in the reproducer's C.
@@ -81,7 +78,7 @@ impl Content {
             Self::Bytes { start, .. } => *start = start.wrapping_add(bytes as u64),
             Self::Numbers { number, values } => {
                 let steps = bytes as usize / number.bytes() % values.len();
- values.rotate_left(steps);
+                values.rotate_left(steps);
             }
         }
         rest
