@@ -2,8 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+use crate::choices;
+pub use crate::metric::Metric;
+use crate::probe::{Fact, Gpu};
 
 /// The version of this format.
 pub const VERSION: u32 = 1;
@@ -34,6 +40,136 @@ pub struct Acceptance {
     /// The user or the scheduler stopped the run.
     pub interrupted: bool,
     pub seconds: f64,
+    /// `exclude`, and one end of each bad link.
+    #[serde(default)]
+    pub exclude_with_links: String,
+    /// After `--retest`: the commands that put the healed hosts back to work.
+    #[serde(default)]
+    pub resume: Vec<String>,
+    /// The stages that the user did not choose.
+    #[serde(default)]
+    pub left_out: Vec<StageName>,
+    /// The GPUs that no check exercised.
+    #[serde(default)]
+    pub untested_gpus: usize,
+    #[serde(default)]
+    pub groups: Vec<Group>,
+    #[serde(default)]
+    pub promises: Vec<Promise>,
+    #[serde(default)]
+    pub inventory: Vec<Hardware>,
+    /// Each host's error counters at the end, where they are not zero.
+    #[serde(default)]
+    pub counters: BTreeMap<String, BTreeMap<String, u64>>,
+    #[serde(default)]
+    pub trends: Vec<Trend>,
+    /// Version 0.1 kept none.
+    #[serde(default)]
+    pub settings: Option<Settings>,
+}
+
+choices! {
+    /// In the order in which they run.
+    pub enum StageName {
+        /// What each host has
+        Inventory,
+        /// Each host's memory and arithmetic
+        Nodes,
+        /// Every pair of hosts
+        Pairs,
+        /// Solves and traffic on all hosts
+        Whole,
+        /// The file system of --scratch
+        Scratch,
+        /// The contract's own checks
+        Checks,
+        /// The network under load
+        Fabric,
+        /// Each rail by itself
+        Rails,
+        /// Solves and traffic at awkward host counts
+        Counts,
+        /// The burn-in
+        Soak,
+        /// The error counters again
+        Counters,
+    }
+}
+
+/// How the run was asked for. `--retest` and `health` ask for the same.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    /// Without the values that may be private.
+    pub command: String,
+    /// The scheduler's number for it.
+    pub job: Option<String>,
+    pub contract: Option<PathBuf>,
+    /// XXH3 of the contract's text.
+    pub contract_hash: Option<String>,
+    pub baseline: Option<PathBuf>,
+    pub scratch: Option<PathBuf>,
+    pub per_host: Option<u32>,
+    pub budget: Option<Duration>,
+    pub soak: Option<Duration>,
+    pub memory: Option<f64>,
+    /// The run folder that this one retests.
+    pub retest: Option<PathBuf>,
+}
+
+/// Hosts that are alike, and so are compared with each other.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Group {
+    pub name: String,
+    pub hosts: Vec<String>,
+    pub ranks_per_host: u32,
+    pub typical: BTreeMap<Metric, Typical>,
+}
+
+/// A key of the contract, and how a group of hosts met it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Promise {
+    pub key: String,
+    /// `None` for one about the whole cluster.
+    pub group: Option<String>,
+    pub limit: f64,
+    /// Whether `limit` is the least allowed, or else the most.
+    pub is_floor: bool,
+    pub worst_host: Option<String>,
+    /// `None` if it was not measured at all.
+    pub worst: Option<f64>,
+    pub median: Option<f64>,
+    pub standing: Standing,
+}
+
+impl Promise {
+    /// The share of the limit by which the worst host is better than it.
+    pub fn margin(&self) -> Option<f64> {
+        let above = self.worst? / self.limit - 1.0;
+        Some(if self.is_floor { above } else { -above }).filter(|margin| margin.is_finite())
+    }
+}
+
+/// Hosts whose inventories are the same.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Hardware {
+    pub hosts: Vec<String>,
+    pub cores: u32,
+    pub memory_gib: f64,
+    pub gpus: Vec<Gpu>,
+    pub ports: Vec<String>,
+    pub facts: BTreeMap<Fact, Vec<String>>,
+}
+
+/// One figure of one group through the run. Times are seconds from its start.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trend {
+    pub metric: Metric,
+    pub group: String,
+    /// The time, and the least, the median and the most over the hosts.
+    pub spread: Vec<[f64; 4]>,
+    /// The time and the value, for the few hosts that ended worst.
+    pub hosts: BTreeMap<String, Vec<(f64, f64)>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,7 +192,7 @@ pub enum Standing {
     Untested,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     /// One host, the two ends of a link, or none for the cluster as a whole.
     pub hosts: Vec<String>,
@@ -65,13 +201,19 @@ pub struct Failure {
     pub reason: String,
     /// The output of the launch that shows it, relative to the run folder.
     pub evidence: Option<String>,
+    /// With no hosts: the part of the fabric, such as "uplink of switch s2".
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<String>,
+    /// The last lines that a site's check printed.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub output: String,
 }
 
 impl Failure {
-    /// `n3`, `link n2 - n5` or `cluster`.
+    /// `n3`, `link n2 - n5`, `rail eth1` or `cluster`.
     pub fn subject(&self) -> String {
         match self.hosts.as_slice() {
-            [] => "cluster".into(),
+            [] => self.part.clone().unwrap_or("cluster".into()),
             [host] => host.clone(),
             ends => format!("link {}", ends.join(" - ")),
         }
@@ -85,6 +227,9 @@ pub struct Stage {
     pub seconds: f64,
     /// What it covered, in one line.
     pub summary: String,
+    /// Those that took part, in Slurm's notation.
+    #[serde(default)]
+    pub hosts: String,
 }
 
 /// How many pairs of hosts were tried.
@@ -108,58 +253,6 @@ impl Coverage {
             total,
             share,
         }
-    }
-}
-
-/// A quantity that hosts are judged by. The names carry the units, and are the keys of a contract.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Metric {
-    #[serde(rename = "memory-gb-per-s")]
-    MemoryBandwidth,
-    #[serde(rename = "solve-munknowns-per-s")]
-    SolveRate,
-    #[serde(rename = "latency-us")]
-    Latency,
-    #[serde(rename = "bandwidth-gb-per-s")]
-    Bandwidth,
-    #[serde(rename = "loss-percent")]
-    Loss,
-}
-
-impl Metric {
-    pub const ALL: [Self; 5] = [
-        Self::MemoryBandwidth,
-        Self::SolveRate,
-        Self::Latency,
-        Self::Bandwidth,
-        Self::Loss,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::MemoryBandwidth => "memory bandwidth",
-            Self::SolveRate => "slowest core's solve",
-            Self::Latency => "latency",
-            Self::Bandwidth => "bandwidth",
-            Self::Loss => "packet loss",
-        }
-    }
-
-    pub fn more_is_better(self) -> bool {
-        !matches!(self, Self::Latency | Self::Loss)
-    }
-
-    /// The value to three digits, with its unit.
-    pub fn show(self, value: f64) -> String {
-        let (value, unit) = match self {
-            Self::MemoryBandwidth | Self::Bandwidth if value < 1.0 => (value * 1e3, " MB/s"),
-            Self::MemoryBandwidth | Self::Bandwidth => (value, " GB/s"),
-            Self::SolveRate => (value, "M unknowns/s"),
-            Self::Latency => (value, " us"),
-            Self::Loss => (value, "%"),
-        };
-        let decimals = [100.0, 10.0].iter().filter(|&&tens| value < tens).count();
-        format!("{value:.decimals$}{unit}")
     }
 }
 
@@ -196,12 +289,6 @@ impl fmt::Display for ClusterVerdict {
 }
 
 impl fmt::Display for Standing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl fmt::Display for Metric {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }

@@ -13,6 +13,7 @@ pub mod guard_event;
 pub mod isolation;
 pub mod journal;
 pub mod lists;
+pub mod metric;
 pub mod named_value;
 pub mod outcome;
 pub mod parse;

@@ -18,9 +18,47 @@ pub enum Probe {
     Fill { unknowns: u64 },
     /// Ranks are tested in pairs. Each round has a slot of time, after which it is given up.
     Pairs { rounds: Rounds, slot_seconds: f64 },
+    /// Rounds of traffic between hosts, each of which has `per_host` ranks.
+    Flood {
+        rounds: Vec<FloodRound>,
+        per_host: u32,
+    },
+    /// Each rank writes a file of this size into the folder, and reads it back.
+    Scratch { folder: String, bytes: u64 },
+    /// Each rank runs a command of the site's.
+    Check(Box<Check>),
+}
+
+/// Pairs of hosts, by their position in the launch. No host is in two of them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FloodRound {
+    /// Every rank sends to its counterpart as fast as it can, both ways.
+    pub flooding: Vec<[u32; 2]>,
+    /// Meanwhile the first ranks time small messages.
+    pub timing: Vec<[u32; 2]>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    /// For `sh -c`.
+    pub command: String,
+    /// A regular expression that finds a number in the output.
+    pub figure: Option<String>,
+    pub timeout_seconds: f64,
+    /// The cores that the command may use.
+    pub cores: u32,
+    /// For a check of pairs: each rank's host and its partner.
+    pub pairs: Vec<[String; 2]>,
 }
 
 impl Probe {
+    pub fn needs_mpi(&self) -> bool {
+        !matches!(
+            self,
+            Self::Inventory | Self::Scratch { .. } | Self::Check(_)
+        )
+    }
+
     /// The arguments that ask `shakedown-solver` for this probe.
     pub fn args(&self) -> Vec<String> {
         let json = serde_json::to_string(self).expect("a probe has only string keys");
@@ -97,6 +135,48 @@ pub enum Reading {
     Inventory(Box<Inventory>),
     Core(Box<Core>),
     Pair(PairTest),
+    Flood(Vec<FloodResult>),
+    Scratch(Box<ScratchResult>),
+    Check(Box<CheckResult>),
+}
+
+/// What one rank saw of one round of a flood.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FloodResult {
+    Idle,
+    /// GB/s.
+    Received(f32),
+    /// The 99th percentile of the one-way time, in microseconds.
+    Latency(f32),
+    /// The partner did not answer in time.
+    Silent,
+    /// A message arrived with wrong data.
+    Wrong,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScratchResult {
+    /// The file system that holds the folder: "lustre at /scratch".
+    pub mount: Option<String>,
+    /// GB/s of writing and of reading, or what went wrong.
+    pub speeds: Result<[f64; 2], String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CheckResult {
+    pub end: CheckEnd,
+    pub figure: Option<f64>,
+    /// The last lines of both outputs.
+    pub output: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CheckEnd {
+    /// As a shell gives it: 128 and the number for a signal.
+    Status(i32),
+    TimedOut,
 }
 
 /// A host as one rank sees it.
@@ -125,6 +205,65 @@ pub struct Inventory {
     /// The ports that are up and in use, such as `eth0` or `mlx5_0/1`.
     #[serde(default)]
     pub ports: BTreeSet<String>,
+    /// The ports that MPI could take: those of InfiniBand, or else the fastest of Ethernet.
+    #[serde(default)]
+    pub rails: BTreeMap<String, Rail>,
+    #[serde(default)]
+    pub numa_nodes: u32,
+    /// By PCI address.
+    #[serde(default)]
+    pub gpus: BTreeMap<String, Gpu>,
+    /// The other error counters, by names such as `ce_count of mc0`.
+    #[serde(default)]
+    pub counters: BTreeMap<String, Counter>,
+    /// The last errors in the kernel's log, by their numbers there. `None` if it may not be read.
+    #[serde(default)]
+    pub kernel_errors: Option<BTreeMap<u64, String>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rail {
+    /// As the system words it.
+    pub rate: String,
+    pub sent_bytes: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Gpu {
+    /// The PCI vendor and device: "10de:20b0".
+    pub model: String,
+    /// The lanes of its link.
+    pub width: Option<u32>,
+    /// GT/s.
+    pub speed: Option<f64>,
+}
+
+/// "10de:20b0 x16 at 16 GT/s".
+impl fmt::Display for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.model)?;
+        self.width.map_or(Ok(()), |lanes| write!(f, " x{lanes}"))?;
+        self.speed
+            .map_or(Ok(()), |speed| write!(f, " at {speed} GT/s"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Counter {
+    pub kind: CounterKind,
+    pub count: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CounterKind {
+    CorrectedMemory,
+    /// In memory or on a GPU's link.
+    Uncorrected,
+    MachineCheck,
+    Throttle,
+    /// On a GPU's link.
+    CorrectedLink,
 }
 
 /// Something that should be alike on all hosts.
@@ -160,6 +299,20 @@ pub struct Core {
     pub peak_bytes: u64,
     /// Why an answer is wrong.
     pub failure: Option<String>,
+    /// Floating-point operations a second in each burst.
+    #[serde(default)]
+    pub flops: Vec<f64>,
+    /// The share of its time that something else took from a busy loop.
+    #[serde(default)]
+    pub noise: Option<f64>,
+    /// The NUMA node that it is bound to, if to one.
+    #[serde(default)]
+    pub numa_node: Option<u16>,
+    /// Its clock, and the hottest processor sensor, straight after the work.
+    #[serde(default)]
+    pub megahertz: Option<f64>,
+    #[serde(default)]
+    pub celsius: Option<f64>,
 }
 
 /// One pair's exchange. The lower rank reports it; the higher only if it went badly.

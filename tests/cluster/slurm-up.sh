@@ -31,6 +31,10 @@ echo CgroupPlugin=cgroup/v1 >"$D/cgroup.conf"
 # Slurm 22.05's default fence now and then crashes MPI_Init, and its ring hangs: see docs/launchers.md.
 echo TreeWidth=2 >>"$D/slurm.conf"
 echo PMIxCollFence=tree >"$D/mpi.conf"
+if [ -f "$S/topology.conf" ]; then
+    cp "$S/topology.conf" "$D"
+    echo TopologyPlugin=topology/tree >>"$D/slurm.conf"
+fi
 export SLURM_CONF=$D/slurm.conf
 "$V" run head munged -f --key-file="$D/munge.key" --socket="$D/munge.sock" \
     --pid-file="$D/munged.pid" --log-file="$D/munged.log" --seed-file="$D/munged.seed"

@@ -20,6 +20,11 @@ impl Cluster {
     }
 
     pub fn with_mtu(hosts: u32, mtu: u32) -> Option<Self> {
+        Self::with(hosts, "VC_MTU", mtu)
+    }
+
+    /// With one of the settings of `vcluster.sh`, such as `VC_SWITCHES`.
+    pub fn with(hosts: u32, setting: &str, value: u32) -> Option<Self> {
         static MADE: AtomicU32 = AtomicU32::new(0);
         let allowed = Command::new("unshare").args(["--net", "true"]).output();
         if !allowed.is_ok_and(|output| output.status.success()) {
@@ -33,7 +38,7 @@ impl Cluster {
             hosts,
         };
         let mut up = cluster.script("vcluster.sh");
-        up.env("VC_MTU", mtu.to_string());
+        up.env(setting, value.to_string());
         run(up.args(["up", &hosts.to_string()])).exits(0);
         Some(cluster)
     }

@@ -284,6 +284,7 @@ mod tests {
             stage: "nodes".into(),
             reason: "went down".into(),
             evidence: Some("runs/1".into()),
+            ..Failure::default()
         };
         let files = texts(&Folder {
             path,

@@ -158,14 +158,6 @@ impl Folder {
         let Some(acceptance) = &self.acceptance else {
             return self.sweep().headline();
         };
-        let mut headline = crate::acceptance::tally(acceptance);
-        if acceptance
-            .failures
-            .iter()
-            .any(|failure| failure.hosts.is_empty())
-        {
-            headline += ", and the cluster failed as a whole";
-        }
-        headline + "."
+        crate::acceptance::tally(acceptance)
     }
 }

@@ -6,6 +6,7 @@
 pub mod acceptance;
 pub mod bundle;
 mod calls;
+mod changes;
 mod checks;
 mod columns;
 mod compare;
@@ -14,6 +15,7 @@ mod export;
 mod files;
 pub mod finding;
 mod folder;
+pub mod health;
 mod html;
 mod junit;
 mod publish;

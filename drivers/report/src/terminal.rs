@@ -66,6 +66,16 @@ pub fn comparison(folders: &[Folder]) -> String {
         let (headings, rows) = compare::table(&compared);
         text += &(headed_table(chain!([headings], rows)) + "\n");
     }
+    for (title, rows) in crate::changes::since_first(folders) {
+        let changes = rows
+            .iter()
+            .take(MOST_COUNTS)
+            .map(|[hosts, what, before, after]| {
+                format!("    {hosts}: {what} went from {before} to {after}")
+            });
+        let heading = format!("{title}: {}", plural(rows.len(), "change"));
+        text += &lines(chain!([heading], changes, [String::new()]));
+    }
     for folder in folders {
         let line = format!("{}: {}", folder.path.display(), folder.headline());
         text += &(paint(if folder.passed() { GOOD } else { BAD }, one_line(&line)) + "\n");

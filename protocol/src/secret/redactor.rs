@@ -16,6 +16,7 @@ use crate::experiment::{Experiment, Workload};
 use crate::isolation::{Isolated, Isolation};
 use crate::journal::Journal;
 use crate::outcome::Outcome;
+use crate::probe::Probe;
 
 /// Withholds each value of the user's that is not known to be safe, and then every echo of it.
 #[derive(Clone, Debug, Default)]
@@ -91,7 +92,7 @@ impl Redactor {
             let reasons = acceptance
                 .failures
                 .iter_mut()
-                .map(|failure| &mut failure.reason);
+                .flat_map(|failure| [&mut failure.reason, &mut failure.output]);
             reasons
                 .chain(&mut acceptance.notes)
                 .for_each(|text| self.quotation(text));
@@ -112,6 +113,9 @@ impl Redactor {
         let case = match &mut experiment.workload {
             Workload::Solve(case) | Workload::Solves { case, .. } => &mut **case,
             Workload::Comm(traffic) => &mut traffic.case,
+            Workload::Probe(Probe::Check(check)) if check.command.contains(' ') => {
+                return self.withhold(&mut check.command);
+            }
             Workload::Probe(_) | Workload::Replay(_) => return,
             Workload::Program(program) => {
                 self.arguments(

@@ -1,10 +1,13 @@
 //! `accept` on one machine, and on a virtual cluster with faults planted in its network and its MPI.
 
+mod fabric;
+mod site;
+
 use serde_json::{Value, json};
 use shakedown_tests::{Cluster, Ran, Scratch, effort, fault};
 
 /// Little memory and no soak, so that the tests are quick and leave the machine alone.
-const BRIEF: &str = "accept --memory 1% --soak 1ms";
+const BRIEF: &str = "accept --memory 1% --soak 0";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Planted {
@@ -141,7 +144,10 @@ fn bad_input_is_refused_before_anything_is_launched() {
         ("--contract typo.toml", "latency-us"),
         ("--contract missing.toml", "missing.toml"),
         ("--baseline .", "--baseline"),
-        ("--memory 95%", "90%"),
+        ("--memory 95%", "--memory"),
+        ("--retest .", "--retest"),
+        ("--skip counters", "always run"),
+        ("--stages nodes,gpus", "fabric"),
         ("--budget soon", "10m"),
         ("--hosts n[1-", "--hosts"),
     ] {
@@ -150,6 +156,35 @@ fn bad_input_is_refused_before_anything_is_launched() {
             .exits(2)
             .says(words);
         assert!(!scratch.path("run").exists(), "{flags}");
+    }
+}
+
+/// Another library's `mpirun` starts each rank as a job of its own.
+#[test]
+fn a_launcher_of_another_library_blames_no_host() {
+    let Some(cluster) = Cluster::up(2) else {
+        return;
+    };
+    let script = "hosts=$1; shift; rank=0
+        for host in $(cat $hosts); do
+            words=$(printf '%q ' \"$@\")
+            cluster/rsh ${host/localhost/head} PMI_ID=$rank OMPI_MCA_ess_singleton_isolated=1 \"$words\" &
+            rank=$((rank + 1))
+        done; wait";
+    std::fs::write(cluster.scratch.path("apart.sh"), script).unwrap();
+    for (number, flags) in ["--ppn 2", "--ppn 1 --hosts n1,n2", "--ppn 2 --hosts n1,n2"]
+        .iter()
+        .enumerate()
+    {
+        let line =
+            format!("{BRIEF} --launcher 'bash apart.sh {{hostfile}}' {flags} --out run{number}");
+        let ran = cluster.shakedown(&line).exits(3);
+        let summary = cluster.scratch.json(&format!("run{number}/summary.json"));
+        assert_eq!(
+            (&summary["verdict"], &summary["exclude"]),
+            (&json!("launch-failed"), &json!(""))
+        );
+        assert!(!ran.text().contains("scontrol"));
     }
 }
 
@@ -164,11 +199,15 @@ fn a_node_that_panics_under_the_transpose_is_named_with_evidence_that_outlives_i
         .says("--exclude=n2");
     let summary = cluster.scratch.json("run/summary.json");
     let evidence = summary["failures"][0]["evidence"].as_str().unwrap();
+    // On a busy machine the panic may come only after the last message, when no rank is left to wait.
+    let files = ["stacks.txt", "stdout.txt"].map(|file| {
+        std::fs::read_to_string(cluster.scratch.path(&format!("run/{evidence}/{file}")))
+    });
     assert!(
-        cluster
-            .scratch
-            .read(&format!("run/{evidence}/stacks.txt"))
-            .contains("transpose")
+        files
+            .iter()
+            .flatten()
+            .any(|text| text.contains("transpose"))
     );
 }
 

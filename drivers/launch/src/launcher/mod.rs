@@ -6,6 +6,7 @@ mod openmpi;
 mod slurm;
 mod syntax;
 mod template;
+pub mod topology;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -11,6 +11,7 @@ use guard::{PRIVATE_PREFIX, RANK_VARIABLES};
 use itertools::chain;
 use protocol::experiment::{Experiment, Placement, Program, RunId, Workload};
 use protocol::guard_args::GuardArgs;
+use protocol::probe::Probe;
 use protocol::secret::{SecretValues, WITHHELD, is_library_setting, looks_secret};
 
 use crate::launcher::{Launch, Launcher, Payload, Request, fill};
@@ -94,6 +95,7 @@ impl<'a> Job<'a> {
     pub fn threads(&self) -> u32 {
         match &self.experiment.workload {
             Workload::Solve(case) | Workload::Solves { case, .. } => case.threads() as u32,
+            Workload::Probe(Probe::Check(check)) => check.cores,
             Workload::Comm(_) | Workload::Probe(_) | Workload::Replay(_) | Workload::Program(_) => {
                 let threads = self.experiment.env.get("OMP_NUM_THREADS");
                 let threads = threads.and_then(|text| text.parse().ok());

@@ -5,7 +5,6 @@ use protocol::cause::Cause;
 use protocol::event::Event;
 use protocol::experiment::Workload;
 use protocol::outcome::{Culprit, Verdict};
-use protocol::probe::Probe;
 
 use super::finding::{Finding, capitalised, host_of};
 use super::finished::FinishedRun;
@@ -50,8 +49,7 @@ pub fn missing_result(run: &FinishedRun) -> Option<Finding> {
         Workload::Solves { counts, .. } => run.solves().count() >= counts.len(),
         Workload::Comm(_) => run.traffic().count() >= 1,
         Workload::Replay(_) => run.events().any(|event| *event == Event::Replayed),
-        // It never starts MPI.
-        Workload::Probe(Probe::Inventory) => {
+        Workload::Probe(probe) if !probe.needs_mpi() => {
             run.events().any(|event| matches!(event, Event::Probed(_)))
         }
         Workload::Probe(_) => !run.state.is_starting_mpi(),

@@ -1,11 +1,12 @@
-//! What the stages have found, and the verdict that follows from it.
+//! What the stages have found.
+
+use std::collections::BTreeSet;
 
 use itertools::Itertools;
-use protocol::acceptance::{Acceptance, ClusterVerdict, Failure, Standing, VERSION};
-use protocol::lists::compress;
+use protocol::acceptance::{Acceptance, Failure, Metric};
 use protocol::outcome::{Outcome, Verdict};
 
-use super::hosts::{Host, HostId, Hosts, Link};
+use super::hosts::{Group, HostId, Hosts, Link};
 use super::job::Job;
 
 /// The most failed launches that a stage reports without an explanation.
@@ -29,16 +30,6 @@ impl Subject {
     }
 }
 
-/// How far the stages have come.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Progress {
-    /// A stage that every host must pass is still to finish.
-    Partial,
-    Complete,
-    /// The launcher does not work, which says nothing about any host.
-    NothingLaunched,
-}
-
 /// A probe's launch that failed, though it gave answers or was made up for.
 struct Unexplained {
     hosts: Vec<HostId>,
@@ -48,11 +39,17 @@ struct Unexplained {
 
 pub struct Findings {
     pub hosts: Hosts,
+    pub groups: Vec<Group>,
     pub bad_links: Vec<Link>,
+    /// The pairs that cross a bad uplink.
+    pub kept_apart: Vec<Link>,
+    /// GB/s each way, and microseconds.
+    pub bisection: Option<f64>,
+    pub loaded_latency: Option<f64>,
     /// The parts of the result that do not depend on the verdict.
     pub record: Acceptance,
     /// The stage that is running.
-    pub stage: &'static str,
+    pub stage: String,
     unexplained: Vec<Unexplained>,
     /// What this stage has found to break the launches that it takes part in.
     broken: Vec<Subject>,
@@ -62,9 +59,13 @@ impl Findings {
     pub fn new(hosts: Hosts) -> Self {
         Self {
             hosts,
+            groups: vec![Group::default()],
             bad_links: Vec::new(),
+            kept_apart: Vec::new(),
+            bisection: None,
+            loaded_latency: None,
             record: Acceptance::default(),
-            stage: "",
+            stage: String::new(),
             unexplained: Vec::new(),
             broken: Vec::new(),
         }
@@ -73,9 +74,10 @@ impl Findings {
     fn failure(&self, subject: Subject, reason: String, evidence: Option<String>) -> Failure {
         Failure {
             hosts: self.hosts.names(subject.hosts()),
-            stage: self.stage.into(),
+            stage: self.stage.clone(),
             reason,
             evidence,
+            ..Failure::default()
         }
     }
 
@@ -94,10 +96,45 @@ impl Findings {
     /// For what stops a job or corrupts its data. Such a host is left out from now on.
     pub fn fail_as_broken(&mut self, subject: Subject, reason: String, evidence: Option<String>) {
         if let Subject::Host(host) = subject {
-            self.hosts[host].excluded = true;
+            self.hosts[host].is_broken = true;
+            self.exclude(host);
         }
         self.broken.push(subject);
         self.fail(subject, reason, evidence);
+    }
+
+    /// For a command of the site's that failed, which also explains a crash in its launch.
+    pub fn fail_with_output(
+        &mut self,
+        subject: Subject,
+        reason: String,
+        evidence: Option<String>,
+        output: String,
+    ) {
+        self.broken
+            .extend(subject.hosts().iter().map(|&host| Subject::Host(host)));
+        self.fail(subject, reason, evidence);
+        self.record
+            .failures
+            .last_mut()
+            .expect("it was just added")
+            .output = output;
+    }
+
+    /// For a switch, an uplink or a rail.
+    pub fn fail_part(&mut self, part: String, reason: String, evidence: Option<String>) {
+        let failure = self.failure(Subject::Cluster, reason, evidence);
+        self.record.failures.push(Failure {
+            part: Some(part),
+            ..failure
+        });
+    }
+
+    /// Leaves a host out from now on.
+    pub fn exclude(&mut self, host: HostId) {
+        self.hosts[host]
+            .excluded_in
+            .get_or_insert(self.stage.clone());
     }
 
     /// Keeps a failed launch, to be reported unless this stage finds something broken in it.
@@ -145,7 +182,10 @@ impl Findings {
 
     /// Something that was left out, and that no host needs in order to pass.
     pub fn skip(&mut self, what: impl Into<String>) {
-        self.record.not_tested.push(what.into());
+        let what = what.into();
+        if !self.record.not_tested.contains(&what) {
+            self.record.not_tested.push(what);
+        }
     }
 
     /// Keeps `hosts` from passing. `why` is given their list.
@@ -163,70 +203,40 @@ impl Findings {
         }
     }
 
-    pub fn acceptance(&self, progress: Progress) -> Acceptance {
-        let standing = |host: &Host| match progress {
-            Progress::Partial | Progress::Complete if host.failed => Standing::Fail,
-            Progress::Complete if !host.untested => Standing::Pass,
-            _ => Standing::Untested,
-        };
-        let mut record = self.record.clone();
-        let verdict = if progress == Progress::NothingLaunched {
-            record.failures = record.failures.pop().into_iter().collect();
-            record
-                .failures
-                .iter_mut()
-                .for_each(|failure| failure.hosts.clear());
-            ClusterVerdict::LaunchFailed
-        } else if !record.failures.is_empty() {
-            ClusterVerdict::Fail
-        } else if self
-            .hosts
-            .iter()
-            .all(|host| standing(host) == Standing::Pass)
-        {
-            ClusterVerdict::Pass
-        } else {
-            ClusterVerdict::Incomplete
-        };
-        let failed = self
-            .hosts
-            .iter()
-            .filter(|host| standing(host) == Standing::Fail);
-        let names = |ends: &Link| ends.map(|host| self.hosts[host].name.clone());
-        Acceptance {
-            version: VERSION,
-            verdict,
-            hosts: self
-                .hosts
-                .iter()
-                .map(|host| (host.name.clone(), standing(host)))
-                .collect(),
-            bad_links: self.bad_links.iter().map(names).collect(),
-            exclude: compress(failed.map(|host| host.name.as_str())),
-            drain: drain_commands(&record.failures),
-            figures: self
-                .hosts
-                .iter()
-                .map(|host| (host.name.clone(), host.figures.clone()))
-                .collect(),
-            ..record
-        }
+    pub fn group_of(&self, host: HostId) -> &Group {
+        &self.groups[self.hosts[host].group]
     }
-}
 
-/// One command for the hosts that first failed in each stage.
-fn drain_commands(failures: &[Failure]) -> Vec<String> {
-    let of_hosts = failures.iter().filter(|failure| failure.hosts.len() == 1);
-    let firsts = of_hosts.unique_by(|failure| &failure.hosts).collect_vec();
-    let command = |failures: &[&Failure]| {
-        let hosts = compress(failures.iter().map(|failure| failure.hosts[0].as_str()));
-        let (hosts, stage) = (shlex::try_quote(&hosts).ok()?, &failures[0].stage);
-        Some(format!(
-            "scontrol update NodeName={hosts} State=DRAIN Reason='shakedown accept: {stage} stage'"
-        ))
-    };
-    firsts
-        .chunk_by(|a, b| a.stage == b.stage)
-        .filter_map(command)
-        .collect()
+    /// "memory bandwidth 310 GB/s" for each metric that was measured, with a median for each group.
+    pub fn medians(
+        &self,
+        metrics: impl IntoIterator<Item = Metric>,
+    ) -> impl Iterator<Item = String> {
+        let groups = self.hosts.by_group(&self.hosts.ids().collect_vec());
+        metrics.into_iter().filter_map(move |metric| {
+            let medians = groups
+                .iter()
+                .filter_map(|hosts| self.hosts.median(metric, hosts));
+            let medians = medians.map(|median| metric.show(median)).join(" or ");
+            (!medians.is_empty()).then(|| format!("{} {medians}", metric.name()))
+        })
+    }
+
+    /// As many of `hosts` as have no bad link between them, the earlier ones first. The result is sorted.
+    pub fn connected(&self, hosts: impl IntoIterator<Item = HostId>) -> Vec<HostId> {
+        let links = self.bad_links.iter().chain(&self.kept_apart);
+        let cut_off = links.flat_map(|&[a, b]| [(a, b), (b, a)]).into_group_map();
+        let mut group = BTreeSet::new();
+        for host in hosts {
+            if !cut_off
+                .get(&host)
+                .into_iter()
+                .flatten()
+                .any(|other| group.contains(other))
+            {
+                group.insert(host);
+            }
+        }
+        group.into_iter().collect()
+    }
 }

@@ -1,15 +1,11 @@
 //! Holds a host's figure against the contract and the baseline.
 
-use std::fmt::Display;
+use protocol::acceptance::Group;
 
-use itertools::Itertools;
-use protocol::acceptance::Metric;
-
-use super::contract::Contract;
 use super::findings::{Findings, Subject};
-use super::hosts::{Host, HostId};
+use super::hosts::HostId;
 use super::plan::Plan;
-use super::stats::{RobustStats, is_worse};
+use super::stats::{RobustStats, is_compared, is_worse};
 
 /// Why a figure does not pass.
 pub enum Shortfall {
@@ -39,13 +35,18 @@ impl Shortfall {
 /// How a host's figure breaks the contract or falls behind the baseline, if it does.
 pub fn against_promises(
     plan: &Plan,
-    host: &str,
+    findings: &Findings,
+    host: HostId,
     value: f64,
     now: &RobustStats,
 ) -> Option<Shortfall> {
-    let metric = now.metric;
+    let (metric, group, host) = (
+        now.metric,
+        findings.group_of(host),
+        &findings.hosts[host].name,
+    );
     let figure = format!("{} {}", metric.name(), metric.show(value));
-    if let Some(bound) = plan
+    if let Some(bound) = group
         .contract
         .bound(metric)
         .filter(|&bound| is_worse(metric, value, bound))
@@ -55,8 +56,18 @@ pub fn against_promises(
             metric.show(bound)
         )));
     }
-    let baseline = plan.baseline.as_ref()?;
-    let typical = baseline.typical.get(&metric)?;
+    let baseline = plan.baseline.as_ref().filter(|_| is_compared(metric))?;
+    let is_its_group = |then: &&Group| then.hosts.contains(host) || then.name == group.name;
+    let typical = match baseline
+        .groups
+        .iter()
+        .filter(is_its_group)
+        .max_by_key(|then| then.hosts.contains(host))
+    {
+        Some(then) => then.typical.get(&metric)?,
+        None if baseline.groups.len() > 1 => return None,
+        None => baseline.typical.get(&metric)?,
+    };
     let own = baseline
         .figures
         .get(host)
@@ -73,36 +84,4 @@ pub fn against_promises(
     };
     let certain = beyond(then.limit()).map(Shortfall::Certain);
     certain.or_else(|| beyond(then.pass_limit()).map(Shortfall::WithinNoise))
-}
-
-/// A promise that nothing measured has not been kept: its hosts are left untested.
-pub fn require_promises_measured(contract: &Contract, findings: &mut Findings) {
-    for metric in Metric::ALL
-        .into_iter()
-        .filter(|&metric| contract.bound(metric).is_some())
-    {
-        require(findings, metric, |host| host.figures.contains_key(&metric));
-    }
-    for fact in &contract.same {
-        let shows_it = |host: &Host| {
-            host.inventory
-                .facts
-                .get(fact)
-                .is_some_and(|values| !values.is_empty())
-        };
-        require(findings, format_args!("same {fact}"), shows_it);
-    }
-    if contract.port_errors.is_some() {
-        require(findings, "port-errors", |host| host.counters_compared);
-    }
-}
-
-fn require(findings: &mut Findings, promise: impl Display, is_measured: impl Fn(&Host) -> bool) {
-    let usable = findings.hosts.usable().into_iter();
-    let unmeasured = usable
-        .filter(|&host| !is_measured(&findings.hosts[host]))
-        .collect_vec();
-    findings.leave_untested(unmeasured, |hosts| {
-        format!("The contract's {promise} on {hosts}: not measured")
-    });
 }

@@ -2,9 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
+use std::time::Duration;
 
+use itertools::{Itertools, chain};
 use protocol::acceptance::Metric;
 use protocol::probe::Inventory;
+use protocol::text::median;
+
+use super::contract::Contract;
+use super::stats::worse;
 
 /// A position in the host list.
 pub type HostId = u32;
@@ -16,6 +22,32 @@ pub fn link(a: HostId, b: HostId) -> Link {
     [a.min(b), a.max(b)]
 }
 
+pub type Figures = BTreeMap<(HostId, Metric), f64>;
+
+pub fn memory_gib(inventory: &Inventory) -> f64 {
+    (inventory.memory_bytes as f64 / f64::from(1 << 30) * 10.0).round() / 10.0
+}
+
+/// Hosts that are alike, and so are compared with each other.
+#[derive(Default)]
+pub struct Group {
+    pub name: String,
+    pub contract: Contract,
+    /// The cores of each host that the job may use, and the ranks that it gets.
+    pub cores: u32,
+    pub per_host: u32,
+    /// How much each figure varied when it was first measured.
+    pub noise: BTreeMap<Metric, f64>,
+}
+
+/// The kinds of counter that a contract has a key for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tally {
+    PortErrors,
+    MemoryErrors,
+    Throttles,
+}
+
 #[derive(Default)]
 pub struct Host {
     pub name: String,
@@ -24,12 +56,35 @@ pub struct Host {
     /// How many of the hosts run on this one's kernel, itself included.
     pub sharers: u32,
     pub figures: BTreeMap<Metric, f64>,
-    pub counters_compared: bool,
+    /// The seconds since the start, and the figure then.
+    pub history: BTreeMap<Metric, Vec<(f64, f64)>>,
+    /// A position in `Findings::groups`.
+    pub group: usize,
+    pub switch: Option<String>,
+    /// Its counters at the end, and the most that one of each kind rose.
+    pub counts: BTreeMap<String, u64>,
+    pub rises: BTreeMap<Tally, u64>,
+    pub gpus_exercised: bool,
     pub failed: bool,
-    /// Left out from now on, since it would spoil the others' results.
-    pub excluded: bool,
+    /// It stops jobs or corrupts their data.
+    pub is_broken: bool,
+    /// The stage after which it is left out, since it would spoil the others' results.
+    pub excluded_in: Option<String>,
     /// Missed a test that every host must pass.
     pub untested: bool,
+}
+
+impl Host {
+    /// Its worst figure at any time.
+    pub fn worst(&self, metric: Metric) -> Option<f64> {
+        let history = self
+            .history
+            .get(&metric)
+            .into_iter()
+            .flatten()
+            .map(|point| point.1);
+        chain!(self.figures.get(&metric).copied(), history).reduce(|a, b| worse(metric, a, b))
+    }
 }
 
 pub struct Hosts {
@@ -84,8 +139,40 @@ impl Hosts {
         protocol::lists::compress(ids.iter().map(|&id| self[id].name.as_str()))
     }
 
+    /// `ids`, divided into their groups.
+    pub fn by_group(&self, ids: &[HostId]) -> Vec<Vec<HostId>> {
+        let groups = ids.iter().copied().into_group_map_by(|&id| self[id].group);
+        groups.into_iter().sorted().map(|group| group.1).collect()
+    }
+
+    pub fn median(&self, metric: Metric, ids: &[HostId]) -> Option<f64> {
+        median(
+            ids.iter()
+                .filter_map(|&id| self[id].figures.get(&metric).copied()),
+        )
+    }
+
+    pub fn add_to_history(&mut self, time: Duration, figures: &Figures) {
+        for (&(id, metric), &value) in figures {
+            self[id]
+                .history
+                .entry(metric)
+                .or_default()
+                .push((time.as_secs_f64(), value));
+        }
+    }
+
+    /// Of two switches, no test can tell whose uplink it is.
+    pub fn uplink(&self, switch: &str) -> String {
+        let switches = self.iter().filter_map(|host| host.switch.as_ref()).unique();
+        match switches.sorted().collect_tuple() {
+            Some((a, b)) => format!("uplink between switches {a} and {b}"),
+            None => format!("uplink of switch {switch}"),
+        }
+    }
+
     pub fn is_usable(&self, id: HostId) -> bool {
-        !self[id].excluded
+        self[id].excluded_in.is_none()
     }
 
     pub fn are_usable(&self, ids: &[HostId]) -> bool {

@@ -1,36 +1,68 @@
-//! Which hosts start at all, which differ from the rest, and whose ports count errors.
+//! Which hosts start at all, and which differ from the rest of their group.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use itertools::Itertools;
 use protocol::experiment::Workload;
-use protocol::probe::{Fact, Inventory, Probe, Reading};
+use protocol::probe::{CounterKind, Fact, Inventory, Probe, Reading};
 
 use protocol::text::plural;
 
 use super::contract::Contract;
 use super::findings::{Findings, Subject};
-use super::hosts::HostId;
+use super::hosts::{HostId, memory_gib};
 use super::job::Job;
 use super::poll::poll;
 use super::scheduler::Scheduler;
-
-const GIB: f64 = (1u64 << 30) as f64;
+use super::stats::majority;
+use super::{gpus, groups};
 
 /// Firmware and the kernel reserve a little more on some hosts; a missing module takes far more.
-const MEMORY_TOLERANCE: f64 = 0.02;
+pub const MEMORY_TOLERANCE: f64 = 0.02;
 
-/// A sound InfiniBand link may count a few symbol errors an hour.
-const USUAL_PORT_ERRORS: u64 = 10;
+/// Something that a host may have too little of.
+pub struct Size {
+    /// In a contract.
+    pub key: &'static str,
+    unit: &'static str,
+    tolerance: f64,
+    pub of: fn(&Inventory) -> f64,
+    pub promised: fn(&Contract) -> Option<f64>,
+}
 
-fn ask(
+pub const SIZES: [Size; 3] = [
+    Size {
+        key: "cores",
+        unit: "cores",
+        tolerance: 0.0,
+        of: |host| host.cores.into(),
+        promised: |contract| contract.cores.map(f64::from),
+    },
+    Size {
+        key: "memory-gib",
+        unit: "GiB of memory",
+        tolerance: MEMORY_TOLERANCE,
+        of: memory_gib,
+        promised: |contract| contract.memory_gib,
+    },
+    Size {
+        key: "gpus",
+        unit: "GPUs",
+        tolerance: 0.0,
+        of: |host| host.gpus.len() as f64,
+        promised: |contract| contract.gpus.map(f64::from),
+    },
+];
+
+pub fn ask(
     scheduler: &mut Scheduler,
     findings: &mut Findings,
     name: &str,
+    hosts: &[HostId],
 ) -> Result<BTreeMap<HostId, Inventory>> {
     let job = Job::new(name, Workload::Probe(Probe::Inventory), 1);
-    let answers = poll(scheduler, findings, &job, &findings.hosts.usable())?.into_iter();
+    let answers = poll(scheduler, findings, &job, hosts)?.into_iter();
     let inventories = answers.filter_map(|(host, mut answer)| match answer.readings.pop()? {
         Reading::Inventory(inventory) => Some((host, *inventory)),
         _ => None,
@@ -39,7 +71,7 @@ fn ask(
 }
 
 pub fn take(scheduler: &mut Scheduler, findings: &mut Findings) -> Result<String> {
-    let inventories = ask(scheduler, findings, "inventory")?;
+    let inventories = ask(scheduler, findings, "inventory", &findings.hosts.usable())?;
     let sharers = inventories
         .values()
         .counts_by(|inventory| inventory.boot_id.clone());
@@ -57,52 +89,66 @@ pub fn take(scheduler: &mut Scheduler, findings: &mut Findings) -> Result<String
     if sharing > 0 {
         findings.note(format!("{sharing} hosts share a machine with others, so its cores and memory were divided among them"));
     }
-    let own_cores =
-        |&host: &HostId| findings.hosts[host].inventory.usable_cores / findings.hosts[host].sharers;
-    let usual_cores = majority(hosts.iter().map(own_cores)).or(hosts.iter().map(own_cores).min());
-    scheduler.per_host = scheduler
-        .plan
-        .per_host
-        .unwrap_or(usual_cores.unwrap_or(1).max(1));
-    compare_sizes(&scheduler.plan.contract, findings, &hosts);
-    let facts: BTreeSet<Fact> = hosts
+    groups::assign(scheduler.plan, findings);
+    let groups = findings.hosts.by_group(&hosts);
+    scheduler.per_host = groups
         .iter()
-        .flat_map(|&host| findings.hosts[host].inventory.facts.keys().copied())
-        .collect();
-    for fact in facts {
-        compare_fact(&scheduler.plan.contract, findings, &hosts, fact);
+        .map(|hosts| findings.group_of(hosts[0]).per_host)
+        .min()
+        .unwrap_or(1);
+    for hosts in &groups {
+        let contract = findings.group_of(hosts[0]).contract.clone();
+        compare_sizes(&contract, findings, hosts);
+        gpus::compare_widths(findings, hosts);
+        let facts = hosts
+            .iter()
+            .flat_map(|&host| findings.hosts[host].inventory.facts.keys().copied());
+        for fact in facts.collect::<BTreeSet<_>>() {
+            compare_fact(&contract, findings, hosts, fact);
+        }
     }
-    Ok(format!(
+    hosts
+        .iter()
+        .for_each(|&host| fail_uncorrected_errors(findings, host));
+    let started = format!(
         "{} of {} started",
         hosts.len(),
         plural(findings.hosts.ids().len(), "host")
-    ))
+    );
+    let named = groups.iter().map(|hosts| {
+        format!(
+            ", {} in group {}",
+            hosts.len(),
+            findings.group_of(hosts[0]).name
+        )
+    });
+    Ok(started + &named.filter(|_| groups.len() > 1).join(""))
 }
 
-/// The value that more than half have.
-fn majority<T: Ord>(values: impl IntoIterator<Item = T>) -> Option<T> {
-    let runs = values.into_iter().sorted().dedup_with_count().collect_vec();
-    let total: usize = runs.iter().map(|run| run.0).sum();
-    runs.into_iter()
-        .find(|run| 2 * run.0 > total)
-        .map(|run| run.1)
+/// Those count even if they came before the run.
+fn fail_uncorrected_errors(findings: &mut Findings, host: HostId) {
+    for (name, counter) in findings.hosts[host].inventory.counters.clone() {
+        if counter.kind == CounterKind::Uncorrected && counter.count > 0 {
+            findings.fail(
+                Subject::Host(host),
+                format!("uncorrected errors: {name} is {}", counter.count),
+                None,
+            );
+        }
+    }
 }
 
 /// Having less than the middle host fails; having more is only a difference.
 fn compare_sizes(contract: &Contract, findings: &mut Findings, hosts: &[HostId]) {
-    let cores: fn(&Inventory) -> f64 = |inventory| inventory.cores.into();
-    let memory: fn(&Inventory) -> f64 =
-        |inventory| (inventory.memory_bytes as f64 / GIB * 10.0).round() / 10.0;
-    let sizes = [
-        ("cores", cores, 0.0, contract.cores.map(f64::from)),
-        (
-            "GiB of memory",
-            memory,
-            MEMORY_TOLERANCE,
-            contract.memory_gib,
-        ),
-    ];
-    for (unit, size, tolerance, promised) in sizes {
+    for Size {
+        unit,
+        tolerance,
+        of: size,
+        promised,
+        ..
+    } in SIZES
+    {
+        let promised = promised(contract);
         let values = hosts
             .iter()
             .map(|&host| size(&findings.hosts[host].inventory))
@@ -196,63 +242,4 @@ fn compare_fact(contract: &Contract, findings: &mut Findings, hosts: &[HostId], 
             findings.note(format!("{}: {text}", findings.hosts.list(&odd)));
         }
     }
-}
-
-/// Takes the inventory again, to see what the traffic did to the error counters.
-pub fn compare_counters(scheduler: &mut Scheduler, findings: &mut Findings) -> Result<String> {
-    let allowed = scheduler
-        .plan
-        .contract
-        .port_errors
-        .unwrap_or(USUAL_PORT_ERRORS);
-    let (mut counters, mut risen) = (0, Vec::new());
-    for (host, after) in ask(scheduler, findings, "error counters")? {
-        let before = findings.hosts[host].inventory.clone();
-        if after.boot_id != before.boot_id {
-            findings.fail(Subject::Host(host), "rebooted during the run".into(), None);
-        }
-        for port in before.ports.difference(&after.ports) {
-            findings.fail(
-                Subject::Host(host),
-                format!("port {port} went down during the run"),
-                None,
-            );
-        }
-        for name in &after.saturated {
-            let reason = format!(
-                "{name} stands at its maximum, and so cannot show more errors; reset it with perfquery -R"
-            );
-            findings.fail(Subject::Host(host), reason, None);
-        }
-        for (name, &now) in &after.errors {
-            let Some(&then) = before.errors.get(name) else {
-                continue;
-            };
-            counters += 1;
-            findings.hosts[host].counters_compared = true;
-            if now.saturating_sub(then) > if name.contains("down") { 0 } else { allowed } {
-                findings.fail(
-                    Subject::Host(host),
-                    format!("{name} rose from {then} to {now} during the run"),
-                    None,
-                );
-            } else if now > then {
-                risen.push(host);
-            }
-        }
-    }
-    risen.dedup();
-    if !risen.is_empty() {
-        findings.note(format!(
-            "{}: error counters rose, each by {allowed} at most",
-            findings.hosts.list(&risen)
-        ));
-    }
-    if counters == 0 {
-        findings.skip("Port error counters: no host shows any");
-    }
-    Ok(format!(
-        "{} compared",
-        plural(counters, "port error counter")
-    ))
 }

@@ -1,5 +1,6 @@
 //! What the stages launch, and how its outcome is told.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use protocol::experiment::Workload;
@@ -16,6 +17,8 @@ pub struct Job {
     pub per_host: u32,
     /// How long its ranks may work without a sign of progress, beyond the usual limit.
     pub quiet: Duration,
+    /// Settings beyond the user's.
+    pub env: BTreeMap<String, String>,
 }
 
 impl Job {
@@ -25,6 +28,7 @@ impl Job {
             workload,
             per_host,
             quiet: Duration::ZERO,
+            env: BTreeMap::new(),
         }
     }
 

@@ -1,13 +1,14 @@
 //! What `accept` was asked to do.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use protocol::acceptance::Acceptance;
+use protocol::acceptance::{Acceptance, Settings, StageName};
 use protocol::experiment::Experiment;
 
 use super::contract::Contract;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Plan {
     /// Empty means this machine, which is then called `this_host`.
     pub hosts: Vec<String>,
@@ -23,4 +24,21 @@ pub struct Plan {
     pub baseline: Option<Acceptance>,
     /// What all launches have in common: environment, launcher arguments, binding and limits.
     pub template: Experiment,
+    /// The stages that the user did not choose.
+    pub left_out: Vec<StageName>,
+    /// The hosts of each leaf switch, and the features of each host, as the scheduler knows them.
+    pub topology: BTreeMap<String, Vec<String>>,
+    pub features: BTreeMap<String, BTreeSet<String>>,
+    /// The run that this one retests.
+    pub earlier: Option<Acceptance>,
+    pub settings: Settings,
+}
+
+impl Plan {
+    pub fn switches(&self) -> &BTreeMap<String, Vec<String>> {
+        match self.contract.switches.is_empty() {
+            true => &self.topology,
+            false => &self.contract.switches,
+        }
+    }
 }

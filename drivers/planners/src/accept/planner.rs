@@ -3,18 +3,22 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use protocol::acceptance::{Acceptance, Stage};
+use itertools::Itertools;
+use protocol::acceptance::{Acceptance, Stage, StageName};
+use protocol::choice::Choice;
 use protocol::experiment::Workload;
 use protocol::journal::{Entry, Journal, Run};
 use protocol::probe::Probe;
 use protocol::runner::{CannotLaunch, Interrupted, Runner};
 
-use super::findings::{Findings, Progress, Subject};
+use super::findings::{Findings, Subject};
 use super::hosts::Hosts;
+use super::outline::has_stage;
 use super::plan::Plan;
 use super::scale::Scale;
 use super::scheduler::{Scheduler, Stopped};
-use super::{grade, inventory, nodes, pairs};
+use super::summary::{Progress, summarise};
+use super::{checks, counters, fabric, inventory, nodes, pairs, promises, scratch};
 use crate::engine::{Budget, Executor, OutOfTime};
 
 /// The time that the last look at the error counters may take beyond the budget. No host passes without it.
@@ -64,11 +68,11 @@ pub fn run(
             None => return Err(error),
         },
     };
-    grade::require_promises_measured(&plan.contract, &mut findings);
+    promises::require_measured(&plan.contract, &mut findings);
     let acceptance = Acceptance {
         interrupted,
         seconds: scheduler.elapsed().as_secs_f64(),
-        ..findings.acceptance(progress)
+        ..summarise(plan, &findings, progress)
     };
     scheduler
         .executor
@@ -82,7 +86,10 @@ pub fn so_far(journal: &Journal) -> Acceptance {
         let site = &journal.header.site;
         let mut findings = Findings::new(hosts_of(&site.hosts, &site.driver_host));
         findings.skip("Every stage: the run is still going, or its driver died; --resume goes on");
-        findings.acceptance(Progress::Partial)
+        Acceptance {
+            settings: None,
+            ..summarise(&Plan::default(), &findings, Progress::Partial)
+        }
     })
 }
 
@@ -96,7 +103,7 @@ fn hosts_of(named: &[String], this_host: &String) -> Hosts {
 
 /// A launch that the driver did not outlive may have taken its host down, whatever a rerun shows.
 fn count_unfinished_runs(journal: &Journal, this_host: &str, findings: &mut Findings) {
-    findings.stage = "resume";
+    findings.stage = "resume".into();
     for run in journal.runs.iter().filter(|run| run.outcome.is_none()) {
         let names = &run.experiment.placement.hosts;
         let what = format!(
@@ -136,33 +143,55 @@ struct Stages<'a> {
 
 impl Stages<'_> {
     fn run_all(&mut self) -> Result<()> {
-        self.run("inventory", inventory::take)?;
-        self.run("nodes", nodes::test)?;
-        self.run("pairs", pairs::test)?;
-        let mut scale = Scale::new(&self.scheduler, &self.findings.hosts);
-        self.run("whole", |scheduler, findings| {
-            scale.whole_machine(scheduler, findings)
-        })?;
-        let optional = self
-            .run("counts", |scheduler, findings| {
-                scale.awkward_counts(scheduler, findings)
-            })
-            .and_then(|()| {
-                self.run("soak", |scheduler, findings| {
-                    scale.soak(scheduler, findings)
-                })
-            });
-        match optional {
-            Err(error) if !error.is::<OutOfTime>() => return Err(error),
-            _ => self.scheduler.executor.allow_at_least(FOR_THE_COUNTERS),
+        let left_out = &self.scheduler.plan.left_out;
+        if !left_out.is_empty() {
+            self.findings.skip(format!(
+                "The stages that were not chosen: {}",
+                left_out.iter().join(", ")
+            ));
         }
-        self.run("counters", inventory::compare_counters)
+        let mut scale = None;
+        for &name in StageName::ALL {
+            if name == StageName::Counters {
+                self.scheduler.executor.allow_at_least(FOR_THE_COUNTERS);
+            }
+            let ended = self.run(name, |scheduler, findings| {
+                // It is sized for the hosts that are left when it is first needed.
+                let mut scaled =
+                    |stage: fn(&mut Scale, &mut Scheduler, &mut Findings) -> Result<String>| {
+                        stage(
+                            scale.get_or_insert_with(|| Scale::new(scheduler, findings)),
+                            scheduler,
+                            findings,
+                        )
+                    };
+                match name {
+                    StageName::Whole => scaled(Scale::whole_machine),
+                    StageName::Counts => scaled(Scale::awkward_counts),
+                    StageName::Soak => scaled(Scale::soak),
+                    StageName::Inventory => inventory::take(scheduler, findings),
+                    StageName::Nodes => nodes::test(scheduler, findings),
+                    StageName::Pairs => pairs::test(scheduler, findings),
+                    StageName::Scratch => scratch::test(scheduler, findings),
+                    StageName::Checks => checks::test(scheduler, findings),
+                    StageName::Fabric => fabric::test(scheduler, findings),
+                    StageName::Rails => fabric::test_rails(scheduler, findings),
+                    StageName::Counters => counters::compare(scheduler, findings),
+                }
+            });
+            let may_be_cut = (StageName::Fabric..=StageName::Soak).contains(&name);
+            match ended {
+                Err(error) if may_be_cut && error.is::<OutOfTime>() => {}
+                ended => ended?,
+            }
+        }
+        Ok(())
     }
 
     /// A stage returns its summary. There is none to run once every host is excluded.
     fn run(
         &mut self,
-        name: &'static str,
+        name: StageName,
         stage: impl FnOnce(&mut Scheduler, &mut Findings) -> Result<String>,
     ) -> Result<()> {
         let Self {
@@ -170,10 +199,10 @@ impl Stages<'_> {
             findings,
             on_stage,
         } = self;
-        if findings.hosts.usable().is_empty() {
+        if findings.hosts.usable().is_empty() || !has_stage(scheduler.plan, name) {
             return Ok(());
         }
-        findings.stage = name;
+        findings.stage = name.to_string();
         let (start, launches) = (scheduler.elapsed(), scheduler.launches);
         let result = stage(scheduler, findings);
         findings.end_stage();
@@ -185,7 +214,10 @@ impl Stages<'_> {
             }
         };
         let stage = Stage {
-            name: name.into(),
+            name: name.to_string(),
+            hosts: findings
+                .hosts
+                .list(&Vec::from_iter(std::mem::take(&mut scheduler.used))),
             launches: scheduler.launches - launches,
             seconds: (scheduler.elapsed() - start).as_secs_f64(),
             summary,

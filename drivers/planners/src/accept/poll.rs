@@ -47,7 +47,7 @@ pub fn poll(
         {
             answers.extend(answers_in(&outcome, job, group));
             let is_missing =
-                |host: &HostId| findings.hosts.is_usable(*host) && !answers.contains_key(host);
+                |host: &HostId| !findings.hosts[*host].is_broken && !answers.contains_key(host);
             let missing = group.iter().copied().filter(is_missing).collect_vec();
             match *group {
                 _ if missing.is_empty() => {}
@@ -86,8 +86,7 @@ pub fn poll(
         // When nothing ever starts, the launcher is at fault, and trying every host only wastes time.
         if answers.is_empty() && failures_alone.len() >= 2 * SIDE_BY_SIDE {
             let rest = groups.drain(..).flatten().collect_vec();
-            rest.iter()
-                .for_each(|&host| findings.hosts[host].excluded = true);
+            rest.iter().for_each(|&host| findings.exclude(host));
             findings.leave_untested(rest, |hosts| {
                 format!(
                     "{hosts}: the {} failed on every host that was tried",
@@ -111,7 +110,7 @@ fn separate(conflicts: &Conflicts, mut hosts: Vec<HostId>) -> Vec<Vec<HostId>> {
         hosts.retain(|&host| host != alone);
         groups.push(vec![alone]);
     }
-    groups.push(hosts);
+    groups.extend((!hosts.is_empty()).then_some(hosts));
     groups
 }
 

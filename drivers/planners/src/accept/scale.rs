@@ -13,6 +13,7 @@ use protocol::lists::prime_up_to;
 use protocol::text::plural;
 
 use super::blame::{Answers, Checker};
+use super::burn_in::BurnIn;
 use super::findings::Findings;
 use super::hosts::{HostId, Hosts};
 use super::job::Job;
@@ -51,6 +52,9 @@ const COUNTS_SHARE: f64 = 0.6;
 
 /// The longest that one pattern runs at a time in the soak.
 const LONGEST_PATTERN: Duration = Duration::from_secs(30);
+
+/// What the measurement that ends the soak may take beyond the budget, should it need retests.
+const FOR_THE_LAST_MEASUREMENT: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Step {
@@ -98,13 +102,13 @@ pub struct Scale {
 }
 
 impl Scale {
-    pub fn new(scheduler: &Scheduler, hosts: &Hosts) -> Self {
-        let ranks = hosts.usable().len() as u64 * u64::from(scheduler.per_host);
+    pub fn new(scheduler: &Scheduler, findings: &Findings) -> Self {
+        let ranks = findings.hosts.usable().len() as u64 * u64::from(scheduler.per_host);
         Self {
             answers: Answers::default(),
             load: Load {
                 unknowns: MOST_UNKNOWNS.min(ranks * UNKNOWNS_A_RANK),
-                most_a_rank: most_unknowns(scheduler, hosts)
+                most_a_rank: most_unknowns(scheduler, findings)
                     .clamp(UNKNOWNS_A_RANK, MOST_UNKNOWNS_A_RANK),
                 sizes: WHOLE_SIZES,
                 duration: None,
@@ -124,7 +128,14 @@ impl Scale {
             self.took
                 .extend((!self.abandoned.contains(&step)).then_some((step, took)));
         }
-        let hosts = plural(findings.hosts.usable().len(), "host");
+        let usable = findings.hosts.usable();
+        let hosts = match connected(findings, &[]).len() {
+            at_once if at_once < usable.len() => format!(
+                "{} hosts, {at_once} at a time to avoid the bad links",
+                usable.len()
+            ),
+            all => plural(all, "host"),
+        };
         Ok(format!("both solves and the traffic patterns on {hosts}"))
     }
 
@@ -171,7 +182,10 @@ impl Scale {
     }
 
     pub fn soak(&mut self, scheduler: &mut Scheduler, findings: &mut Findings) -> Result<String> {
-        let length = spare_time(scheduler).min(scheduler.plan.soak);
+        let mut burn_in = BurnIn::new(scheduler, findings);
+        let length = spare_time(scheduler)
+            .saturating_sub(burn_in.cost)
+            .min(scheduler.plan.soak);
         let (end, each) = (
             scheduler.elapsed() + length,
             (length / 8).min(LONGEST_PATTERN),
@@ -200,12 +214,17 @@ impl Scale {
                 }
                 break;
             }
+            burn_in.measure_if_due(scheduler, findings, length)?;
             runs += usize::from(!self.abandoned.contains(&step));
             self.on_every_host(scheduler, findings, step)?;
         }
+        if runs > 0 {
+            scheduler.executor.allow_at_least(FOR_THE_LAST_MEASUREMENT);
+            burn_in.finish(scheduler, findings)?;
+        }
+        let (runs, measurements) = (plural(runs, "run"), plural(burn_in.count, "measurement"));
         Ok(format!(
-            "{} of the solves and the heavy patterns",
-            plural(runs, "run")
+            "{runs} of the solves and the heavy patterns, and {measurements} of each host"
         ))
     }
 
@@ -324,23 +343,7 @@ impl Load {
 
 /// As many usable hosts as have no bad link between them, those in `first` before the others.
 fn connected(findings: &Findings, first: &[HostId]) -> Vec<HostId> {
-    let both_ways = findings
-        .bad_links
-        .iter()
-        .flat_map(|&[a, b]| [(a, b), (b, a)]);
-    let cut_off = both_ways.into_group_map();
-    let mut group = BTreeSet::new();
-    for host in first.iter().copied().chain(findings.hosts.usable()) {
-        if !cut_off
-            .get(&host)
-            .into_iter()
-            .flatten()
-            .any(|other| group.contains(other))
-        {
-            group.insert(host);
-        }
-    }
-    group.into_iter().collect()
+    findings.connected(first.iter().copied().chain(findings.hosts.usable()))
 }
 
 /// The few awkward counts that a budget has time for, most telling first: the largest prime, one

@@ -1,5 +1,6 @@
 //! Launches the stages' jobs, with limits that fit the budget, and excludes the hosts that are lost.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -10,10 +11,11 @@ use protocol::journal::Entry;
 use protocol::outcome::{Outcome, Verdict};
 use protocol::text::plural;
 
-use super::findings::{Findings, Progress, Subject};
+use super::findings::{Findings, Subject};
 use super::hosts::{HostId, Hosts, Link, link};
 use super::job::Job;
 use super::plan::Plan;
+use super::summary::{Progress, summarise};
 use crate::engine::Executor;
 
 /// Starting MPI shows no progress, and takes longer the more ranks there are.
@@ -32,11 +34,13 @@ pub enum Stopped {
 pub struct Scheduler<'a> {
     pub plan: &'a Plan,
     pub executor: Executor<'a>,
-    /// Ranks on each host.
+    /// Ranks on each host in a job across all groups.
     pub per_host: u32,
     /// How long it takes to start a rank on every host.
     pub launch_time: Duration,
     pub launches: u32,
+    /// The hosts of the launches of this stage.
+    pub used: BTreeSet<HostId>,
     pub conflicts: Conflicts,
     /// How many of the failures the journal has.
     saved_failures: usize,
@@ -50,6 +54,7 @@ impl<'a> Scheduler<'a> {
             per_host: 1,
             launch_time: Duration::ZERO,
             launches: 0,
+            used: BTreeSet::new(),
             conflicts: Conflicts::default(),
             saved_failures: 0,
         }
@@ -97,6 +102,7 @@ impl<'a> Scheduler<'a> {
         };
         let experiments = groups.iter().map(experiment).collect();
         self.launches += groups.len() as u32;
+        self.used.extend(groups.iter().copied().flatten());
         self.executor.show(&format!(
             "{}: {} on {}",
             findings.stage,
@@ -125,7 +131,7 @@ impl<'a> Scheduler<'a> {
                 .iter()
                 .filter_map(|name| findings.hosts.id(name));
             for host in lost
-                .filter(|&host| findings.hosts.is_usable(host))
+                .filter(|&host| !findings.hosts[host].is_broken)
                 .collect_vec()
             {
                 let what = match findings.hosts[host].has_started {
@@ -146,7 +152,7 @@ impl<'a> Scheduler<'a> {
     /// Puts what has been found so far in the journal, for the report of a run that is cut short.
     pub fn save(&mut self, findings: &Findings) -> Result<()> {
         self.saved_failures = findings.record.failures.len();
-        let mut so_far = findings.acceptance(Progress::Partial);
+        let mut so_far = summarise(self.plan, findings, Progress::Partial);
         so_far.seconds = self.elapsed().as_secs_f64();
         so_far.not_tested.push(format!(
             "Whatever follows the {} stage: the run is still going, or its driver died",
@@ -180,6 +186,12 @@ impl<'a> Scheduler<'a> {
         Experiment {
             purpose: Purpose::Step(job.name.clone()),
             workload: job.workload.clone(),
+            env: template
+                .env
+                .clone()
+                .into_iter()
+                .chain(job.env.clone())
+                .collect(),
             placement: Placement {
                 binding: template.placement.binding,
                 ..Placement::on(names, job.per_host)

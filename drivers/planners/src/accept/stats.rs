@@ -1,12 +1,16 @@
 //! The usual value of a quantity and its limits, worked out so that a few wild values change nothing.
 
-use protocol::acceptance::{Metric, Typical};
+use itertools::Itertools;
+use protocol::acceptance::Metric;
 
 /// How many standard deviations from the median a value must lie to be suspect.
 const DEVIATIONS: f64 = 3.0;
 
 /// However noisy the machine, a value passes only within this many times the tolerance.
 const MOST_SLACK: f64 = 1.5;
+
+/// The most noise that is believed of a few controls. More would excuse any speed.
+pub const MOST_NOISE: f64 = 0.3;
 
 /// The median absolute deviation of a normal distribution, in standard deviations.
 const MAD_OF_NORMAL: f64 = 0.6745;
@@ -37,6 +41,15 @@ impl RobustStats {
         })
     }
 
+    /// One value, with nothing known of its noise.
+    pub fn exact(metric: Metric, median: f64) -> Self {
+        Self {
+            metric,
+            median,
+            noise: 0.0,
+        }
+    }
+
     pub fn with_noise_of_at_least(self, noise: f64) -> Self {
         Self {
             noise: self.noise.max(noise),
@@ -54,6 +67,11 @@ impl RobustStats {
         self.worse_by(self.margin().min(MOST_SLACK * tolerance(self.metric)))
     }
 
+    /// The `pass_limit` on the noisiest machine.
+    pub fn loosest_pass_limit(&self) -> f64 {
+        self.worse_by(MOST_SLACK * tolerance(self.metric))
+    }
+
     fn margin(&self) -> f64 {
         (DEVIATIONS * self.noise).exp().max(tolerance(self.metric))
     }
@@ -67,29 +85,43 @@ impl RobustStats {
         (self.median + offset(self.metric)) * factor - offset(self.metric)
     }
 
-    /// "bandwidth 1.2 GB/s (usual 11.9 GB/s, limit 9.5 GB/s)".
+    /// "bandwidth 1.2 GB/s (limit 9.5 GB/s; good hosts had 11.9 GB/s in that test)".
     pub fn describe(&self, value: f64, limit: f64) -> String {
         let [value, usual, limit] =
             [value, self.median, limit].map(|number| self.metric.show(number));
         format!(
-            "{} {value} (usual {usual}, limit {limit})",
+            "{} {value} (limit {limit}; good hosts had {usual} in that test)",
             self.metric.name()
         )
     }
+}
 
-    pub fn typical(&self) -> Typical {
-        Typical {
-            median: self.median,
-            noise: self.noise,
-        }
-    }
+/// Whether hosts are held to each other and to a baseline in it. The others vary too much between
+/// sound hosts, so only a contract judges them.
+pub fn is_compared(metric: Metric) -> bool {
+    !matches!(metric, Metric::Noise | Metric::Clock | Metric::Temperature)
+}
+
+/// The value that more than half have.
+pub fn majority<T: Ord>(values: impl IntoIterator<Item = T>) -> Option<T> {
+    let runs = values.into_iter().sorted().dedup_with_count().collect_vec();
+    let total: usize = runs.iter().map(|run| run.0).sum();
+    runs.into_iter()
+        .find(|run| 2 * run.0 > total)
+        .map(|run| run.1)
 }
 
 /// The factor by which sound hardware may differ, however quiet the measurements are.
 fn tolerance(metric: Metric) -> f64 {
     match metric {
-        Metric::MemoryBandwidth => 1.0 / 0.9,
-        Metric::SolveRate | Metric::Bandwidth => 1.0 / 0.8,
+        Metric::MemoryBandwidth | Metric::Numa(_) | Metric::Check(..) => 1.0 / 0.9,
+        Metric::SolveRate
+        | Metric::Bandwidth
+        | Metric::Flops
+        | Metric::Injection
+        | Metric::Rail(_) => 1.0 / 0.8,
+        Metric::ScratchWrite | Metric::ScratchRead => 3.0,
+        Metric::Noise | Metric::Clock | Metric::Temperature => f64::INFINITY,
         // Paths cross different numbers of switches.
         Metric::Latency => 2.0,
         Metric::Loss => 3.0,

@@ -11,7 +11,8 @@ use protocol::experiment::{Experiment, Workload};
 use protocol::journal::{Entry, Header, Journal};
 use protocol::outcome::{Culprit, Outcome, Verdict};
 use protocol::probe::{
-    CONTACT_SLOTS, Core, Exchange, Fact, Inventory, PairTest, Probe, Reading, Rounds,
+    CONTACT_SLOTS, CheckEnd, CheckResult, Core, Exchange, Fact, FloodResult, FloodRound, Inventory,
+    PairTest, Probe, Reading, Rounds, ScratchResult,
 };
 use protocol::solved::{Seconds, Solved};
 
@@ -49,6 +50,12 @@ pub enum Fault {
     CrashesAtCount(usize),
     /// Changes the last bits of a solve across hosts, which no check within the solve sees.
     SkewsSolves(u32),
+    /// Its cores, or its port, become 25 times slower after so many seconds.
+    SlowsAfter(u32, u32),
+    PortSlowsAfter(u32, u32),
+    /// The uplink of this switch carries one host's traffic.
+    NarrowUplink(u32),
+    DeadUplink(u32),
 }
 
 /// A fault of any other kind: changes an outcome after the model has made it.
@@ -74,6 +81,9 @@ pub struct Cluster {
     load: f64,
     down: Vec<u32>,
 }
+
+/// Consecutive hosts share a leaf switch.
+pub const ON_A_SWITCH: u32 = 4;
 
 pub const MEMORY: u64 = 256 << 30;
 
@@ -120,6 +130,70 @@ impl Cluster {
         if self.has(fault) { factor } else { 1.0 }
     }
 
+    fn decay(&self, fault: fn(u32, u32) -> Fault, host: u32) -> f64 {
+        let has_struck = |planted: &Fault| match *planted {
+            Fault::SlowsAfter(_, time) | Fault::PortSlowsAfter(_, time) => {
+                *planted == fault(host, time) && self.clock > time.into()
+            }
+            _ => false,
+        };
+        if self.faults.iter().any(has_struck) {
+            0.04
+        } else {
+            1.0
+        }
+    }
+
+    /// Whether the way between two hosts crosses an uplink with this fault.
+    fn crosses(&self, fault: fn(u32) -> Fault, a: u32, b: u32) -> bool {
+        let [a, b] = [a, b].map(|host| host / ON_A_SWITCH);
+        a != b && (self.has(fault(a)) || self.has(fault(b)))
+    }
+
+    /// What each host's ranks see in each round.
+    fn flood(
+        &mut self,
+        hosts: &[u32],
+        rounds: &[FloodRound],
+        per_host: u32,
+    ) -> Vec<Vec<FloodResult>> {
+        let mut results = vec![vec![FloodResult::Idle; rounds.len()]; hosts.len()];
+        for (index, round) in rounds.iter().enumerate() {
+            let ends = |pair: &[u32; 2]| pair.map(|position| hosts[position as usize]);
+            let narrow = round
+                .flooding
+                .iter()
+                .map(ends)
+                .filter(|&[a, b]| self.crosses(Fault::NarrowUplink, a, b))
+                .count();
+            for pair in &round.flooding {
+                let [a, b] = ends(pair);
+                let sharers = if self.crosses(Fault::NarrowUplink, a, b) {
+                    narrow
+                } else {
+                    1
+                };
+                let port = self
+                    .decay(Fault::PortSlowsAfter, a)
+                    .min(self.decay(Fault::PortSlowsAfter, b));
+                let result = match self.exchange(a, b) {
+                    Exchange::Done { bandwidth, .. } => FloodResult::Received(
+                        port as f32 * bandwidth / (sharers as u32 * per_host) as f32,
+                    ),
+                    Exchange::Silent | Exchange::Stuck { .. } => FloodResult::Silent,
+                    Exchange::Wrong { .. } => FloodResult::Wrong,
+                };
+                pair.iter()
+                    .for_each(|&position| results[position as usize][index] = result);
+            }
+            round
+                .timing
+                .iter()
+                .for_each(|pair| results[pair[0] as usize][index] = FloodResult::Latency(5.0));
+        }
+        results
+    }
+
     /// A slowdown with a long tail.
     fn jitter(&mut self) -> f64 {
         (-self.noise * self.random.f64().max(1e-9).ln()).exp()
@@ -156,7 +230,10 @@ impl Cluster {
         let stream = 5e9 * self.factor(Fault::SlowMemory(host), 0.5);
         Reading::Core(Box::new(Core {
             stream: (0..3).map(|_| self.measured(stream)).collect(),
-            solves: (0..3).map(|_| self.measured(SOLVE_RATE)).collect(),
+            solves: (0..3)
+                .map(|_| self.measured(SOLVE_RATE * self.decay(Fault::SlowsAfter, host)))
+                .collect(),
+            flops: (0..16).map(|_| self.measured(4e10)).collect(),
             fingerprint: Some(if is_wrong { "bad" } else { "good" }.into()),
             ..Core::default()
         }))
@@ -165,7 +242,9 @@ impl Cluster {
     fn exchange(&mut self, a: u32, b: u32) -> Exchange {
         let either = |fault: fn(u32) -> Fault| self.has(fault(a)) || self.has(fault(b));
         match () {
-            () if self.has(Fault::Cut(a, b)) => Exchange::Silent,
+            () if self.has(Fault::Cut(a, b)) || self.crosses(Fault::DeadUplink, a, b) => {
+                Exchange::Silent
+            }
             () if either(Fault::SmallMtu) => Exchange::Stuck {
                 bytes: 4096,
                 passed: 2048,
@@ -246,6 +325,37 @@ impl Cluster {
             Probe::Inventory => ranks
                 .map(|(rank, (host, _))| (rank, Reading::Inventory(Box::new(self.inventory(host)))))
                 .collect(),
+            Probe::Flood { ref rounds, .. } => {
+                outcome.seconds += 0.3 * rounds.len() as f64;
+                let results = self.flood(hosts, rounds, per_host);
+                ranks
+                    .map(|(rank, _)| {
+                        (
+                            rank,
+                            Reading::Flood(results[(rank / per_host) as usize].clone()),
+                        )
+                    })
+                    .collect()
+            }
+            Probe::Scratch { .. } => {
+                let result = ScratchResult {
+                    mount: Some("lustre at /scratch".into()),
+                    speeds: Ok([self.measured(2.0); 2]),
+                };
+                ranks
+                    .map(|(rank, _)| (rank, Reading::Scratch(Box::new(result.clone()))))
+                    .collect()
+            }
+            Probe::Check(_) => {
+                let mut result = || CheckResult {
+                    end: CheckEnd::Status(0),
+                    figure: Some(self.measured(100.0)),
+                    output: String::new(),
+                };
+                ranks
+                    .map(|(rank, _)| (rank, Reading::Check(Box::new(result()))))
+                    .collect()
+            }
             Probe::Cores { .. } => {
                 outcome.seconds += 2.0;
                 ranks
@@ -365,7 +475,8 @@ impl Cluster {
         let cannot_start = |&host: &u32| {
             self.has(Fault::NeverStarts(host)) || self.has(Fault::HangsLaunches(host))
         };
-        let starts_mpi = experiment.workload != Workload::Probe(Probe::Inventory);
+        let starts_mpi =
+            !matches!(&experiment.workload, Workload::Probe(probe) if !probe.needs_mpi());
         let cut = self.faults.iter().find_map(|fault| match *fault {
             Fault::CutInStart(a, b) if starts_mpi && hosts.contains(&a) && hosts.contains(&b) => {
                 Some([a, b])

@@ -121,6 +121,26 @@ impl Axis {
         }
     }
 
+    /// From zero to a little past `top`, with round ticks.
+    pub fn from_zero(title: &'static str, top: f64, label: fn(f64) -> String) -> Self {
+        let top = if top > 0.0 { 1.05 * top } else { 1.0 };
+        let decade = 10f64.powf((top / 6.0).log10().floor());
+        let steps = [1.0, 2.0, 5.0].map(|step| step * decade);
+        let step = steps
+            .into_iter()
+            .find(|step| top / step < 6.0)
+            .unwrap_or(10.0 * decade);
+        let ticks = (0..=6)
+            .map(|index| f64::from(index) * step)
+            .filter(|&tick| tick <= top);
+        Self {
+            title,
+            range: 0.0..top,
+            is_logarithmic: false,
+            ticks: ticks.map(|tick| (tick, label(tick))).collect(),
+        }
+    }
+
     /// A band of width 1 for each name, with up to `most` of them labelled.
     pub fn bands(title: &'static str, names: &[String], most: usize) -> Self {
         let labelled = names

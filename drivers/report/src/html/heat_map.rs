@@ -27,9 +27,17 @@ const NAMES: usize = 20;
 /// Up to so many squares a side, each shows its value.
 const VALUES: usize = 10;
 
-pub fn render(map: &PairMap, metric: Metric, value: fn(&PairCell) -> Option<f32>) -> Markup {
+/// `typical` is the median host's figure, where any has one.
+pub fn render(
+    map: &PairMap,
+    metric: Metric,
+    typical: Option<f64>,
+    value: fn(&PairCell) -> Option<f32>,
+) -> Markup {
     let values = map.cells.iter().flatten().flatten().filter_map(value);
-    let Some(median) = median(values.map(f64::from)) else {
+    let Some(median) =
+        median(values.map(f64::from)).map(|of_squares| typical.unwrap_or(of_squares))
+    else {
         return html! {};
     };
     let (power, within, beyond) = if metric.more_is_better() {
@@ -77,7 +85,7 @@ pub fn render(map: &PairMap, metric: Metric, value: fn(&PairCell) -> Option<f32>
         &Labels {
             title: format!("Host pairs: {}", metric.name()),
             caption: vec![format!(
-                "The median square is {}. Darker is worse.",
+                "The median is {}. Darker is worse.",
                 metric.show(median)
             )],
         },

@@ -11,6 +11,7 @@ mod latency;
 mod parts;
 mod plot;
 mod scaling;
+mod trends;
 mod values;
 
 use itertools::Itertools;
@@ -56,6 +57,7 @@ pub fn render(folders: &[Folder], location: Location) -> String {
             body {
                 @for shown in shown() { (verdict(shown)) }
                 @for shown in shown() { (findings(shown, folders.len() > 1)) }
+                (acceptance::changes(folders))
                 (comparison(&compared))
                 (values::render(&compared))
                 (scaling::render(&compared))
@@ -153,5 +155,6 @@ fn details(shown: Shown) -> Markup {
             dt { "Data" }
             dd { @for file in ["summary.json", "results.csv", "junit.xml"] { (shown.file(file)) " " } }
         }
+        @if folder.acceptance.is_some() { (acceptance::signatures()) }
     }
 }

@@ -180,6 +180,7 @@ pub fn acceptance(scratch: &Scratch, name: &str, hosts: &[String]) {
         stage: "pairs".into(),
         reason: MARKUP.into(),
         evidence: None,
+        ..Failure::default()
     };
     let (side, last) = (hosts.len().min(128), hosts.len() - 1);
     let cell = |a: usize, b: usize| {

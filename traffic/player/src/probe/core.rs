@@ -9,25 +9,28 @@ use protocol::solved::Solved;
 use telemetry::status;
 
 use super::report::report;
+use super::{arithmetic, sensors};
 
 /// Each measurement repeats for this long, so that the ranks of a host overlap.
 const LEAST_TIME: Duration = Duration::from_millis(300);
 const FEWEST_REPEATS: usize = 3;
 const MOST_KEPT: usize = 16;
 
-/// Measures memory bandwidth, then repeats the default solve, whose fingerprint is known.
+/// Measures memory bandwidth and arithmetic, then repeats the default solve, whose fingerprint is known.
 pub fn measure_core<E>(
     stream_bytes: u64,
     mut solve_alone: impl FnMut(&Case) -> Result<Solved, E>,
 ) -> Result<(), E> {
     let mut core = Core::default();
     stream(&mut core, stream_bytes as usize / (3 * size_of::<f64>()));
+    arithmetic::measure(&mut core);
     let start = Instant::now();
     while core.failure.is_none()
         && (core.solves.len() < FEWEST_REPEATS || start.elapsed() < LEAST_TIME)
     {
         note(&mut core, solve_alone(&Case::default())?);
     }
+    sensors::add_readings(&mut core);
     finish(core);
     Ok(())
 }
@@ -79,7 +82,7 @@ fn note(core: &mut Core, solved: Solved) {
 }
 
 fn finish(mut core: Core) {
-    for rates in [&mut core.stream, &mut core.solves] {
+    for rates in [&mut core.stream, &mut core.solves, &mut core.flops] {
         *rates = rates
             .iter()
             .step_by(rates.len().div_ceil(MOST_KEPT).max(1))

@@ -9,6 +9,7 @@ use procfs::process::Process;
 use procfs::{CpuInfo, Current};
 use protocol::probe::{Fact, Inventory, Reading};
 
+use super::hardware::{add_hardware, kernel_errors, machine_checks};
 use super::ports::{add_ports, addressed_interfaces};
 use super::report::report;
 use super::sysfs::{folders, read};
@@ -44,6 +45,8 @@ pub fn describe_host() {
             (Fact::Petsc, mapped_files(&["libpetsc"])),
             (Fact::LockedMemory, vec![locked]),
         ]),
+        counters: machine_checks().into_iter().collect(),
+        kernel_errors: kernel_errors(),
         ..Inventory::default()
     };
     add_ports(
@@ -51,6 +54,7 @@ pub fn describe_host() {
         Path::new("/sys/class"),
         &addressed_interfaces(),
     );
+    add_hardware(&mut inventory, Path::new("/sys"));
     report(Reading::Inventory(Box::new(inventory)));
 }
 

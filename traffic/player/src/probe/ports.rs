@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use protocol::probe::{Fact, Inventory};
+use itertools::Itertools;
+use protocol::probe::{Fact, Inventory, Rail};
 
-use super::sysfs::{folders, name_of, read};
+use super::sysfs::{folders, name_of, number, read};
 
 /// A counter's file, and the value at which it stops counting.
 type Counter = (&'static str, u64);
@@ -50,8 +51,16 @@ pub fn addressed_interfaces() -> BTreeSet<String> {
 pub fn add_ports(inventory: &mut Inventory, classes: &Path, addressed: &BTreeSet<String>) {
     let is_up = |port: &PathBuf| read(port.join("operstate")).is_some_and(|state| state == "up");
     let interfaces = addressed.iter().map(|name| classes.join("net").join(name));
+    let mut ethernet = Vec::new();
     for interface in interfaces.filter(is_up).filter(|port| !is_internal(port)) {
         let speed = read(interface.join("speed")).filter(|speed| !speed.starts_with('-'));
+        if let Some(speed) = number::<u64>(interface.join("speed")) {
+            let rail = Rail {
+                rate: format!("{speed} Mb/s"),
+                sent_bytes: number(interface.join("statistics/tx_bytes")).unwrap_or(0),
+            };
+            ethernet.push((speed, (name_of(&interface), rail)));
+        }
         add_fact(inventory, Fact::Mtu, read(interface.join("mtu")));
         add_fact(
             inventory,
@@ -69,8 +78,20 @@ pub fn add_ports(inventory: &mut Inventory, classes: &Path, addressed: &BTreeSet
         for port in folders(adapter.join("ports")).filter(is_active) {
             add_fact(inventory, Fact::LinkRate, read(port.join("rate")));
             let name = format!("{}/{}", name_of(&adapter), name_of(&port));
+            let rail = Rail {
+                rate: read(port.join("rate")).unwrap_or_default(),
+                // It counts words of four bytes.
+                sent_bytes: number(port.join("counters/port_xmit_data"))
+                    .unwrap_or(0u64)
+                    .saturating_mul(4),
+            };
+            inventory.rails.insert(name.clone(), rail);
             add_counters(inventory, &port, name, &INFINIBAND_ERRORS);
         }
+    }
+    if inventory.rails.is_empty() {
+        let fastest = ethernet.into_iter().max_set_by_key(|port| port.0);
+        inventory.rails = fastest.into_iter().map(|port| port.1).collect();
     }
     for fact in [Fact::Mtu, Fact::LinkRate, Fact::Firmware] {
         inventory.facts.entry(fact).or_default().sort();
@@ -100,7 +121,7 @@ fn add_fact(inventory: &mut Inventory, fact: Fact, value: Option<String>) {
 
 fn add_counters(inventory: &mut Inventory, port: &Path, name: String, counters: &[Counter]) {
     for &(file, most) in counters {
-        let Some(value) = read(port.join(file)).and_then(|text| text.parse().ok()) else {
+        let Some(value) = number(port.join(file)) else {
             continue;
         };
         let key = format!("{} of {name}", name_of(Path::new(file)));

@@ -56,8 +56,8 @@ fn main() -> ExitCode {
         .skip(1)
         .map(|word| word.to_string_lossy().into());
     let probe = Probe::from_args(&words.collect::<Vec<_>>());
-    if probe == Some(Probe::Inventory) {
-        player::probe::describe_host();
+    if let Some(probe) = probe.as_ref().filter(|probe| !probe.needs_mpi()) {
+        probe::run_without_mpi(probe);
         return ExitCode::SUCCESS;
     }
     let command = Command::try_parse();

@@ -11,9 +11,25 @@ use protocol::case::Case;
 use protocol::probe::Probe;
 use protocol::solved::{Seconds, Solved};
 
+/// These work where MPI cannot start.
+pub fn run_without_mpi(probe: &Probe) {
+    match probe {
+        Probe::Inventory => probe::describe_host(),
+        Probe::Scratch { folder, bytes } => probe::test_scratch(folder.as_ref(), *bytes),
+        Probe::Check(check) => probe::run_check(check),
+        Probe::Cores { .. } | Probe::Fill { .. } | Probe::Pairs { .. } | Probe::Flood { .. } => {
+            unreachable!("it needs MPI")
+        }
+    }
+}
+
 pub fn run(world: &World, probe: &Probe) -> Result<(), Error> {
     match *probe {
-        Probe::Inventory => probe::describe_host(),
+        Probe::Inventory | Probe::Scratch { .. } | Probe::Check(_) => run_without_mpi(probe),
+        Probe::Flood {
+            ref rounds,
+            per_host,
+        } => probe::flood(rounds, per_host, world.rank()),
         Probe::Cores { stream_bytes } => probe::measure_core(stream_bytes, solver_for_one()?)?,
         Probe::Fill { unknowns } => probe::fill(unknowns, solver_for_one()?)?,
         Probe::Pairs {

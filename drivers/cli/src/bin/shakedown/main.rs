@@ -2,8 +2,10 @@
 
 mod about;
 mod accept;
+mod contract;
 mod doctor;
 mod header;
+mod health;
 mod inspect;
 mod isolate;
 mod launch_args;
@@ -51,6 +53,8 @@ enum Command {
     Isolate(isolate::IsolateArgs),
     /// Pass or fail a cluster, host by host and link by link
     Accept(Box<accept::AcceptArgs>),
+    /// Test this node alone against its baseline, in seconds and with no launcher
+    Health(health::HealthArgs),
     /// Check the set-up: launcher, libraries, binding, limits and a small solve
     Doctor(Box<launch_args::LaunchArgs>),
     /// Render or compare run folders, or pack one for a vendor
@@ -111,6 +115,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Sweep(args) => sweep::run(&args),
         Command::Isolate(args) => isolate::run(&args),
         Command::Accept(args) => accept::run(&args),
+        Command::Health(args) => health::run(&args),
         Command::Doctor(args) => doctor::run(&args),
         Command::Report(args) => reporting::run(args),
         Command::Completions { shell } => about::completions(Cli::command(), shell),

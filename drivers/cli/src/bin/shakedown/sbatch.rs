@@ -1,4 +1,4 @@
-//! A batch script that runs a sweep inside an allocation of its own.
+//! A batch script that runs a sweep or an acceptance inside an allocation of its own.
 //!
 //! The scheduler keeps a copy of the script, so it holds only values known to be safe. The others
 //! go into a file beside it that only its owner can read, and credentials go nowhere.
@@ -27,7 +27,7 @@ pub fn write(file: &Path, plan: &SweepPlan, launch: &LaunchArgs) -> Result<()> {
     let source = (!private.is_empty()).then(|| format!(". {} || exit 2\n", quote(&beside)));
     let script = format!(
         "#!/bin/bash\n{}\
-         # --no-kill lets the sweep go on after a node is lost. Add your site's --time, --partition and --account.\n\
+         # --no-kill lets the run go on after a node is lost. Add your site's --time, --partition and --account.\n\
          cd {} || exit 2\n{}exec {command}\n",
         directives(plan, hosts),
         quote(&std::env::current_dir()?.to_string_lossy()),

@@ -6,6 +6,10 @@ use std::process::{Command, ExitCode};
 use clap::Arg;
 use protocol::runner::CannotLaunch;
 
+/// Unless these are 1, a lone Open MPI rank starts a daemon, which wants ssh and a port, and OpenBLAS
+/// starts a thread for every core on every rank.
+pub const QUIET: [&str; 2] = ["OMPI_MCA_ess_singleton_isolated", "OPENBLAS_NUM_THREADS"];
+
 /// For `comm`, where most of a case's flags change nothing.
 pub fn hide_case_flags(flag: Arg) -> Arg {
     let is_of_the_case = flag
@@ -28,9 +32,7 @@ pub fn is_called_for() -> bool {
 /// Becomes the solver, with the same arguments.
 pub fn exec() -> anyhow::Result<ExitCode> {
     let solver = launch::programs::solver()?;
-    // Otherwise a lone Open MPI rank starts a daemon, which wants ssh and a port, and OpenBLAS
-    // starts a thread for every core on every rank.
-    let quiet = ["OMPI_MCA_ess_singleton_isolated", "OPENBLAS_NUM_THREADS"].into_iter();
+    let quiet = QUIET.into_iter();
     let error = Command::new(&solver)
         .envs(
             quiet

@@ -10,7 +10,7 @@ use protocol::probe::Probe;
 
 use super::solves::{cores, solve_on};
 use crate::accept::findings::Findings;
-use crate::accept::hosts::{Host, HostId, Hosts};
+use crate::accept::hosts::HostId;
 use crate::accept::job::Job;
 use crate::accept::scheduler::Scheduler;
 
@@ -27,31 +27,39 @@ const BUDGET_SHARE: f64 = 0.2;
 /// How much slower for each unknown a solve is expected to be once it has left the caches.
 const OUT_OF_CACHE: f64 = 2.0;
 
-fn bytes_a_rank(scheduler: &Scheduler, host: &Host) -> u64 {
-    let free = host.inventory.free_bytes / u64::from(host.sharers * scheduler.per_host);
+fn bytes_a_rank(scheduler: &Scheduler, findings: &Findings, host: HostId) -> u64 {
+    let ranks = findings.hosts[host].sharers * findings.group_of(host).per_host;
+    let free = findings.hosts[host].inventory.free_bytes / u64::from(ranks);
     ((free as f64 * scheduler.plan.memory) as u64).min(free.saturating_sub(BYTES_A_RANK))
 }
 
 /// The memory that a rank can take on any host.
-pub fn most_bytes(scheduler: &Scheduler, hosts: &Hosts) -> u64 {
-    let usable = hosts.usable().into_iter();
+pub fn most_bytes(scheduler: &Scheduler, findings: &Findings) -> u64 {
+    let usable = findings.hosts.usable().into_iter();
     usable
-        .map(|host| bytes_a_rank(scheduler, &hosts[host]))
+        .map(|host| bytes_a_rank(scheduler, findings, host))
         .min()
         .unwrap_or(0)
 }
 
-pub fn most_unknowns(scheduler: &Scheduler, hosts: &Hosts) -> u64 {
-    most_bytes(scheduler, hosts) / BYTES_AN_UNKNOWN
+pub fn most_unknowns(scheduler: &Scheduler, findings: &Findings) -> u64 {
+    most_bytes(scheduler, findings) / BYTES_AN_UNKNOWN
 }
 
 /// Gives the fewest bytes that any host filled.
 pub fn fill(scheduler: &mut Scheduler, findings: &mut Findings) -> Result<Option<u64>> {
-    let Some(typical) = findings.record.typical.get(&Metric::SolveRate) else {
+    let Some(usual) = findings
+        .hosts
+        .median(Metric::SolveRate, &findings.hosts.usable())
+    else {
         return Ok(None);
     };
-    let rate = typical.median * 1e6 / OUT_OF_CACHE;
-    let classes = classes(scheduler, &findings.hosts);
+    let rate = usual * 1e6 / OUT_OF_CACHE;
+    let groups = findings.hosts.by_group(&findings.hosts.usable());
+    let classes = groups
+        .iter()
+        .flat_map(|hosts| classes(scheduler, findings, hosts))
+        .collect_vec();
     let time = scheduler
         .plan
         .budget
@@ -75,7 +83,7 @@ pub fn fill(scheduler: &mut Scheduler, findings: &mut Findings) -> Result<Option
             ..Job::new(
                 NAME,
                 Workload::Probe(Probe::Fill { unknowns }),
-                scheduler.per_host,
+                findings.group_of(hosts[0]).per_host,
             )
         };
         let answers = solve_on(scheduler, findings, &job, &hosts)?;
@@ -89,10 +97,14 @@ pub fn fill(scheduler: &mut Scheduler, findings: &mut Findings) -> Result<Option
 }
 
 /// Hosts with much the same free memory solve the same case, so that their fingerprints compare.
-fn classes(scheduler: &Scheduler, hosts: &Hosts) -> Vec<(u64, Vec<HostId>)> {
-    let sizes = hosts.usable().into_iter().map(|host| {
+fn classes(
+    scheduler: &Scheduler,
+    findings: &Findings,
+    hosts: &[HostId],
+) -> Vec<(u64, Vec<HostId>)> {
+    let sizes = hosts.iter().map(|&host| {
         (
-            bytes_a_rank(scheduler, &hosts[host]) / BYTES_AN_UNKNOWN,
+            bytes_a_rank(scheduler, findings, host) / BYTES_AN_UNKNOWN,
             host,
         )
     });

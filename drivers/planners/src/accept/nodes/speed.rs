@@ -1,8 +1,7 @@
-//! Each host's memory bandwidth and solve rate. Noise only ever slows a host, so one good result
-//! clears it.
+//! Each host's memory bandwidth, floating-point rate and solve rate, and what else its ranks see.
 
 use anyhow::Result;
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use protocol::acceptance::Metric;
 use protocol::experiment::Workload;
 use protocol::probe::{Core, Probe};
@@ -10,187 +9,102 @@ use protocol::probe::{Core, Probe};
 use super::memory::most_bytes;
 use super::solves::{cores, solve_on};
 use crate::accept::findings::Findings;
-use crate::accept::grade::{Shortfall, against_promises};
 use crate::accept::hosts::{Host, HostId};
 use crate::accept::job::Job;
-use crate::accept::plan::Plan;
+use crate::accept::outliers::{Measured, Measurements};
 use crate::accept::poll::Answer;
 use crate::accept::scheduler::Scheduler;
-use crate::accept::stats::{RobustStats, better, is_worse, quantile, worse};
-use crate::engine::significance::Significance;
-
-pub const METRICS: [Metric; 2] = [Metric::MemoryBandwidth, Metric::SolveRate];
+use crate::accept::stats::RobustStats;
 
 /// Several times the cache that any core has to itself.
-const STREAM_BYTES: u64 = 192 << 20;
+pub const STREAM_BYTES: u64 = 192 << 20;
 
-struct Suspect {
-    host: HostId,
-    usual: RobustStats,
-    shortfall: Shortfall,
-    evidence: Option<String>,
+pub fn stream_bytes(scheduler: &Scheduler, findings: &Findings) -> u64 {
+    most_bytes(scheduler, findings).clamp(3 << 20, STREAM_BYTES)
 }
 
-/// Measures every host, then the slow ones again beside as many good ones.
-pub fn test(scheduler: &mut Scheduler, findings: &mut Findings) -> Result<()> {
-    let stream_bytes = most_bytes(scheduler, &findings.hosts).clamp(3 << 20, STREAM_BYTES);
-    if stream_bytes < STREAM_BYTES / 4 {
-        let size = stream_bytes >> 20;
-        findings.note(format!(
-            "Memory bandwidth was measured on only {size} MiB a rank, which caches may hold"
-        ));
-    }
+/// `hosts` are of one group.
+pub fn measure(
+    scheduler: &mut Scheduler,
+    findings: &mut Findings,
+    hosts: &[HostId],
+) -> Result<Measurements> {
+    let probe = Probe::Cores {
+        stream_bytes: stream_bytes(scheduler, findings),
+    };
     let job = Job::new(
         "known solve",
-        Workload::Probe(Probe::Cores { stream_bytes }),
-        scheduler.per_host,
+        Workload::Probe(probe),
+        findings.group_of(hosts[0]).per_host,
     );
-    let (plan, start) = (scheduler.plan, scheduler.elapsed());
-    let answers = solve_on(scheduler, findings, &job, &findings.hosts.usable())?;
-    scheduler.launch_time = (scheduler.elapsed() - start).min(plan.budget / 30);
-
-    let mut suspects = Vec::new();
-    for usual in METRICS
-        .into_iter()
-        .filter_map(|metric| over_hosts(metric, answers.values()))
-    {
-        findings
-            .record
-            .typical
-            .insert(usual.metric, usual.typical());
-        for (&id, answer) in &answers {
-            suspects.extend(judge(
-                plan,
-                (id, &mut findings.hosts[id]),
-                answer,
-                usual,
-                usual,
-            ));
-        }
+    let (hosts, start) = (
+        hosts.iter().copied().sorted().collect_vec(),
+        scheduler.elapsed(),
+    );
+    let answers = solve_on(scheduler, findings, &job, &hosts)?;
+    if scheduler.launch_time.is_zero() {
+        scheduler.launch_time = (scheduler.elapsed() - start).min(scheduler.plan.budget / 30);
     }
-    let is_suspect = suspects.iter().map(|suspect| suspect.host).counts();
-    let good = answers
-        .keys()
-        .copied()
-        .filter(|host| !is_suspect.contains_key(host))
-        .collect_vec();
-    // Each suspect is the slowest of many hosts, so its first launch counts for nothing.
-    let retests = Significance::Low.repeats();
-    for _ in 0..retests {
-        let slow = suspects
-            .iter()
-            .map(|suspect| suspect.host)
-            .unique()
-            .collect_vec();
-        if slow.is_empty() {
-            break;
-        }
-        let controls = &good[..good.len().min(slow.len().max(3))];
-        let hosts = slow
-            .iter()
-            .chain(controls)
-            .copied()
-            .filter(|&host| findings.hosts.is_usable(host))
-            .sorted()
-            .collect_vec();
-        let answers = solve_on(scheduler, findings, &job, &hosts)?;
-        let again = |Suspect { host, usual, .. }| {
-            let now = over_hosts(
-                usual.metric,
-                controls.iter().filter_map(|host| answers.get(host)),
-            );
-            judge(
-                plan,
-                (host, &mut findings.hosts[host]),
-                answers.get(&host)?,
-                usual,
-                now.unwrap_or(usual),
-            )
+    let measured = |(host, answer): (HostId, Answer)| {
+        let measured = Measured {
+            figures: figures(&findings.hosts[host], &cores(&answer).collect_vec()),
+            evidence: answer.evidence,
+            ..Measured::default()
         };
-        suspects = suspects.into_iter().filter_map(again).collect();
-    }
-    let basis = format!("its best of {} launches", retests + 1);
-    for suspect in suspects {
-        suspect
-            .shortfall
-            .record(findings, suspect.host, &basis, suspect.evidence);
-    }
-    Ok(())
+        (host, measured)
+    };
+    Ok(answers.into_iter().map(measured).collect())
 }
 
-/// Records the host's best figure so far, and holds it against the first launch's `usual` figure,
-/// against the hosts that ran `beside` it this time, and against the contract and the baseline.
-fn judge(
-    plan: &Plan,
-    (id, host): (HostId, &mut Host),
-    answer: &Answer,
-    usual: RobustStats,
-    beside: RobustStats,
-) -> Option<Suspect> {
-    let (metric, value) = (usual.metric, of_host(usual.metric, answer)?.median);
-    let best = host
-        .figures
-        .get(&metric)
-        .map_or(value, |&best| better(metric, best, value));
-    host.figures.insert(metric, best);
-    let limit = worse(metric, usual.limit(), beside.limit());
-    // Only hosts of the same launch were slowed alike, so only they can vouch for it.
-    let is_unproven = is_worse(metric, value, beside.pass_limit());
-    let shortfall = match against_promises(plan, &host.name, best, &usual) {
-        _ if is_worse(metric, best, limit) => Shortfall::Certain(usual.describe(best, limit)),
-        None if is_unproven => Shortfall::WithinNoise(beside.describe(value, beside.pass_limit())),
-        promised => promised?,
+fn figures(host: &Host, ranks: &[&Core]) -> Vec<RobustStats> {
+    let sum = |a, b| a + b;
+    let mut by_node = ranks
+        .iter()
+        .copied()
+        .into_group_map_by(|core| core.numa_node);
+    if host.inventory.numa_nodes < 2 || by_node.contains_key(&None) {
+        by_node.clear();
+    }
+    let nodes = by_node.into_iter().sorted_by_key(|node| node.0);
+    let nodes = nodes.map(|(node, ranks)| {
+        over_ranks(Metric::Numa(node?), &ranks, |core| &core.stream, 1e9, sum)
+    });
+    let reading = |metric, of_rank: fn(&Core) -> Option<f64>, pick: fn(f64, f64) -> f64| {
+        let value = ranks.iter().filter_map(|core| of_rank(core)).reduce(pick)?;
+        Some(RobustStats::exact(metric, value))
     };
-    Some(Suspect {
-        host: id,
-        usual,
-        shortfall,
-        evidence: answer.evidence.clone(),
-    })
+    let whole = [
+        over_ranks(
+            Metric::MemoryBandwidth,
+            ranks,
+            |core| &core.stream,
+            1e9,
+            sum,
+        ),
+        over_ranks(Metric::SolveRate, ranks, |core| &core.solves, 1e6, f64::min),
+        over_ranks(Metric::Flops, ranks, |core| &core.flops, 1e9, sum),
+        reading(Metric::Noise, |core| Some(100.0 * core.noise?), f64::max),
+        reading(Metric::Clock, |core| core.megahertz, f64::min),
+        reading(Metric::Temperature, |core| core.celsius, f64::max),
+    ];
+    chain!(whole, nodes).flatten().collect()
 }
 
-/// A host's figure in one launch, with the noise among its ranks' own repeats.
-fn of_host(metric: Metric, answer: &Answer) -> Option<RobustStats> {
-    let is_stream = metric == Metric::MemoryBandwidth;
-    let of_rank = |core: &Core| {
-        RobustStats::of(
-            metric,
-            if is_stream {
-                &core.stream
-            } else {
-                &core.solves
-            }
-            .iter()
-            .copied(),
-        )
-    };
-    let ranks: Vec<_> = cores(answer).map(of_rank).collect::<Option<_>>()?;
-    let medians = ranks.iter().map(|rank| rank.median);
-    let median = if is_stream {
-        medians.sum::<f64>() / 1e9
-    } else {
-        medians.reduce(f64::min)? / 1e6
-    };
-    let noise = ranks.iter().map(|rank| rank.noise).sum::<f64>() / ranks.len() as f64;
+/// The ranks' medians combined, with the noise among their own repeats.
+fn over_ranks(
+    metric: Metric,
+    ranks: &[&Core],
+    repeats: fn(&Core) -> &Vec<f64>,
+    unit: f64,
+    combine: fn(f64, f64) -> f64,
+) -> Option<RobustStats> {
+    let ranks = ranks
+        .iter()
+        .map(|core| RobustStats::of(metric, repeats(core).iter().copied()));
+    let ranks: Vec<_> = ranks.collect::<Option<_>>()?;
     Some(RobustStats {
         metric,
-        median,
-        noise,
+        median: ranks.iter().map(|rank| rank.median).reduce(combine)? / unit,
+        noise: ranks.iter().map(|rank| rank.noise).sum::<f64>() / ranks.len() as f64,
     })
-}
-
-fn over_hosts<'a>(
-    metric: Metric,
-    answers: impl Iterator<Item = &'a Answer>,
-) -> Option<RobustStats> {
-    let hosts = answers.filter_map(|answer| of_host(metric, answer));
-    let (medians, mut noises): (Vec<_>, Vec<_>) =
-        hosts.map(|host| (host.median, host.noise)).unzip();
-    Some(
-        RobustStats::of(metric, medians)?.with_noise_of_at_least(quantile(
-            metric,
-            &mut noises,
-            0.5,
-        )?),
-    )
 }

@@ -6,19 +6,22 @@ mod peak_bandwidth;
 mod probes;
 mod retests;
 mod sample;
+mod switches;
 mod table;
 mod thresholds;
 mod tournament;
 mod verdicts;
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use protocol::acceptance::{Coverage, Metric};
 
 use super::findings::Findings;
 use super::scheduler::Scheduler;
 use table::PairTable;
-use thresholds::Thresholds;
+use thresholds::{Usual, class};
 use tournament::Tournament;
 
 pub fn test(scheduler: &mut Scheduler, findings: &mut Findings) -> Result<String> {
@@ -36,24 +39,31 @@ pub fn test(scheduler: &mut Scheduler, findings: &mut Findings) -> Result<String
     // Whatever ends the launches early, the samples so far are still judged.
     let mut tournament = Tournament::default();
     let played = tournament.play_all(scheduler, findings, usable);
-    let usual = thresholds::usual(&tournament.samples);
-    let thresholds = Thresholds::new(&scheduler.plan.contract, &usual, &[]);
+    let usual = Usual::of(&findings.hosts, &tournament.samples);
+    let thresholds = usual
+        .0
+        .keys()
+        .map(|&class| (class, usual.thresholds(findings, class, &[])));
+    let thresholds: BTreeMap<_, _> = thresholds.collect();
     let mut table = PairTable::default();
-    tournament
-        .samples
-        .into_iter()
-        .for_each(|sample| table.add(&sample, &thresholds));
-    let retested = played.and_then(|()| retests::run(scheduler, findings, &mut table, &usual));
+    for sample in tournament.samples {
+        table.add(&sample, &thresholds[&class(&findings.hosts, sample.ends)]);
+    }
+    let mut retested = played.and_then(|()| retests::run(scheduler, findings, &mut table, &usual));
+    let tested = table.pairs.len() as u64;
+    findings.record.pairs = Coverage::of(tested, total);
+    findings.record.pair_map = heat_map::of(&findings.hosts, &table);
+
+    switches::blame(findings, &mut table);
     let bad_pairs = verdicts::blame_hosts(findings, &table);
-    let retested =
-        retested.and_then(|()| peak_bandwidth::test(scheduler, findings, &table, &bad_pairs));
+    for group in 0..findings.groups.len() {
+        retested = retested
+            .and_then(|()| peak_bandwidth::test(scheduler, findings, &table, &bad_pairs, group));
+    }
     verdicts::blame_links(findings, &table, bad_pairs);
     verdicts::doubt_slow_pairs(findings, &table);
     verdicts::judge_figures(scheduler.plan, findings, &table, &usual);
 
-    let tested = table.pairs.len() as u64;
-    findings.record.pairs = Coverage::of(tested, total);
-    findings.record.pair_map = heat_map::of(&findings.hosts, &table);
     let percent = (findings.record.pairs.share * 1000.0).floor() / 10.0;
     if tested < total {
         findings.skip(format!(
@@ -62,16 +72,10 @@ pub fn test(scheduler: &mut Scheduler, findings: &mut Findings) -> Result<String
         ));
     }
     retested?;
-    let speeds = usual.iter().filter(|usual| usual.metric != Metric::Loss);
-    let speeds = speeds.map(|usual| {
-        format!(
-            ", {} {}",
-            usual.metric.name(),
-            usual.metric.show(usual.median)
-        )
-    });
-    Ok(format!(
-        "{tested} of {total} pairs ({percent}%){}",
-        speeds.format("")
-    ))
+    let covered = format!("{tested} of {total} pairs ({percent}%)");
+    Ok(chain!(
+        [covered],
+        findings.medians([Metric::Bandwidth, Metric::Latency])
+    )
+    .join(", "))
 }

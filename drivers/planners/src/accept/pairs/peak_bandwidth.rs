@@ -10,6 +10,7 @@ use protocol::acceptance::Metric::Bandwidth;
 use super::probes::{self, MOST_LISTED};
 use super::sample::Sample;
 use super::table::PairTable;
+use super::thresholds::class;
 use crate::accept::findings::{Findings, Subject};
 use crate::accept::hosts::{HostId, Link, link};
 use crate::accept::scheduler::Scheduler;
@@ -24,11 +25,7 @@ type Triangle = [HostId; 3];
 
 /// A peak has no noise, so only the tolerance lies between it and the limit.
 fn peak(median: f64) -> RobustStats {
-    RobustStats {
-        metric: Bandwidth,
-        median,
-        noise: 0.0,
-    }
+    RobustStats::exact(Bandwidth, median)
 }
 
 pub fn test(
@@ -36,12 +33,14 @@ pub fn test(
     findings: &mut Findings,
     table: &PairTable,
     bad_pairs: &[Link],
+    group: usize,
 ) -> Result<()> {
     let mut by_host = vec![Vec::new(); findings.hosts.ids().len()];
     for (ends, pair) in table
         .pairs
         .iter()
         .filter(|(ends, pair)| !pair.is_bad() && findings.hosts.are_usable(*ends))
+        .filter(|(ends, _)| class(&findings.hosts, **ends) == [group; 2])
     {
         ends.iter().for_each(|&host| {
             by_host[host as usize].extend(pair.best.map(|best| best.get(Bandwidth)))
@@ -152,6 +151,6 @@ fn judge(findings: &mut Findings, triangle @ &[suspect, a, b]: &Triangle, sample
             .last()
             .and_then(|sample| sample.evidence.as_deref().cloned());
         findings.fail(Subject::Host(suspect), reason, evidence);
-        findings.hosts[suspect].excluded = true;
+        findings.exclude(suspect);
     }
 }

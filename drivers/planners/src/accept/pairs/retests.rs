@@ -10,11 +10,11 @@ use super::diagnosis::{Diagnosis, diagnose};
 use super::probes::{self, MOST_LISTED};
 use super::sample::Sample;
 use super::table::PairTable;
-use super::thresholds::Thresholds;
+use super::thresholds::{Usual, class};
 use crate::accept::findings::Findings;
 use crate::accept::hosts::{HostId, Link, link};
+use crate::accept::rounds::disjoint_rounds;
 use crate::accept::scheduler::Scheduler;
-use crate::accept::stats::RobustStats;
 
 /// The samples that a pair gets in each retest.
 const SAMPLES: usize = 3;
@@ -27,7 +27,7 @@ pub fn run(
     scheduler: &mut Scheduler,
     findings: &mut Findings,
     table: &mut PairTable,
-    usual: &[RobustStats],
+    usual: &Usual,
 ) -> Result<()> {
     loop {
         let diagnosis = diagnose(table, &findings.hosts);
@@ -42,11 +42,20 @@ pub fn run(
             .partition(|ends| table.pairs[ends].doubt().is_some());
         let wanted = bad_pairs(table, &diagnosis).into_iter().chain(unproven);
         let wanted = wanted.filter(|ends| !table.pairs[ends].has_enough_retests());
-        let wanted = wanted.take(MOST_LISTED / SAMPLES - CONTROLS).collect_vec();
-        if wanted.is_empty() {
+        let mut wanted = wanted.peekable();
+        let Some(first) = wanted.peek().map(|&ends| class(&findings.hosts, ends)) else {
             return Ok(());
-        }
-        let good = &good[..good.len().min(MOST_LISTED)];
+        };
+        let is_alike = |ends: &Link| class(&findings.hosts, *ends) == first;
+        let wanted = wanted
+            .filter(is_alike)
+            .take(MOST_LISTED / SAMPLES - CONTROLS)
+            .collect_vec();
+        let good = &good
+            .into_iter()
+            .filter(is_alike)
+            .take(MOST_LISTED)
+            .collect_vec();
         Retest {
             scheduler,
             findings,
@@ -88,7 +97,7 @@ struct Retest<'a, 'b> {
     scheduler: &'a mut Scheduler<'b>,
     findings: &'a mut Findings,
     table: &'a mut PairTable,
-    usual: &'a [RobustStats],
+    usual: &'a Usual,
 }
 
 impl Retest<'_, '_> {
@@ -149,7 +158,11 @@ impl Retest<'_, '_> {
                     .try_for_each(|half| self.run(half, good));
             }
         }
-        let mut thresholds = Thresholds::new(&self.scheduler.plan.contract, self.usual, &beside);
+        let mut thresholds = self.usual.thresholds(
+            self.findings,
+            class(&self.findings.hosts, pairs[0]),
+            &beside,
+        );
         if beside.is_empty() {
             thresholds.ignore_speed();
         }
@@ -162,18 +175,4 @@ impl Retest<'_, '_> {
         }
         Ok(())
     }
-}
-
-/// Puts each pair in the first round that both its hosts have free.
-fn disjoint_rounds(pairs: impl Iterator<Item = Link>) -> Vec<Vec<Link>> {
-    let mut rounds: Vec<Vec<Link>> = Vec::new();
-    for pair in pairs {
-        let is_free =
-            |round: &&mut Vec<Link>| !round.as_flattened().iter().any(|host| pair.contains(host));
-        match rounds.iter_mut().find(is_free) {
-            Some(round) => round.push(pair),
-            None => rounds.push(vec![pair]),
-        }
-    }
-    rounds
 }

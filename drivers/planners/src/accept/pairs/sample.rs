@@ -34,7 +34,7 @@ impl Figures {
             Metric::Loss => self.loss.unwrap_or(0.0),
             Metric::Bandwidth => self.bandwidth,
             Metric::Latency => self.latency,
-            Metric::MemoryBandwidth | Metric::SolveRate => {
+            _ => {
                 unreachable!("no pair measures {metric}")
             }
         })

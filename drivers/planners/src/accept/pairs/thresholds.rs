@@ -1,20 +1,60 @@
 //! The usual figures of a pair, and the limits that each sample is held to.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 use protocol::acceptance::Metric;
 use protocol::probe::Exchange;
 
 use super::sample::{Figures, METRICS, Sample};
 use crate::accept::contract::Contract;
-use crate::accept::hosts::HostId;
-use crate::accept::stats::{RobustStats, better, is_worse, quantile, worse};
+use crate::accept::findings::Findings;
+use crate::accept::hosts::{HostId, Hosts, Link};
+use crate::accept::stats::{MOST_NOISE, RobustStats, better, is_worse, quantile, worse};
 
-/// The most noise that is believed of a few control pairs. More would excuse any speed.
-const MOST_NOISE: f64 = 0.3;
+/// The groups of a pair's two hosts, the lower first. Only pairs of one class are compared.
+pub type Class = [usize; 2];
+
+pub fn class(hosts: &Hosts, [a, b]: Link) -> Class {
+    let (a, b) = (hosts[a].group, hosts[b].group);
+    [a.min(b), a.max(b)]
+}
+
+/// The usual figures of each class of pairs.
+pub struct Usual(pub BTreeMap<Class, Vec<RobustStats>>);
+
+impl Usual {
+    pub fn of(hosts: &Hosts, samples: &[Sample]) -> Self {
+        let classes = samples
+            .iter()
+            .into_group_map_by(|sample| class(hosts, sample.ends));
+        Self(
+            classes
+                .into_iter()
+                .map(|(class, samples)| (class, usual(&samples)))
+                .collect(),
+        )
+    }
+
+    /// A group's promises hold between its own hosts.
+    pub fn thresholds(
+        &self,
+        findings: &Findings,
+        class @ [a, b]: Class,
+        controls: &[Sample],
+    ) -> Thresholds {
+        let contract = (a == b).then(|| &findings.groups[a].contract);
+        Thresholds::new(
+            contract,
+            self.0.get(&class).map_or(&[], Vec::as_slice),
+            controls,
+        )
+    }
+}
 
 /// The statistics of each metric among the better half of the hosts. Three bad hosts in eight spoil
 /// most of the pairs, so the median of all pairs would be a bad one.
-pub fn usual(samples: &[Sample]) -> Vec<RobustStats> {
+fn usual(samples: &[&Sample]) -> Vec<RobustStats> {
     let of_metric = |metric: Metric| {
         let values = || {
             samples
@@ -60,7 +100,7 @@ pub struct Thresholds(Vec<Threshold>);
 impl Thresholds {
     /// `controls` are samples of good pairs from the same launch. If they were slow too, the whole
     /// machine was busy, and the limits give way. A contract's bound counts if the usual pair meets it.
-    pub fn new(contract: &Contract, usual: &[RobustStats], controls: &[Sample]) -> Self {
+    fn new(contract: Option<&Contract>, usual: &[RobustStats], controls: &[Sample]) -> Self {
         let threshold = |usual: &RobustStats| {
             let metric = usual.metric;
             let now = RobustStats::of(
@@ -76,7 +116,7 @@ impl Thresholds {
             let beside = now.unwrap_or(*usual);
             let limit = worse(metric, beside.limit(), usual.limit());
             let promised = contract
-                .bound(metric)
+                .and_then(|contract| contract.bound(metric))
                 .filter(|&bound| !is_worse(metric, usual.median, bound));
             let limit = promised.map_or(limit, |bound| better(metric, bound, limit));
             Threshold {

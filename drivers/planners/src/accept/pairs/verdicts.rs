@@ -9,11 +9,13 @@ use protocol::text::plural;
 use super::diagnosis::diagnose;
 use super::sample::Figures;
 use super::table::{Pair, PairTable};
+use super::thresholds::Usual;
 use crate::accept::findings::{Findings, Subject};
 use crate::accept::grade::against_promises;
 use crate::accept::hosts::{HostId, Link, link};
+use crate::accept::outliers::not_retested;
 use crate::accept::plan::Plan;
-use crate::accept::stats::{RobustStats, quantile};
+use crate::accept::stats::quantile;
 
 fn fail(findings: &mut Findings, subject: Subject, lead: &str, example: &Pair) {
     let (what, evidence) = example.explain();
@@ -21,10 +23,6 @@ fn fail(findings: &mut Findings, subject: Subject, lead: &str, example: &Pair) {
         true => findings.fail_as_broken(subject, format!("{lead}{what}"), evidence),
         false => findings.fail(subject, format!("{lead}{what}"), evidence),
     }
-}
-
-fn not_retested(hosts: String) -> String {
-    format!("{hosts}: suspect, but not retested against good partners")
 }
 
 /// Gives the bad pairs that no suspect host explains.
@@ -41,7 +39,11 @@ pub fn blame_hosts(findings: &mut Findings, table: &PairTable) -> Vec<Link> {
         );
         fail(findings, Subject::Cluster, &lead, pair);
         for host in findings.hosts.ids() {
-            (findings.hosts[host].excluded, findings.hosts[host].untested) = (true, true);
+            findings.exclude(host);
+            (
+                findings.hosts[host].is_broken,
+                findings.hosts[host].untested,
+            ) = (true, true);
         }
         return Vec::new();
     }
@@ -65,7 +67,7 @@ pub fn blame_hosts(findings: &mut Findings, table: &PairTable) -> Vec<Link> {
             findings.hosts[partner].name
         );
         fail(findings, Subject::Host(host), &lead, pair);
-        findings.hosts[host].excluded = true;
+        findings.exclude(host);
     }
     findings.leave_untested(unconfirmed, not_retested);
     diagnosis.links
@@ -110,31 +112,47 @@ pub fn doubt_slow_pairs(findings: &mut Findings, table: &PairTable) {
 }
 
 /// Gives each host the median of its pairs, and holds that against the contract and the baseline.
-pub fn judge_figures(
-    plan: &Plan,
-    findings: &mut Findings,
-    table: &PairTable,
-    usual: &[RobustStats],
-) {
-    let mut by_host: BTreeMap<HostId, Vec<Figures>> = BTreeMap::new();
+pub fn judge_figures(plan: &Plan, findings: &mut Findings, table: &PairTable, usual: &Usual) {
+    let mut by_host: BTreeMap<HostId, Vec<(usize, Figures)>> = BTreeMap::new();
     for (&[a, b], pair) in &table.pairs {
         for (host, partner) in [(a, b), (b, a)] {
             // A bad pair counts only for the host that it was laid on.
             if findings.hosts.is_usable(partner)
                 && !(pair.is_bad() && findings.hosts.is_usable(host))
             {
-                by_host.entry(host).or_default().extend(pair.best);
+                by_host
+                    .entry(host)
+                    .or_default()
+                    .extend(pair.best.map(|best| (findings.hosts[partner].group, best)));
             }
         }
     }
-    findings
-        .record
-        .typical
-        .extend(usual.iter().map(|usual| (usual.metric, usual.typical())));
     for host in findings.hosts.ids() {
-        let pairs = by_host.remove(&host).unwrap_or_default();
-        findings.hosts[host].untested |= pairs.is_empty();
-        for usual in usual {
+        let (pairs, own) = (
+            by_host.remove(&host).unwrap_or_default(),
+            findings.hosts[host].group,
+        );
+        // Its pairs within its own group, if it has any.
+        let Some(other) = pairs
+            .iter()
+            .map(|pair| pair.0)
+            .min_by_key(|&group| (group != own, group))
+        else {
+            findings.hosts[host].untested = true;
+            continue;
+        };
+        let pairs = pairs
+            .iter()
+            .filter(|pair| pair.0 == other)
+            .map(|pair| pair.1)
+            .collect_vec();
+        for usual in usual
+            .0
+            .get(&[own.min(other), own.max(other)])
+            .into_iter()
+            .flatten()
+        {
+            findings.groups[own].noise.insert(usual.metric, usual.noise);
             let measured = pairs
                 .iter()
                 .filter(|figures| usual.metric != Metric::Loss || figures.loss.is_some());
@@ -145,7 +163,7 @@ pub fn judge_figures(
                 continue;
             };
             findings.hosts[host].figures.insert(usual.metric, median);
-            let shortfall = against_promises(plan, &findings.hosts[host].name, median, usual);
+            let shortfall = against_promises(plan, findings, host, median, usual);
             if let Some(shortfall) = shortfall.filter(|_| findings.hosts.is_usable(host)) {
                 shortfall.record(
                     findings,

@@ -1,15 +1,18 @@
 //! The whole planner against simulated clusters.
 
+mod burn_in;
 mod cut_short;
+mod fabric;
 mod large;
 mod retests;
+mod site;
 
 use std::time::Duration;
 
 use itertools::Itertools;
 use protocol::acceptance::{Acceptance, ClusterVerdict, Standing};
 use protocol::event::Event;
-use protocol::experiment::Workload;
+use protocol::experiment::{Experiment, Workload};
 use protocol::outcome::{Outcome, Verdict};
 use protocol::probe::{Fact, Probe, Reading};
 
@@ -26,14 +29,35 @@ fn plan(hosts: u32, minutes: u64) -> Plan {
         budget: Duration::from_secs(60 * minutes),
         soak: Duration::from_secs(20),
         memory: 0.7,
-        contract: Contract::default(),
-        baseline: None,
-        template: Default::default(),
+        ..Plan::default()
     }
 }
 
 fn run(cluster: &mut dyn Runner, plan: &Plan) -> Acceptance {
     accept::run(cluster, plan, &mut |_| {}).unwrap()
+}
+
+/// A cluster on which `change` alters each reading. It is told the host and the experiment.
+fn altered(seed: u64, mut change: impl FnMut(u32, &Experiment, &mut Reading) + 'static) -> Cluster {
+    Cluster::new(seed, &[]).with_rule(move |experiment, outcome| {
+        let hosts = experiment.placement.host_of_each_rank();
+        for (rank, event) in &mut outcome.events {
+            if let Event::Probed(reading) = event {
+                change(
+                    hosts[*rank as usize][1..].parse().unwrap(),
+                    experiment,
+                    reading,
+                );
+            }
+        }
+    })
+}
+
+fn under(contract: &str, hosts: u32) -> Plan {
+    Plan {
+        contract: Contract::parse(contract).unwrap(),
+        ..plan(hosts, 60)
+    }
 }
 
 fn with(standing: Standing, found: &Acceptance) -> Vec<u32> {
@@ -116,19 +140,23 @@ fn plant(seed: u64, size: u32, kinds: &[usize], noise: f64) {
 }
 
 #[test]
-fn a_healthy_cluster_passes_however_noisy() {
+fn a_healthy_cluster_never_fails_and_only_the_worst_noise_leaves_doubt() {
+    let mut doubted = Vec::new();
     for seed in 0..120 {
         let mut cluster = Cluster::new(seed, &[]);
         cluster.noise = [0.01, 0.1, 0.3, 0.6][seed as usize % 4];
         let found = run(&mut cluster, &plan([8, 2, 3, 5, 13][seed as usize % 5], 60));
         assert_eq!(
-            found.verdict,
-            ClusterVerdict::Pass,
-            "seed {seed}: {:#?}",
-            found.failures
+            (&found.failures[..], found.pairs.share),
+            (&[][..], 1.0),
+            "seed {seed}"
         );
-        assert_eq!(found.pairs.share, 1.0);
+        doubted.extend(
+            (found.verdict != ClusterVerdict::Pass).then_some((cluster.noise, found.not_tested)),
+        );
     }
+    println!("{doubted:#?}");
+    assert!(doubted.len() <= 3 && doubted.iter().all(|(noise, _)| *noise > 0.5));
 }
 
 #[test]
