@@ -8,9 +8,9 @@ use protocol::runner::Runner;
 
 use super::findings::{Findings, Subject};
 use super::hosts::{Host, HostId, Hosts, memory_gib};
-use super::inventory::MEMORY_TOLERANCE;
 use super::plan::Plan;
 use super::scheduler::Scheduler;
+use super::sizes::MEMORY_TOLERANCE;
 use super::summary::{Progress, summarise};
 use super::{counters, inventory, nodes, outliers};
 use crate::engine::{Budget, Executor, OutOfTime};

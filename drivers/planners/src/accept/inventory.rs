@@ -11,49 +11,13 @@ use protocol::text::plural;
 
 use super::contract::Contract;
 use super::findings::{Findings, Subject};
-use super::hosts::{HostId, memory_gib};
+use super::hosts::HostId;
 use super::job::Job;
 use super::poll::poll;
 use super::scheduler::Scheduler;
+use super::sizes::{SIZES, Size};
 use super::stats::majority;
 use super::{gpus, groups};
-
-/// Firmware and the kernel reserve a little more on some hosts; a missing module takes far more.
-pub const MEMORY_TOLERANCE: f64 = 0.02;
-
-/// Something that a host may have too little of.
-pub struct Size {
-    /// In a contract.
-    pub key: &'static str,
-    unit: &'static str,
-    tolerance: f64,
-    pub of: fn(&Inventory) -> f64,
-    pub promised: fn(&Contract) -> Option<f64>,
-}
-
-pub const SIZES: [Size; 3] = [
-    Size {
-        key: "cores",
-        unit: "cores",
-        tolerance: 0.0,
-        of: |host| host.cores.into(),
-        promised: |contract| contract.cores.map(f64::from),
-    },
-    Size {
-        key: "memory-gib",
-        unit: "GiB of memory",
-        tolerance: MEMORY_TOLERANCE,
-        of: memory_gib,
-        promised: |contract| contract.memory_gib,
-    },
-    Size {
-        key: "gpus",
-        unit: "GPUs",
-        tolerance: 0.0,
-        of: |host| host.gpus.len() as f64,
-        promised: |contract| contract.gpus.map(f64::from),
-    },
-];
 
 pub fn ask(
     scheduler: &mut Scheduler,

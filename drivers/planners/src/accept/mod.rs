@@ -30,6 +30,7 @@ mod rounds;
 mod scale;
 mod scheduler;
 mod scratch;
+mod sizes;
 mod stats;
 mod summary;
 

@@ -9,7 +9,7 @@ use protocol::text::median;
 use super::contract::Contract;
 use super::findings::Findings;
 use super::hosts::{Host, HostId, Tally};
-use super::inventory::SIZES;
+use super::sizes::SIZES;
 
 /// A promise, and each host's value for it.
 struct Measured {

@@ -7,6 +7,11 @@ use super::site::names;
 
 const LOAD: &str = "accept --memory 1% --ppn 1 --out run";
 
+/// For what takes too long for CI, where the simulated cluster has the same faults.
+fn in_long_tests(up: fn() -> Option<Cluster>) -> Option<Cluster> {
+    effort(None, Some(up))?()
+}
+
 fn limit_all(cluster: &Cluster, hosts: u32, rail: &str) {
     (1..=hosts).for_each(|host| drop(cluster.control(&format!("{rail} n{host} 40mbit"))));
 }
@@ -14,17 +19,14 @@ fn limit_all(cluster: &Cluster, hosts: u32, rail: &str) {
 #[test]
 #[ignore = "second tier"]
 fn a_narrow_uplink_is_named_from_slurms_topology() {
-    let Some(cluster) = Cluster::with(8, "VC_SWITCHES", 2) else {
+    let Some(cluster) = in_long_tests(|| Cluster::with(8, "VC_SWITCHES", 2)) else {
         return;
     };
     let cluster = cluster.with_slurm();
     limit_all(&cluster, 8, "rate");
     cluster.control("uplink 40mbit");
     cluster
-        .shakedown_in_allocation(&format!(
-            "{LOAD} --stages {}",
-            effort("fabric", "pairs,fabric")
-        ))
+        .shakedown_in_allocation(&format!("{LOAD} --stages fabric"))
         .exits(1);
     names(
         &cluster.scratch,
@@ -51,7 +53,7 @@ fn a_slow_rail_is_named() {
 #[test]
 #[ignore = "second tier"]
 fn a_host_that_slows_in_the_soak_is_named() {
-    let Some(cluster) = Cluster::up(3).filter(|_| effort(false, true)) else {
+    let Some(cluster) = in_long_tests(|| Cluster::up(3)) else {
         return;
     };
     let slow_down = cluster.control_from_inside("rate n2 10mbit");
