@@ -12,7 +12,9 @@ use crate::outcome::Signature;
 pub const FILE: &str = "isolation.json";
 /// The reproducer beside it.
 pub const SCRIPT: &str = "repro.sh";
-/// The version of its format.
+/// The reproducer in C, where the library is at fault.
+pub const PROGRAM: &str = "repro.c";
+/// The version of the record's format.
 pub const VERSION: u32 = 1;
 
 /// An isolation as the journal keeps it: the finding, and the cases that its commands are written from.
@@ -21,6 +23,9 @@ pub struct Isolated {
     pub isolation: Isolation,
     pub smallest: Option<Reproducer>,
     pub nearest_passing: Option<Experiment>,
+    /// The text of `repro.c`.
+    #[serde(default)]
+    pub program: Option<String>,
     /// The path of `shakedown`, and the library settings of the shell that it ran in.
     #[serde(default)]
     pub driver: String,
@@ -82,6 +87,10 @@ pub enum Factor {
     Application,
     Host,
     Link,
+    MpiLibrary,
+    MpiIo,
+    OneSided,
+    ReductionOperator,
     Transport,
     RegistrationCache,
     CollectiveAlgorithm,
@@ -94,7 +103,12 @@ pub enum Factor {
 impl Factor {
     /// "rank count".
     pub fn in_words(self) -> String {
-        self.to_string().replace('-', " ")
+        match self {
+            Self::MpiLibrary => "MPI library".into(),
+            Self::MpiIo => "MPI-IO layer".into(),
+            Self::OneSided => "one-sided layer".into(),
+            _ => self.to_string().replace('-', " "),
+        }
     }
 }
 

@@ -172,10 +172,6 @@ fn texts(folder: &Folder) -> Vec<(String, String)> {
                 .map_or_else(|| read(&name), |scripts| scripts.public.clone());
             (name, script)
         }));
-        // It is written from MPI calls alone.
-        files.extend(
-            end_of(&folder.path, &found.program(), u64::MAX).map(|text| (found.program(), text)),
-        );
     }
     let of_runs = failing
         .iter()

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
-use protocol::isolation::SCRIPT;
+use protocol::isolation::{PROGRAM, SCRIPT};
 use protocol::journal::FORMAT;
 use serde::Serialize;
 
@@ -45,8 +45,15 @@ pub(crate) fn findings(folder: &Folder, to: &Path) -> Result<()> {
     fn json(path: &Path, record: &impl Serialize) -> Result<()> {
         replace(path, serde_json::to_string_pretty(record)? + "\n")
     }
+    // An earlier isolation's must not pass for the latest one's.
+    if folder.isolations.iter().any(|found| found.source.is_some()) {
+        let _ = fs::remove_file(to.join(PROGRAM));
+    }
     for found in &folder.isolations {
         json(&to.join(found.record()), &found.isolation)?;
+        if let Some((name, source)) = found.program().zip(found.source.as_ref()) {
+            replace(&to.join(name), source)?;
+        }
     }
     folder
         .acceptance

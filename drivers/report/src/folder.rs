@@ -35,6 +35,8 @@ pub struct IsolationReport {
     number: Option<usize>,
     /// Version 0.1 kept its script in the file only.
     pub(crate) scripts: Option<Scripts>,
+    /// The text of `repro.c`.
+    pub(crate) source: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -63,12 +65,12 @@ impl IsolationReport {
     }
 
     /// The reproducer in C, which only some isolations have.
-    pub fn program(&self) -> String {
-        self.file("repro.c")
+    pub fn program(&self) -> Option<String> {
+        self.source.as_ref().map(|_| self.file(isolation::PROGRAM))
     }
 
     pub fn files(&self) -> impl Iterator<Item = String> {
-        chain!(self.script(), [self.program(), self.record()])
+        chain!(self.program(), self.script(), [self.record()])
     }
 }
 
@@ -104,6 +106,7 @@ impl Folder {
             .zip(private)
             .map(|((found, number), private)| IsolationReport {
                 isolation: repro::with_commands(found, &journal.header.site),
+                source: found.program.clone(),
                 number: Some(number).filter(|_| Some(number) != latest),
                 scripts: repro::script(&private, &private_site, &journal)
                     .zip(repro::script(found, &journal.header.site, &journal))

@@ -7,7 +7,8 @@ use itertools::Itertools;
 
 use crate::block::Layout;
 use crate::datatype::Datatype;
-use crate::event::{Event, Side};
+use crate::event::{Event, RECEIVED, SENT, Side};
+use crate::legality::has_data;
 
 /// The name of a trace in the folder of its run.
 pub const FILE_NAME: &str = "calls.trace";
@@ -74,6 +75,18 @@ impl Trace {
     pub fn call_names(&self) -> Vec<&'static str> {
         let events = self.ranks.iter().flatten();
         events.map(|event| event.call.name).unique().collect()
+    }
+
+    /// Its first few kinds of call, such as "MPI_Send of 9408 bytes, MPI_Recv of 9408 bytes".
+    pub fn outline(&self) -> String {
+        let describe = |event: &Event| {
+            let bytes = [SENT, RECEIVED].map(|side| self.bytes(event, &side, 0)).into_iter().max();
+            match bytes.filter(|_| has_data(event) || event.call.has(Role::Buffer)) {
+                Some(bytes) if !event.call.is_uneven() => format!("{} of {bytes} bytes", event.call.name),
+                _ => event.call.name.into(),
+            }
+        };
+        self.ranks.iter().flatten().map(describe).unique().take(10).join(", ")
     }
 
     /// A sentence for each way in which a replay differs from the program.

@@ -207,6 +207,13 @@ impl<Replay: FnMut(&Trace) -> Answer> Search<Replay> {
     }
 }
 
+impl Trace {
+    /// With as many rounds as give a failure that strikes only sometimes a good chance.
+    pub fn repeated(self) -> Self {
+        Self { rounds: rounds_for(&self), ..self }
+    }
+}
+
 fn rounds_for(trace: &Trace) -> u32 {
     let rounds = trace.ranks.iter().map(|events| {
         let sides = events.iter().cartesian_product([SENT, RECEIVED]);

@@ -65,6 +65,8 @@ pub struct Executor<'a> {
     began: Duration,
     /// The time that the recalled runs took.
     recalled: Duration,
+    /// How many outcomes it has given, recalled ones too.
+    pub runs: u32,
 }
 
 impl<'a> Executor<'a> {
@@ -89,6 +91,7 @@ impl<'a> Executor<'a> {
             budget,
             earlier,
             recalled: Duration::ZERO,
+            runs: 0,
         }
     }
 
@@ -124,6 +127,7 @@ impl<'a> Executor<'a> {
     /// The outcome of an earlier run of `experiment`. Each is given once.
     pub fn recall(&mut self, experiment: &Experiment) -> Option<Outcome> {
         let id = self.earlier.get_mut(&Key::of(experiment)?)?.pop_front()?;
+        self.runs += 1;
         self.journal().run(id)?.outcome.clone()
     }
 
@@ -145,6 +149,7 @@ impl<'a> Executor<'a> {
             return Ok(outcomes);
         }
         let Some(limit) = self.limit() else {
+            self.runs += experiments.len() as u32;
             return self.runner.run_together(&experiments);
         };
         ensure!(!self.time_left().is_zero(), OutOfTime(limit));
@@ -158,6 +163,7 @@ impl<'a> Executor<'a> {
         let mut runs = experiments.iter().zip(&outcomes);
         let cut_short = runs.any(|(experiment, outcome)| is_cut_short(experiment, outcome));
         ensure!(!cut_short, OutOfTime(limit));
+        self.runs += experiments.len() as u32;
         Ok(outcomes)
     }
 

@@ -3,8 +3,9 @@
 mod executor;
 pub mod fingerprints;
 pub(crate) mod host_search;
+pub mod replay;
 pub(crate) mod significance;
 pub(crate) mod trials;
 pub mod values;
 
-pub(crate) use executor::{Budget, Executor, OutOfTime};
+pub use executor::{Budget, Executor, OutOfTime};

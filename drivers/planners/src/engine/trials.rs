@@ -113,6 +113,13 @@ impl<R: Reproduce> Trials<R> {
         TrialId(self.trials.len() - 1)
     }
 
+    /// Gives a trial another label.
+    pub fn describe(&mut self, id: TrialId, topic: &str, change: &str) {
+        let trial = &mut self.trials[id.0];
+        trial.experiment.purpose = Purpose::Step(format!("{topic}: {change}"));
+        (trial.row.topic, trial.row.change) = (topic.into(), change.into());
+    }
+
     /// The trials that have been run.
     pub fn iter(&self) -> impl Iterator<Item = (TrialId, &Trial)> {
         let trials = (0..).map(TrialId).zip(&self.trials);
@@ -214,15 +221,20 @@ impl<R: Reproduce> Trials<R> {
         }
     }
 
-    pub fn launch(&mut self, id: TrialId) -> Result<()> {
+    pub fn launch(&mut self, id: TrialId) -> Result<Outcome> {
         let outcome = self.reproducer.run(&self.trials[id.0].experiment)?;
         (self.last, self.launches) = (Some(id), self.launches + 1);
         self.count(id, &outcome);
-        Ok(())
+        Ok(outcome)
     }
 
     /// Takes `outcome` as a repeat of the trial.
     pub fn count(&mut self, id: TrialId, outcome: &Outcome) {
+        self.count_as(id, outcome, self.reproducer.is_same_failure(outcome));
+    }
+
+    /// The same, for a trial whose failure would look unlike the original's.
+    pub fn count_as(&mut self, id: TrialId, outcome: &Outcome, is_the_failure: bool) {
         let trial = &mut self.trials[id.0];
         let row = &mut trial.row;
         if trial.first_folder.is_none() {
@@ -231,7 +243,7 @@ impl<R: Reproduce> Trials<R> {
         if outcome.passed() {
             row.tally.passed += 1;
             trial.pass_seconds.push(outcome.work_seconds());
-        } else if self.reproducer.is_same_failure(outcome) {
+        } else if is_the_failure {
             row.tally.failed += 1;
             row.reading = Reading::Fails;
             trial.culprits.extend(outcome.culprit.clone());

@@ -29,6 +29,8 @@ pub struct Failure {
     /// What the sweep's passing runs computed.
     pub fingerprints: Fingerprints,
     pub values: Values,
+    /// The MPI calls that it is known to need.
+    pub calls: Vec<String>,
 }
 
 /// The failing rows of a judged sweep, the best one to examine first: the gravest kind at its smallest count.
@@ -93,6 +95,7 @@ impl Failure {
                 rows.iter()
                     .filter_map(|run| Some((&run.experiment, run.outcome.as_ref()?))),
             ),
+            calls: outcome.culprit.iter().flat_map(|culprit| culprit.call.clone()).collect(),
             outcome,
             experiment,
         })
@@ -124,8 +127,8 @@ impl Failure {
         )
     }
 
-    /// The MPI call in which it failed, as switch tables and traffic patterns name it: "gather".
-    pub fn operation(&self) -> Option<String> {
+    /// The MPI call in which it failed, as traffic patterns name it: "gather".
+    pub(super) fn operation(&self) -> Option<String> {
         let call = self.outcome.culprit.as_ref()?.call.as_ref()?;
         Some(call.strip_prefix("MPI_")?.to_lowercase())
     }

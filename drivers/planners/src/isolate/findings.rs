@@ -27,6 +27,8 @@ pub struct Findings {
     pub smallest: TrialId,
     /// The original on other hosts or at another count, where it passes.
     pub passing_neighbour: Option<TrialId>,
+    /// The text of `repro.c`.
+    pub program: Option<String>,
 }
 
 impl Findings {

@@ -3,15 +3,18 @@
 //! `questions.rs` lists what is asked, in order. Each question is a function in a file of its own
 //! that runs trials and adds what they establish to the findings.
 
+mod blame;
 mod change;
 mod counts;
 mod failure;
 mod findings;
 mod hosts;
+mod memory_checker;
 mod message_size;
 mod planner;
 mod problem_size;
 mod questions;
+mod replay;
 mod rerun;
 mod settings;
 mod stand_ins;

@@ -11,16 +11,20 @@ use super::findings::Findings;
 use super::questions;
 use super::rerun::{Rerun, Trials};
 use super::switches::Switch;
+use crate::engine::replay::Files;
 use crate::engine::significance::{Significance, runs_to_see};
 use crate::engine::trials::{Irreproducible, ORIGINAL, Trial, TrialId};
 use crate::engine::{Budget, Executor, OutOfTime};
 
 pub struct Plan<'a> {
     pub failure: &'a Failure,
-    pub switches: &'a [Switch],
+    /// The library's switches that bear on a failure of these MPI calls.
+    pub switches: &'a dyn Fn(&[String]) -> Vec<Switch>,
     pub budget: Duration,
-    /// What a run printed, given the folder in its evidence.
-    pub output: &'a dyn Fn(&str) -> String,
+    pub files: &'a dyn Files,
+    /// Otherwise a replay would test another library than the program's.
+    pub shares_the_solvers_mpi: bool,
+    pub valgrind: Option<String>,
 }
 
 /// Carries on the journal's latest isolation. The commands and versions are left for the caller to add.
@@ -33,14 +37,22 @@ pub fn run(runner: &mut dyn Runner, plan: &Plan) -> Result<Isolated> {
     let executor = Executor::new(runner, Budget::ForNewRuns(plan.budget), |run| {
         run.id > after
     });
-    let original = plan.failure.with_hang_limit();
-    let mut trials = Trials::new(
-        Rerun::new(executor, plan.failure),
-        original,
-        Significance::Medium,
-    );
-    let mut findings = Findings::default();
-    let unfinished = match questions::ask_all(&mut trials, plan.switches, &mut findings) {
+    let (mut trials, mut findings) = (begin(executor, plan.failure), Findings::default());
+    let first = questions::ask_all(&mut trials, plan, &mut findings);
+    let rate = format!("Unchanged, it fails {}.", trials.tally(ORIGINAL));
+    let mut experiments = Vec::new();
+    let replay;
+    let ended = match first {
+        Ok(Some(small)) => {
+            experiments = rows(&trials, &findings, plan);
+            replay = small;
+            trials = begin(trials.reproducer.executor, &replay);
+            questions::ask_about_the_replay(&mut trials, plan, &mut findings)
+        }
+        other => other.map(drop),
+    };
+    experiments.extend(rows(&trials, &findings, plan));
+    let unfinished = match ended {
         Ok(()) => None,
         Err(why)
             if why.is::<Irreproducible>() || why.is::<OutOfTime>() || why.is::<Interrupted>() =>
@@ -49,7 +61,6 @@ pub fn run(runner: &mut dyn Runner, plan: &Plan) -> Result<Isolated> {
         }
         Err(error) => return Err(error),
     };
-    let rate = format!("Unchanged, it fails {}.", trials.tally(ORIGINAL));
     let isolation = Isolation {
         version: isolation::VERSION,
         run: plan.failure.outcome.run,
@@ -63,12 +74,9 @@ pub fn run(runner: &mut dyn Runner, plan: &Plan) -> Result<Isolated> {
             .iter()
             .map(|found| found.1.clone())
             .collect(),
-        experiments: trials
-            .iter()
-            .map(|(id, trial)| row(id, trial, &findings, plan))
-            .collect(),
+        experiments,
         unfinished,
-        launches: trials.launches,
+        launches: trials.reproducer.executor.runs,
         ..Isolation::default()
     };
     let with_workaround = findings.workarounds.first().map(|(change, _)| {
@@ -81,12 +89,22 @@ pub fn run(runner: &mut dyn Runner, plan: &Plan) -> Result<Isolated> {
         .map(|id| trials[id].experiment.clone());
     Ok(Isolated {
         isolation,
-        smallest: reproducer(&trials, findings.smallest, plan.failure),
+        smallest: reproducer(&trials, findings.smallest),
         nearest_passing: with_workaround
             .or(neighbour)
             .map(|passing| passing.without_secrets()),
+        program: findings.program,
         ..Isolated::default()
     })
+}
+
+fn begin<'a>(executor: Executor<'a>, failure: &'a Failure) -> Trials<'a> {
+    let original = failure.with_hang_limit();
+    Trials::new(Rerun::new(executor, failure), original, Significance::Medium)
+}
+
+fn rows(trials: &Trials, findings: &Findings, plan: &Plan) -> Vec<Row> {
+    trials.iter().map(|(id, trial)| row(id, trial, findings, plan)).collect()
 }
 
 fn row(id: TrialId, trial: &Trial, findings: &Findings, plan: &Plan) -> Row {
@@ -94,7 +112,7 @@ fn row(id: TrialId, trial: &Trial, findings: &Findings, plan: &Plan) -> Row {
     let took_effect = switch
         .zip(trial.first_folder.as_ref())
         .and_then(|((_, switch), folder)| {
-            switch.took_effect(&trial.experiment.env, &(plan.output)(folder))
+            switch.took_effect(&trial.experiment.env, &plan.files.output(folder))
         });
     Row {
         took_effect,
@@ -102,7 +120,8 @@ fn row(id: TrialId, trial: &Trial, findings: &Findings, plan: &Plan) -> Row {
     }
 }
 
-fn reproducer(trials: &Trials, smallest: TrialId, failure: &Failure) -> Option<Reproducer> {
+fn reproducer(trials: &Trials, smallest: TrialId) -> Option<Reproducer> {
+    let failure = trials.reproducer.failure;
     let (own, original) = (trials.tally(smallest), trials.tally(ORIGINAL));
     // One failure in one run says nothing of a rate.
     let rarest = if own.passed > original.passed {

@@ -1,21 +1,58 @@
 //! The questions, in the order of what they are worth if the budget ends among them.
 
 use anyhow::Result;
+use protocol::experiment::Workload;
 use protocol::isolation::Factor;
 use protocol::outcome::Verdict;
 
+use super::blame::{self, Side};
+use super::failure::Failure;
 use super::findings::Findings;
 use super::hosts::{self, Hosts};
+use super::planner::Plan;
 use super::rerun::Trials;
-use super::switches::Switch;
 use super::{counts, message_size, problem_size, settings, stand_ins};
 use crate::engine::trials::ORIGINAL;
 
-pub fn ask_all(trials: &mut Trials, switches: &[Switch], findings: &mut Findings) -> Result<()> {
+/// Gives the small replay, if the remaining questions are to be put to one.
+pub fn ask_all(trials: &mut Trials, plan: &Plan, findings: &mut Findings) -> Result<Option<Box<Failure>>> {
+    trials.compare_with(ORIGINAL)?;
+    let failure = plan.failure;
+    let is_program = matches!(failure.experiment.workload, Workload::Program(_));
+    let side = match failure.outcome.verdict {
+        Verdict::Wrong | Verdict::Crash | Verdict::Hang if is_program => blame::ask(trials, plan, findings)?,
+        _ => Side::Unknown,
+    };
+    let own_failure = match side {
+        Side::Library(replay) => return Ok(Some(replay)),
+        // No setting is tried, since one that passes would only hide the bug.
+        Side::Misuse(proof) => {
+            findings.follows(Factor::Application, proof);
+            return Ok(None);
+        }
+        Side::OwnCode(sentence) => Some(sentence),
+        Side::Unknown => None,
+    };
+    match (hosts::ask(trials, findings)?, own_failure) {
+        (Hosts::Blamed, _) => ask_about_the_mtu(trials, findings)?,
+        (hosts, Some(sentence)) => {
+            findings.follows(Factor::Application, sentence);
+            counts::ask(trials, hosts, findings)?;
+        }
+        (hosts, None) => ask_about_software(trials, hosts, plan, findings)?,
+    }
+    trials.end_with_the_original().map(|()| None)
+}
+
+pub fn ask_about_the_replay(trials: &mut Trials, plan: &Plan, findings: &mut Findings) -> Result<()> {
+    trials.describe(ORIGINAL, "small replay", "the calls that are enough");
     trials.compare_with(ORIGINAL)?;
     match hosts::ask(trials, findings)? {
-        Hosts::Blamed => ask_about_the_mtu(trials, findings)?,
-        hosts => ask_about_software(trials, hosts, switches, findings)?,
+        Hosts::Blamed => findings.explain_away(Factor::MpiLibrary),
+        _ => settings::ask(trials, plan, findings)?,
+    }
+    if !findings.workarounds.is_empty() {
+        findings.caveat("The settings were tried on the small replay; try them on your program too.");
     }
     trials.end_with_the_original()
 }
@@ -38,12 +75,12 @@ fn ask_about_the_mtu(trials: &mut Trials, findings: &mut Findings) -> Result<()>
 fn ask_about_software(
     trials: &mut Trials,
     hosts: Hosts,
-    switches: &[Switch],
+    plan: &Plan,
     findings: &mut Findings,
 ) -> Result<()> {
     let passing_count = counts::ask(trials, hosts, findings)?;
     let failing = stand_ins::ask(trials, findings)?;
-    settings::ask(trials, switches, findings)?;
+    settings::ask(trials, plan, findings)?;
     if let Hosts::AnyFewer(id) = hosts {
         let tally = trials.tally(id);
         let sentence = format!(
@@ -58,11 +95,8 @@ fn ask_about_software(
         } else {
             findings.evidence(sentence);
         }
-    } else if failing.only_the_program && hosts == Hosts::Cleared && findings.workarounds.is_empty()
-    {
-        let sentence = "Only your program fails. The built-in solves and plain traffic pass at the same count on the same hosts, and no setting helps.";
-        findings.follows(Factor::Application, sentence);
-        findings.caveat("The stand-ins do not make every MPI call that your program makes.");
+    } else if failing.only_the_program {
+        findings.caveat("Whether the program or the library is at fault cannot be told: only the program fails, but nothing shows a fault in it.");
     }
 
     if let Some(traffic) = failing.traffic {

@@ -13,7 +13,7 @@ pub type Trials<'a> = trials::Trials<Rerun<'a>>;
 
 pub struct Rerun<'a> {
     pub failure: &'a Failure,
-    executor: Executor<'a>,
+    pub executor: Executor<'a>,
     /// That of the last experiment.
     purpose: Purpose,
     repeats: u32,

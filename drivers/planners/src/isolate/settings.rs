@@ -8,16 +8,17 @@ use protocol::text::median;
 
 use super::change::Change;
 use super::findings::Findings;
+use super::planner::Plan;
 use super::rerun::Trials;
-use super::switches::Switch;
 use crate::engine::significance::Significance;
 use crate::engine::trials::{ORIGINAL, TrialId};
 
 /// Runs for each time that is quoted.
 const TIMED_RUNS: usize = 3;
 
-pub fn ask(trials: &mut Trials, switches: &[Switch], findings: &mut Findings) -> Result<()> {
-    let changes = Change::all(trials.reproducer.failure, switches);
+pub fn ask(trials: &mut Trials, plan: &Plan, findings: &mut Findings) -> Result<()> {
+    let failure = trials.reproducer.failure;
+    let changes = Change::all(failure, &(plan.switches)(&failure.calls));
     for (topic, changes) in &changes.into_iter().chunk_by(Change::topic) {
         let (mut some_pass, mut some_fail) = (false, false);
         for change in changes {

@@ -68,6 +68,9 @@ struct Entry {
     factor: Factor,
     #[serde(default)]
     when: Vec<String>,
+    /// Parts of the names of the calls that it bears on; none for all.
+    #[serde(default)]
+    calls: Vec<String>,
     env: Env,
     shows: Option<Vec<String>>,
 }
@@ -94,6 +97,7 @@ impl Collectives {
                 name: format!("{op} by {name}"),
                 factor: Factor::CollectiveAlgorithm,
                 when: Vec::new(),
+                calls: Vec::new(),
                 env: self
                     .env
                     .iter()
@@ -121,11 +125,11 @@ impl SwitchTable {
     }
 
     /// The switches that a program's libraries recognise. `linked` is what `ldd` says of it, `list`
-    /// runs a library's own listing tool, and `op` is the collective in which it failed, if any.
+    /// runs a library's own listing tool, and `calls` are those that the failure needs.
     pub fn applicable(
         &self,
         linked: &str,
-        op: Option<&str>,
+        calls: &[String],
         list: impl Fn(&[String]) -> Option<String>,
     ) -> Vec<Switch> {
         let mut inventory = linked.to_owned();
@@ -138,9 +142,11 @@ impl SwitchTable {
             let listing = list(&library.lister);
             let unknown = listing.is_none() && !library.lister.is_empty();
             inventory += &listing.unwrap_or_default();
-            let algorithms = library.collectives.entries(op.unwrap_or_default());
+            let ops = calls.iter().map(|call| call.trim_start_matches("MPI_").to_lowercase());
+            let algorithms = ops.flat_map(|op| library.collectives.entries(&op));
             let entries = library.switch.iter().cloned().chain(algorithms);
             let known = entries.filter(|entry| unknown || mentions(&inventory, &entry.when));
+            let known = known.filter(|entry| mentions(&calls.join(" "), &entry.calls));
             switches.extend(known.map(|entry| library.switch(entry)));
         }
         switches.sort_by_key(|switch| switch.factor);
@@ -198,7 +204,7 @@ mod tests {
 
     fn names(linked: &str, op: Option<&str>, listing: Option<&str>) -> Vec<String> {
         let table = SwitchTable::shipped();
-        let switches = table.applicable(linked, op, |_| listing.map(str::to_owned));
+        let switches = table.applicable(linked, &Vec::from_iter(op.map(String::from)), |_| listing.map(str::to_owned));
         switches.into_iter().map(|switch| switch.name).collect()
     }
 
@@ -242,7 +248,7 @@ mod tests {
                     name = 'rail 2'\r\nfactor = 'transport'\r\nenv = { RAIL = '2' }\r\n";
         let mut table = SwitchTable::shipped();
         table.add(text).unwrap();
-        let switches = table.applicable("", None, |_| None);
+        let switches = table.applicable("", &[], |_| None);
         assert_eq!(
             switches.iter().map(|switch| &switch.name).collect_vec(),
             ["Site: rail 2"]

@@ -54,6 +54,7 @@ impl<'a> Machine<'a> {
     pub fn run(&mut self, instruction: Instruction, round: u32) {
         status::progress();
         match instruction {
+            Instruction::Next(number) => status::iteration(number as u64),
             Instruction::Allocate { buffer, bytes } => {
                 self.buffers
                     .resize(self.buffers.len().max(buffer + 1), Vec::new());

@@ -103,10 +103,8 @@ impl Printer {
                 return None;
             }
             // Bytes differ from call to call and from turn to turn.
-            Instruction::Poison(_) => return None,
-            Instruction::Fill(region) => {
-                self.region(region, [("FILL", Helper::Fill), ("PUT", Helper::Put)])
-            }
+            Instruction::Next(_) | Instruction::Poison(_) => return None,
+            Instruction::Fill(region) => self.region(region, [("FILL", Helper::Fill), ("PUT", Helper::Put)]),
             Instruction::Check { region, .. } => {
                 self.helpers.insert(Helper::Wrong);
                 self.region(

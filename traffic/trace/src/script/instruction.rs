@@ -8,6 +8,8 @@ use crate::reduction::Number;
 
 #[derive(Debug)]
 pub enum Instruction<'a> {
+    /// What follows is for the rank's call with this number in the trace.
+    Next(usize),
     /// Makes a buffer at least this long, and aligned to 64 bytes. No call is using it.
     Allocate {
         buffer: usize,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use launch::cluster::Cluster;
 use launch::folder::RunFolder;
 use launch::launcher::allocated_hosts;
@@ -20,6 +20,7 @@ use protocol::parse::duration;
 use protocol::runner::Runner;
 use report::repro;
 
+use crate::files::FolderFiles;
 use crate::output::print;
 use crate::{header, libraries};
 
@@ -77,15 +78,17 @@ pub fn run(args: &IsolateArgs) -> Result<ExitCode> {
     let _ = std::env::set_current_dir(&site.directory);
 
     console::say(&format!("Examining {}", failure.title()));
-    let output = |run: &str| {
-        let read = |name| std::fs::read(path.join(run).join(name)).unwrap_or_default();
-        String::from_utf8_lossy(&["stdout.txt", "stderr.txt"].map(read).concat()).into_owned()
-    };
+    let experiment = &failure.experiment;
     let plan = Plan {
         failure: &failure,
-        switches: &libraries::switches(&table, &failure.experiment, failure.operation().as_deref()),
+        switches: &|calls| libraries::switches(&table, experiment, calls),
         budget: args.budget,
-        output: &output,
+        files: &FolderFiles {
+            folder: path.clone(),
+            compiler: libraries::tool(&libraries::linked(experiment), "mpicc"),
+        },
+        shares_the_solvers_mpi: libraries::shares_the_solvers_mpi(experiment),
+        valgrind: programs::find("valgrind").map(|path| path.display().to_string()),
     };
     let mut cluster = Cluster::new(folder)?;
     let mut found = isolate::run(&mut cluster, &plan)?;
@@ -100,8 +103,8 @@ pub fn run(args: &IsolateArgs) -> Result<ExitCode> {
         .context("the journal holds no finding")?;
     let isolation = &found.isolation;
     let mut text = format!("\n{}\n", report::finding::render(isolation));
-    if let Some(script) = found.script() {
-        text += &format!("Reproducer: {}\n", args.folder.join(script).display());
+    for name in chain!(found.program(), found.script()) {
+        text += &format!("Reproducer: {}\n", args.folder.join(name).display());
     }
     text += &format!("Report: {}\n", args.folder.join(report::PAGE).display());
     if isolation.unfinished.is_some() {

@@ -59,7 +59,18 @@ pub fn names(experiment: &Experiment) -> Vec<String> {
             .map(String::from)
             .collect();
     }
-    let linked = first_with_mpi(experiment, own_program(experiment));
+    mpi_files(&first_with_mpi(experiment, own_program(experiment)))
+}
+
+pub fn shares_the_solvers_mpi(experiment: &Experiment) -> bool {
+    let replay = Experiment {
+        workload: Workload::default(),
+        ..experiment.clone()
+    };
+    mpi_files(&linked(experiment)) == mpi_files(&linked(&replay))
+}
+
+fn mpi_files(linked: &str) -> Vec<String> {
     let mpi = linked
         .split_whitespace()
         .filter(|word| word.contains("/libmpi.") || word.contains("/libmpich."));
@@ -80,21 +91,21 @@ pub fn of_solver(solver: Option<PathBuf>) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into())
 }
 
-/// The switches of the MPI library that `experiment` runs on.
-pub fn switches(table: &SwitchTable, experiment: &Experiment, op: Option<&str>) -> Vec<Switch> {
+/// The switches of the MPI library that `experiment` runs on, for a failure of these calls.
+pub fn switches(table: &SwitchTable, experiment: &Experiment, calls: &[String]) -> Vec<Switch> {
     let linked = linked(experiment);
-    // The tool beside the library describes it; the one on the PATH may be another installation's.
-    let library = linked
-        .split_whitespace()
-        .find(|word| word.contains("/libmpi"));
-    let prefix = library.and_then(|path| Path::new(path).ancestors().nth(2));
-    table.applicable(&linked, op, |lister| {
-        let (tool, args) = lister.split_first()?;
-        let beside = prefix
-            .map(|prefix| prefix.join("bin").join(tool))
-            .filter(|path| path.exists());
-        printed(Command::new(beside.unwrap_or_else(|| tool.into())).args(args))
+    table.applicable(&linked, calls, |lister| {
+        let (name, args) = lister.split_first()?;
+        printed(Command::new(tool(&linked, name)).args(args))
     })
+}
+
+/// The tool beside the MPI library, if there is one: that on the PATH may be another installation's.
+pub fn tool(linked: &str, name: &str) -> PathBuf {
+    let library = linked.split_whitespace().find(|word| word.contains("/libmpi"));
+    let prefix = library.and_then(|path| Path::new(path).ancestors().nth(2));
+    let beside = prefix.map(|prefix| prefix.join("bin").join(name));
+    beside.filter(|path| path.exists()).unwrap_or_else(|| name.into())
 }
 
 fn printed(command: &mut Command) -> Option<String> {

@@ -4,6 +4,7 @@ mod about;
 mod accept;
 mod contract;
 mod doctor;
+mod files;
 mod header;
 mod health;
 mod inspect;

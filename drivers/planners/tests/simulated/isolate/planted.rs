@@ -69,10 +69,11 @@ impl FailedSweep {
     pub fn isolate_within(&mut self, seconds: u64) -> Isolation {
         let plan = Plan {
             failure: &self.failure,
-            switches: &SwitchTable::shipped()
-                .applicable("libopen-pal", Some("allreduce"), |_| None),
+            switches: &|_| SwitchTable::shipped().applicable("libopen-pal", &["MPI_Allreduce".into()], |_| None),
             budget: Duration::from_secs(seconds),
-            output: &|_| String::new(),
+            files: &NoFiles,
+            shares_the_solvers_mpi: true,
+            valgrind: None,
         };
         isolate::run(&mut self.cluster, &plan).unwrap().isolation
     }
@@ -123,4 +124,27 @@ pub fn largest_message(experiment: &Experiment) -> u64 {
         return 80_000 / u64::from(experiment.placement.ranks);
     };
     traffic.sizes().max
+}
+
+/// The simulated runs leave none.
+struct NoFiles;
+
+impl planners::engine::replay::Files for NoFiles {
+    fn output(&self, _: &str) -> String {
+        String::new()
+    }
+
+    fn trace(&self, _: &str) -> Option<trace::Trace> {
+        None
+    }
+
+    fn store(&self, _: &trace::Trace) -> anyhow::Result<std::path::PathBuf> {
+        anyhow::bail!("no run has a trace")
+    }
+
+    fn discard(&self, _: &std::path::Path) {}
+
+    fn compile(&self, _: &str) -> anyhow::Result<std::path::PathBuf> {
+        anyhow::bail!("no run has a trace")
+    }
 }
