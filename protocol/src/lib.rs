@@ -1,6 +1,7 @@
 //! The types that cross process lines.
 
 pub mod acceptance;
+pub mod audit;
 pub mod case;
 pub mod cause;
 pub mod choice;

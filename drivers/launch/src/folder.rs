@@ -173,7 +173,7 @@ fn findings_of_format_1(folder: &Path, journal: &Journal) -> Result<Vec<Entry>> 
     }
     let entry = match journal.header.campaign {
         Campaign::Accept => stored(folder.join("summary.json"))?.map(Entry::Accepted),
-        Campaign::Sweep | Campaign::Doctor => {
+        Campaign::Sweep | Campaign::Audit | Campaign::Doctor => {
             stored(folder.join(isolation::FILE))?.map(|isolation| {
                 Entry::Isolated(Box::new(Isolated {
                     isolation,

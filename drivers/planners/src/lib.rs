@@ -2,6 +2,7 @@
 //! process or opens a file, so every planner also runs against a simulated cluster.
 
 pub mod accept;
+pub mod audit;
 pub mod doctor;
 pub mod engine;
 pub mod isolate;

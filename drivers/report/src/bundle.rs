@@ -13,7 +13,7 @@ use protocol::journal::{self, Entry, Header, Journal, Run};
 use crate::files::{self, Access};
 use crate::folder::{self, Folder};
 use crate::status::Status;
-use crate::{acceptance, export, finding, terminal};
+use crate::{export, finding, terminal};
 
 /// Failures beyond these add bulk and little else.
 const MOST_RUNS: usize = 10;
@@ -66,6 +66,7 @@ fn write_journal(journal: Journal, file: &mut dyn Write) -> Result<()> {
         notes,
         isolations,
         acceptance,
+        audit,
         ..
     } = journal;
     let launched = |run: &Run| Entry::Launched {
@@ -114,7 +115,8 @@ fn write_journal(journal: Journal, file: &mut dyn Write) -> Result<()> {
         runs,
         notes.into_iter().map(Entry::Note),
         isolations,
-        acceptance
+        acceptance,
+        audit.map(|found| Entry::Audited(found.into()))
     ) {
         writeln!(file, "{}", serde_json::to_string(&entry)?)?;
     }
@@ -136,10 +138,7 @@ fn texts(folder: &Folder) -> Vec<(String, String)> {
         .take(MOST_RUNS)
         .collect_vec();
 
-    let verdict = match &folder.acceptance {
-        Some(found) => acceptance::verdict(found, Path::new("")),
-        None => terminal::sweep(folder),
-    };
+    let verdict = terminal::verdict(folder, Path::new(""));
     let finding = chain!([verdict], isolations().map(finding::render)).join("\n");
     let nearest = isolations().find_map(|isolation| isolation.nearest_passing.as_ref());
     let mut files = vec![

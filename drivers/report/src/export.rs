@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
+use protocol::audit::Audit;
 use protocol::isolation::{PROGRAM, SCRIPT};
 use protocol::journal::FORMAT;
 use serde::Serialize;
@@ -40,7 +41,7 @@ pub fn finish(path: &Path) -> Result<Folder> {
     Ok(folder)
 }
 
-/// Writes what `isolate` or `accept` found into the folder `to`.
+/// Writes what `isolate`, `audit` or `accept` found into the folder `to`.
 pub(crate) fn findings(folder: &Folder, to: &Path) -> Result<()> {
     fn json(path: &Path, record: &impl Serialize) -> Result<()> {
         replace(path, serde_json::to_string_pretty(record)? + "\n")
@@ -55,6 +56,18 @@ pub(crate) fn findings(folder: &Folder, to: &Path) -> Result<()> {
             replace(&to.join(name), source)?;
         }
     }
+    if let Some(audit) = &folder.journal.audit {
+        for (index, defect) in audit.defects.iter().enumerate() {
+            if let Some(source) = &defect.source {
+                let path = to.join(Audit::reproducer(index));
+                fs::create_dir_all(path.with_file_name(""))?;
+                replace(&path, source)?;
+            }
+        }
+        let mut summary = serde_json::to_value(audit)?;
+        summary["verdict"] = audit.verdict().into();
+        json(&to.join(SUMMARY), &summary)?;
+    }
     folder
         .acceptance
         .iter()
@@ -62,7 +75,7 @@ pub(crate) fn findings(folder: &Folder, to: &Path) -> Result<()> {
 }
 
 pub(crate) fn reports(folder: &Folder, to: &Path) -> Result<()> {
-    if folder.acceptance.is_none() {
+    if folder.acceptance.is_none() && folder.journal.audit.is_none() {
         let sweep = folder.sweep();
         write(&to.join(SUMMARY), Access::Public, |file| {
             summary::write(&sweep, file)

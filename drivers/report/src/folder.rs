@@ -99,6 +99,7 @@ impl Folder {
         redactor.journal(&mut journal);
         match journal.header.campaign {
             Campaign::Accept => journal.acceptance = Some(planners::accept::so_far(&journal)),
+            Campaign::Audit => drop(journal.audit.get_or_insert_default()),
             Campaign::Sweep | Campaign::Doctor => planners::sweep::judge(&mut journal),
         }
         let latest = found(&journal).last().map(|(_, number)| number);
@@ -142,24 +143,27 @@ impl Folder {
 
     /// The `verdict` of `summary.json`.
     pub fn verdict(&self) -> String {
-        match &self.acceptance {
-            Some(acceptance) => acceptance.verdict.to_string(),
-            None => self.sweep().status().to_string(),
+        match (&self.acceptance, &self.journal.audit) {
+            (Some(acceptance), _) => acceptance.verdict.to_string(),
+            (_, Some(audit)) => audit.verdict().into(),
+            _ => self.sweep().status().to_string(),
         }
     }
 
     /// Whether everything that was planned has run and passed.
     pub fn passed(&self) -> bool {
-        match &self.acceptance {
-            Some(acceptance) => acceptance.verdict == ClusterVerdict::Pass,
-            None => self.sweep().passed(),
+        match (&self.acceptance, &self.journal.audit) {
+            (Some(acceptance), _) => acceptance.verdict == ClusterVerdict::Pass,
+            (_, Some(audit)) => audit.passed(),
+            _ => self.sweep().passed(),
         }
     }
 
     /// The whole result in a sentence or two.
     pub fn headline(&self) -> String {
         let Some(acceptance) = &self.acceptance else {
-            return self.sweep().headline();
+            let audit = self.journal.audit.as_ref();
+            return audit.map_or_else(|| self.sweep().headline(), crate::audit::headline);
         };
         crate::acceptance::tally(acceptance)
     }

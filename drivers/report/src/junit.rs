@@ -1,8 +1,10 @@
-//! `junit.xml`: a test case for each run of a sweep, or for each host and failure of an acceptance run.
+//! `junit.xml`: a test case for each run of a sweep, each host and failure of an acceptance run, or
+//! each call and defect of an audit.
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use maud::{PreEscaped, html};
 use protocol::acceptance::{Acceptance, ClusterVerdict, Standing};
+use protocol::audit::Audit;
 use protocol::text::{one_line, printable};
 
 use crate::folder::Folder;
@@ -39,9 +41,10 @@ impl TestCase {
 }
 
 pub fn render(folder: &Folder) -> String {
-    let cases = match &folder.acceptance {
-        Some(acceptance) => hosts(acceptance),
-        None => runs(&folder.sweep()),
+    let cases = match (&folder.acceptance, &folder.journal.audit) {
+        (Some(acceptance), _) => hosts(acceptance),
+        (_, Some(audit)) => calls(audit),
+        _ => runs(&folder.sweep()),
     };
     let header = &folder.journal.header;
     let suite = format!("shakedown.{}", one_line(&header.campaign.to_string()));
@@ -104,6 +107,19 @@ fn runs(sweep: &Sweep) -> Vec<TestCase> {
         ));
     }
     cases
+}
+
+fn calls(audit: &Audit) -> Vec<TestCase> {
+    let passed = audit.covered.iter().map(|call| TestCase {
+        name: call.clone(),
+        ..TestCase::default()
+    });
+    let defects = (1..).zip(&audit.defects).map(|(number, defect)| {
+        TestCase::failed(&format!("defect {number}"), defect.kind, &defect.explanation)
+    });
+    let gaps = crate::audit::gaps(audit);
+    let gaps = (!gaps.is_empty()).then(|| TestCase::failed("the audit is complete", "incomplete", &gaps.join(" ")));
+    chain!(defects, gaps, passed).collect()
 }
 
 fn hosts(acceptance: &Acceptance) -> Vec<TestCase> {

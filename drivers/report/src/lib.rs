@@ -4,6 +4,7 @@
 //! print it through `anstream`, which drops them in a log and under `NO_COLOR`.
 
 pub mod acceptance;
+pub mod audit;
 pub mod bundle;
 mod calls;
 mod changes;

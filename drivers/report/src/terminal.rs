@@ -15,6 +15,15 @@ use crate::style::{Alignment, BAD, DOUBTFUL, GOOD, STRONG, paint, table};
 use crate::sweep::{Count, Series, Sweep};
 use crate::{calls, checks, compare, variants};
 
+/// What the folder's campaign came to. `shown` stands for the folder in paths.
+pub fn verdict(folder: &Folder, shown: &std::path::Path) -> String {
+    match (&folder.acceptance, &folder.journal.audit) {
+        (Some(found), _) => crate::acceptance::verdict(found, shown),
+        (_, Some(found)) => crate::audit::render(found, shown),
+        _ => sweep(folder),
+    }
+}
+
 /// More than these are left to the page and the CSV.
 const MOST_COUNTS: usize = 300;
 const MOST_FAILURES: usize = 20;

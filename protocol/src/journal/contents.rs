@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::entry::{Entry, Header, SweepPlan};
 use crate::acceptance::Acceptance;
+use crate::audit::Audit;
 use crate::experiment::{Experiment, Purpose, RunId};
 use crate::isolation::Isolated;
 use crate::outcome::Outcome;
@@ -38,6 +39,7 @@ pub struct Journal {
     /// Oldest first.
     pub isolations: Vec<IsolationLog>,
     pub acceptance: Option<Acceptance>,
+    pub audit: Option<Audit>,
     /// The highest run number used so far.
     pub last_run: RunId,
     /// Reruns that the sweep's judge needs before it can pass every row.
@@ -87,6 +89,7 @@ impl Journal {
                 }
             }
             Entry::Accepted(found) => self.acceptance = Some(*found),
+            Entry::Audited(found) => self.audit = Some(*found),
         }
     }
 

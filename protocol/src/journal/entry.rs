@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::acceptance::Acceptance;
+use crate::audit::Audit;
 use crate::experiment::{Experiment, MOST_RANKS, Placement, RunId};
 use crate::isolation::Isolated;
 use crate::outcome::Outcome;
@@ -55,6 +56,7 @@ pub enum Campaign {
     #[default]
     Sweep,
     Accept,
+    Audit,
     Doctor,
 }
 
@@ -135,6 +137,8 @@ pub enum Entry {
     Isolated(Box<Isolated>),
     /// What `accept` has found so far. Only the one after its last stage can be a pass.
     Accepted(Box<Acceptance>),
+    /// What `audit` has found so far.
+    Audited(Box<Audit>),
 }
 
 impl Entry {

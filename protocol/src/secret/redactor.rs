@@ -98,6 +98,7 @@ impl Redactor {
                 .for_each(|text| self.quotation(text));
             self.every_text(acceptance);
         }
+        self.every_text(&mut journal.audit);
         self.every_text(&mut journal.notes);
     }
 

@@ -40,8 +40,7 @@ pub fn ask(trials: &mut Trials, plan: &Plan, findings: &mut Findings) -> Result<
         }
     });
     let run = trials.launch(id)?.evidence.folder.unwrap_or_default();
-    let error = first_error(&plan.files.output(&run));
-    Ok(error.map(|(what, place)| format!("Valgrind finds an {} at {place}.", what.to_lowercase())))
+    Ok(first_error(&plan.files.output(&run)).map(|(what, place)| format!("Valgrind finds an {} at {place}.", what.to_lowercase())))
 }
 
 /// The first bad write or free that no MPI call is part of, and the innermost place in the program.

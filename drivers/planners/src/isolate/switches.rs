@@ -19,6 +19,8 @@ pub struct Switch {
     pub echo: Env,
     /// What it then prints if it took this one.
     pub shows: Vec<String>,
+    /// It bears only on some calls, so it is a likelier cure for their failure.
+    pub is_for_certain_calls: bool,
 }
 
 impl Switch {
@@ -166,6 +168,7 @@ impl Library {
         Switch {
             name: format!("{}: {}", self.name, entry.name),
             factor: entry.factor,
+            is_for_certain_calls: !entry.calls.is_empty() || entry.factor == Factor::CollectiveAlgorithm,
             env: entry.env,
             echo: self.echo.env.clone(),
             shows: if self.echo.env.is_empty() {
@@ -228,7 +231,7 @@ mod tests {
     fn algorithms_are_numbered_and_named_as_each_library_wants() {
         let table = SwitchTable::shipped();
         let sets = |linked, key: &str, value: &str| {
-            let switches = table.applicable(linked, Some("gather"), |_| None);
+            let switches = table.applicable(linked, &["gather".into()], |_| None);
             let binomial = switches
                 .iter()
                 .find(|switch| switch.name.ends_with("gather by binomial"));

@@ -1,6 +1,7 @@
 //! `report.html`: one file that opens offline. Maud escapes every text that goes into it.
 
 mod acceptance;
+mod audit;
 mod axis;
 mod calls;
 mod counts;
@@ -86,6 +87,7 @@ fn verdict(shown: Shown) -> Markup {
             }
             @match &folder.acceptance {
                 Some(acceptance) => (acceptance::overview(acceptance, shown)),
+                None if folder.journal.audit.is_some() => {},
                 None => {
                     @let sweep = folder.sweep();
                     (counts::overview(&sweep, shown))
@@ -145,9 +147,10 @@ fn details(shown: Shown) -> Markup {
         ),
     ];
     html! {
-        @match &folder.acceptance {
-            Some(acceptance) => (acceptance::render(acceptance, shown)),
-            None => (counts::tables(&folder.sweep(), shown)),
+        @match (&folder.acceptance, &folder.journal.audit) {
+            (Some(acceptance), _) => (acceptance::render(acceptance, shown)),
+            (_, Some(found)) => (audit::render(found, shown)),
+            _ => (counts::tables(&folder.sweep(), shown)),
         }
         h2 { "Set-up" }
         dl {

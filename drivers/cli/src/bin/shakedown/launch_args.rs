@@ -8,7 +8,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use flags::choice::choice;
+use launch::folder::RunFolder;
 use protocol::experiment::{Binding, Experiment, Limits, Mapping, Placement};
+use protocol::journal::{Campaign, FILE_NAME, Header, Site};
 use protocol::lists::Hosts;
 use protocol::parse::{duration, setting};
 use protocol::secret::looks_secret;
@@ -62,8 +64,20 @@ pub struct LaunchArgs {
 }
 
 impl LaunchArgs {
-    pub fn survey(&self) -> Result<protocol::journal::Site> {
+    pub fn survey(&self) -> Result<Site> {
         launch::cluster::survey(self.launcher.as_deref(), self.hosts.clone())
+    }
+
+    /// A new run folder, or the one to resume.
+    pub fn folder(&self, campaign: Campaign, site: Site) -> Result<RunFolder> {
+        let out = self.out.as_deref();
+        let Some(path) = out.filter(|out| self.resume && out.join(FILE_NAME).exists()) else {
+            return RunFolder::create(out, Header::new(campaign, site));
+        };
+        let folder = RunFolder::open(path)?;
+        let found = folder.journal().header.campaign;
+        ensure!(found == campaign, "{} was made by {found}, not by {campaign}", path.display());
+        Ok(folder)
     }
 
     /// What these flags say of every experiment. The workload, ranks and hosts are left to fill.

@@ -3,6 +3,7 @@
 mod about;
 mod accept;
 mod contract;
+mod audit;
 mod doctor;
 mod files;
 mod header;
@@ -52,6 +53,8 @@ enum Command {
     Replay(flags::replay::ReplayArgs),
     /// Find what a failure in a run folder follows
     Isolate(isolate::IsolateArgs),
+    /// Find the bugs of the MPI library, with generated programs
+    Audit(Box<audit::AuditArgs>),
     /// Pass or fail a cluster, host by host and link by link
     Accept(Box<accept::AcceptArgs>),
     /// Test this node alone against its baseline, in seconds and with no launcher
@@ -115,6 +118,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Solve(_) | Command::Comm(_) | Command::Replay(_) => solver::exec(),
         Command::Sweep(args) => sweep::run(&args),
         Command::Isolate(args) => isolate::run(&args),
+        Command::Audit(args) => audit::run(&args),
         Command::Accept(args) => accept::run(&args),
         Command::Health(args) => health::run(&args),
         Command::Doctor(args) => doctor::run(&args),

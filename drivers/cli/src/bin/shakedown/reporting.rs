@@ -44,10 +44,7 @@ pub fn run(args: ReportArgs) -> Result<ExitCode> {
         }
     };
     let mut text = match folders.as_slice() {
-        [folder] => match &folder.acceptance {
-            Some(found) => report::acceptance::verdict(found, &folder.path),
-            None => terminal::sweep(folder),
-        },
+        [folder] => terminal::verdict(folder, &folder.path),
         _ => terminal::comparison(&folders),
     };
     text += &format!("Report: {}\n", page.display());
