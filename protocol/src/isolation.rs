@@ -26,6 +26,9 @@ pub struct Isolated {
     /// The text of `repro.c`.
     #[serde(default)]
     pub program: Option<String>,
+    /// What the MPI library says of how it was built.
+    #[serde(default)]
+    pub library_build: String,
     /// The path of `shakedown`, and the library settings of the shell that it ran in.
     #[serde(default)]
     pub driver: String,

@@ -75,7 +75,7 @@ pub fn locate<R: Reproduce>(
             location => return Ok(location),
         }
         // The failure may be rarer than its first repeats made it seem.
-        (0..5).try_for_each(|_| drop(trials.launch(ORIGINAL))?);
+        (0..5).try_for_each(|_| trials.launch(ORIGINAL).map(drop))?;
     }
     Ok(Location::Unclear)
 }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use itertools::Itertools;
+use protocol::experiment::Workload;
 use protocol::isolation::{Factor, Reading};
 
 use super::findings::Findings;
@@ -15,6 +16,10 @@ const TOPIC: &str = "rank count";
 /// Gives the nearest other count that passes on the same hosts.
 pub fn ask(trials: &mut Trials, hosts: Hosts, findings: &mut Findings) -> Result<Option<TrialId>> {
     let failure = trials.reproducer.failure;
+    // A trace is of one count.
+    if matches!(failure.experiment.workload, Workload::Replay(_)) {
+        return Ok(None);
+    }
     let ranks = failure.experiment.placement.ranks;
     // One rank sends no messages, so its passing says nothing about the count.
     let is_useful = |&count: &u32| count > 1 && count != ranks;

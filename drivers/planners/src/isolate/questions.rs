@@ -48,8 +48,11 @@ pub fn ask_about_the_replay(trials: &mut Trials, plan: &Plan, findings: &mut Fin
     trials.describe(ORIGINAL, "small replay", "the calls that are enough");
     trials.compare_with(ORIGINAL)?;
     match hosts::ask(trials, findings)? {
-        Hosts::Blamed => findings.explain_away(Factor::MpiLibrary),
-        _ => settings::ask(trials, plan, findings)?,
+        Hosts::Blamed => {
+            findings.explain_away(Factor::MpiLibrary);
+            ask_about_the_mtu(trials, findings)?;
+        }
+        hosts => ask_about_software(trials, hosts, plan, findings)?,
     }
     if !findings.workarounds.is_empty() {
         findings.caveat("The settings were tried on the small replay; try them on your program too.");
@@ -87,6 +90,10 @@ fn ask_about_software(
             "With the same ranks on fewer hosts it fails {tally}, whichever host is left out."
         );
         findings.passing_neighbour.get_or_insert(id);
+        // A bad link fails a replay as surely as a bad library does.
+        if findings.factors() == [Factor::MpiLibrary] {
+            findings.explain_away(Factor::MpiLibrary);
+        }
         if findings.factors().is_empty() {
             findings.follows(Factor::Placement, sentence);
             findings.caveat(

@@ -49,7 +49,8 @@ pub fn ask(trials: &mut Trials, findings: &mut Findings) -> Result<Failing> {
     };
     match trials[base].experiment.workload.clone() {
         _ if failure.is_by_comparison() => {}
-        Workload::Solves { .. } | Workload::Probe(_) | Workload::Replay(_) => {}
+        Workload::Solves { .. } | Workload::Probe(_) => {}
+        Workload::Replay(_) => failing.traffic = if_failing(test_traffic(trials, &Case::default())?),
         Workload::Comm(_) => failing.traffic = Some(base),
         Workload::Solve(case) => {
             (failing.solve, failing.traffic) =

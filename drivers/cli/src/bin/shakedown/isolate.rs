@@ -93,6 +93,7 @@ pub fn run(args: &IsolateArgs) -> Result<ExitCode> {
     let mut cluster = Cluster::new(folder)?;
     let mut found = isolate::run(&mut cluster, &plan)?;
     found.isolation.versions = libraries::versions(&failure.experiment);
+    found.library_build = libraries::build_information(experiment);
     found.driver = programs::driver()?.display().to_string();
     found.shell = repro::library_settings();
     cluster.record(Entry::Isolated(Box::new(found)))?;

@@ -108,6 +108,13 @@ pub fn tool(linked: &str, name: &str) -> PathBuf {
     beside.filter(|path| path.exists()).unwrap_or_else(|| name.into())
 }
 
+/// From the library's own tool: Open MPI's, or that of MPICH and its relatives.
+pub fn build_information(experiment: &Experiment) -> String {
+    let linked = linked(experiment);
+    let name = if linked.contains("libopen-pal") { "ompi_info" } else { "mpichversion" };
+    printed(&mut Command::new(tool(&linked, name))).unwrap_or_default()
+}
+
 fn printed(command: &mut Command) -> Option<String> {
     let output = command.stdin(Stdio::null()).output().ok()?;
     output
@@ -116,11 +123,13 @@ fn printed(command: &mut Command) -> Option<String> {
         .then(|| String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-/// The kernel, and the files behind the libraries that carry messages.
+/// The system, and the files behind the libraries that carry messages.
 pub fn versions(experiment: &Experiment) -> Vec<String> {
     let kernel = nix::sys::utsname::uname()
-        .map(|name| name.release().to_owned())
+        .map(|name| format!("{} {}", name.release().display(), name.machine().display()))
         .unwrap_or_default();
+    let release = std::fs::read_to_string("/etc/os-release").unwrap_or_default();
+    let system = release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME="));
     let linked = linked(experiment);
     let carriers = [
         "mpi", "open-pal", "pmix", "libuc", "fabric", "verbs", "psm", "petsc",
@@ -137,7 +146,8 @@ pub fn versions(experiment: &Experiment) -> Vec<String> {
         })
     });
     chain!(
-        [format!("Linux {} on the driver's host", kernel.display())],
+        [format!("Linux {kernel} on the driver's host")],
+        system.map(|name| name.trim_matches('"').to_owned()),
         files
     )
     .collect()

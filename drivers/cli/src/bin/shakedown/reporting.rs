@@ -24,6 +24,9 @@ pub struct ReportArgs {
     /// Pack the finding, the reproducer and the evidence of one folder
     #[arg(long, value_name = "FILE.tar.gz", conflicts_with = "out")]
     bundle: Option<PathBuf>,
+    /// A file to add to the bundle as it is, such as an input; repeatable
+    #[arg(long, value_name = "FILE", requires = "bundle")]
+    include: Vec<PathBuf>,
 }
 
 pub fn run(args: ReportArgs) -> Result<ExitCode> {
@@ -49,7 +52,7 @@ pub fn run(args: ReportArgs) -> Result<ExitCode> {
     };
     text += &format!("Report: {}\n", page.display());
     if let Some(archive) = args.bundle {
-        report::bundle::write(folders.remove(0), &archive)?;
+        report::bundle::write(folders.remove(0), &args.include, &archive)?;
         text += &format!("Bundle: {}\n", archive.display());
     }
     print(text)?;

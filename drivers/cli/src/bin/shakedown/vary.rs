@@ -67,7 +67,7 @@ impl VaryArgs {
                 .find(|family| family.to_string() == text.trim())
             {
                 let switches =
-                    crate::libraries::switches(&crate::libraries::switch_table(&[])?, base, None);
+                    crate::libraries::switches(&crate::libraries::switch_table(&[])?, base, &[]);
                 let switches = switches
                     .into_iter()
                     .filter(|switch| switch.factor == family)

@@ -129,7 +129,7 @@ pub fn largest_message(experiment: &Experiment) -> u64 {
 /// The simulated runs leave none.
 struct NoFiles;
 
-impl planners::engine::replay::Files for NoFiles {
+impl shakedown_planners::engine::replay::Files for NoFiles {
     fn output(&self, _: &str) -> String {
         String::new()
     }
