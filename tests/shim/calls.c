@@ -37,6 +37,7 @@ WRAP(Bcast, (IN, int root, MPI_Comm c), (r, m, u, root, c), c, root, size(m, u),
 WRAP(Reduce, (const void *s, IN, MPI_Op op, int root, MPI_Comm c), (call.send, r, m, u, op, root, c), c, root, size(m, u), s, r)
 WRAP(Allreduce, (const void *s, IN, MPI_Op op, MPI_Comm c), (call.send, r, m, u, op, c), c, -1, size(m, u), s, r)
 WRAP(Scan, (const void *s, IN, MPI_Op op, MPI_Comm c), (call.send, r, m, u, op, c), c, -1, size(m, u), s, r)
+WRAP(Exscan, (const void *s, IN, MPI_Op op, MPI_Comm c), (call.send, r, m, u, op, c), c, -1, size(m, u), s, r)
 WRAP(Gather, (OUT, IN, int root, MPI_Comm c), (SENT, r, m, u, root, c), c, root, PART, s, r)
 WRAP(Scatter, (OUT, IN, int root, MPI_Comm c), (SENT, r, m, u, root, c), c, root, r == MPI_IN_PLACE ? size(n, t) : size(m, u), s, r)
 WRAP(Allgather, (OUT, IN, MPI_Comm c), (SENT, r, m, u, c), c, -1, PART, s, r)

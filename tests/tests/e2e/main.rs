@@ -1,6 +1,8 @@
 //! End-to-end tests, one module a topic. They run the built programs against real MPI.
 
 mod accept;
+mod audit;
+mod blame;
 mod comm;
 mod doctor;
 mod field;

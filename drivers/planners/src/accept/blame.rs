@@ -14,7 +14,7 @@ use super::scheduler::Scheduler;
 use crate::engine::fingerprints::{Fingerprints, exact_solve};
 use crate::engine::host_search::{Displaced, Location, Part, locate};
 use crate::engine::significance::Significance;
-use crate::engine::trials::{Irreproducible, ORIGINAL, Reproduce, Trials};
+use crate::engine::trials::{Irreproducible, ORIGINAL, TrialRunner, Trials};
 
 /// When runs disagree on a fingerprint, this many disjoint groups of hosts solve the case and vote.
 const VOTING_GROUPS: usize = 3;
@@ -217,7 +217,7 @@ fn search(
     Ok(None)
 }
 
-impl Reproduce for &mut Checker<'_, '_> {
+impl TrialRunner for &mut Checker<'_, '_> {
     /// Only the hosts of `experiment` count: the job is sized afresh for them.
     fn run(&mut self, experiment: &Experiment) -> Result<Outcome> {
         let all = &self.findings.hosts;

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use protocol::experiment::Placement;
 use protocol::isolation::Reading;
 
-use super::trials::{ORIGINAL, Reproduce, TrialId, Trials, bisect};
+use super::trials::{ORIGINAL, TrialRunner, TrialId, Trials, bisect};
 
 const TOPIC: &str = "hosts";
 
@@ -63,7 +63,7 @@ impl Part {
 }
 
 /// Searches among the hosts of the original trial. The rest of `pool` are spares.
-pub fn locate<R: Reproduce>(
+pub fn locate<R: TrialRunner>(
     trials: &mut Trials<R>,
     pool: &[String],
     displaced: Displaced,
@@ -98,7 +98,7 @@ struct Search<'a, R> {
     care: u32,
 }
 
-impl<'a, R: Reproduce> Search<'a, R> {
+impl<'a, R: TrialRunner> Search<'a, R> {
     fn new(
         trials: &'a mut Trials<R>,
         base: TrialId,

@@ -11,7 +11,7 @@ use super::significance::{Significance, rate_is_known, rate_not_excluded, runs_t
 const MOST_CLEAN_REPEATS: u32 = 30;
 
 /// Runs the experiments on one failure, and knows that failure when it sees it.
-pub trait Reproduce {
+pub trait TrialRunner {
     fn run(&mut self, experiment: &Experiment) -> Result<Outcome>;
     /// Whether a run that did not pass failed in the way that is being examined.
     fn is_same_failure(&self, outcome: &Outcome) -> bool;
@@ -41,8 +41,8 @@ pub struct Trial {
 }
 
 pub struct Trials<R> {
-    pub reproducer: R,
-    /// Of a finding that is the only candidate.
+    pub runner: R,
+    /// What a finding needs when it is the only hypothesis that is tested.
     significance: Significance,
     /// The failing trial with which others are compared.
     control: TrialId,
@@ -59,10 +59,10 @@ impl<R> std::ops::Index<TrialId> for Trials<R> {
     }
 }
 
-impl<R: Reproduce> Trials<R> {
-    pub fn new(reproducer: R, original: Experiment, significance: Significance) -> Self {
+impl<R: TrialRunner> Trials<R> {
+    pub fn new(runner: R, original: Experiment, significance: Significance) -> Self {
         let mut trials = Self {
-            reproducer,
+            runner,
             significance,
             control: ORIGINAL,
             trials: Vec::new(),
@@ -83,14 +83,10 @@ impl<R: Reproduce> Trials<R> {
     ) -> TrialId {
         let mut new = self[base].experiment.clone();
         edit(&mut new);
-        let known = self.trials.iter().position(
-            |Trial {
-                 experiment: old, ..
-             }| {
-                (&old.placement, &old.workload, &old.env)
-                    == (&new.placement, &new.workload, &new.env)
-            },
-        );
+        let known = self.trials.iter().position(|old| {
+            new.purpose.clone_from(&old.experiment.purpose);
+            new == old.experiment
+        });
         known.map_or_else(|| self.add(new, topic, change.into()), TrialId)
     }
 
@@ -136,7 +132,7 @@ impl<R: Reproduce> Trials<R> {
     }
 
     /// Makes a failing trial the one with which others are compared, and measures its failure rate.
-    pub fn compare_with(&mut self, id: TrialId) -> Result<()> {
+    pub fn measure_control(&mut self, id: TrialId) -> Result<()> {
         self.control = id;
         while !rate_is_known(self.tally(id)) {
             let Tally {
@@ -222,7 +218,7 @@ impl<R: Reproduce> Trials<R> {
     }
 
     pub fn launch(&mut self, id: TrialId) -> Result<Outcome> {
-        let outcome = self.reproducer.run(&self.trials[id.0].experiment)?;
+        let outcome = self.runner.run(&self.trials[id.0].experiment)?;
         (self.last, self.launches) = (Some(id), self.launches + 1);
         self.count(id, &outcome);
         Ok(outcome)
@@ -230,7 +226,7 @@ impl<R: Reproduce> Trials<R> {
 
     /// Takes `outcome` as a repeat of the trial.
     pub fn count(&mut self, id: TrialId, outcome: &Outcome) {
-        self.count_as(id, outcome, self.reproducer.is_same_failure(outcome));
+        self.count_as(id, outcome, self.runner.is_same_failure(outcome));
     }
 
     /// The same, for a trial whose failure would look unlike the original's.

@@ -6,7 +6,7 @@ use protocol::experiment::Workload;
 use protocol::isolation::{Factor, Reading};
 
 use super::findings::Findings;
-use super::hosts::Hosts;
+use super::hosts::HostVerdict;
 use super::rerun::Trials;
 use crate::engine::significance::Significance;
 use crate::engine::trials::{ORIGINAL, TrialId};
@@ -14,8 +14,8 @@ use crate::engine::trials::{ORIGINAL, TrialId};
 const TOPIC: &str = "rank count";
 
 /// Gives the nearest other count that passes on the same hosts.
-pub fn ask(trials: &mut Trials, hosts: Hosts, findings: &mut Findings) -> Result<Option<TrialId>> {
-    let failure = trials.reproducer.failure;
+pub fn ask(trials: &mut Trials, hosts: HostVerdict, findings: &mut Findings) -> Result<Option<TrialId>> {
+    let failure = trials.runner.failure;
     // A trace is of one count.
     if matches!(failure.experiment.workload, Workload::Replay(_)) {
         return Ok(None);
@@ -44,8 +44,8 @@ pub fn ask(trials: &mut Trials, hosts: Hosts, findings: &mut Findings) -> Result
                     trials.tally(id)
                 );
                 match hosts {
-                    Hosts::Cleared => findings.follows(Factor::RankCount, sentence),
-                    Hosts::Blamed | Hosts::AnyFewer(_) | Hosts::Unknown => {
+                    HostVerdict::Cleared => findings.follows(Factor::RankCount, sentence),
+                    HostVerdict::Blamed | HostVerdict::AnyFewer(_) | HostVerdict::Unknown => {
                         findings.evidence(sentence)
                     }
                 }

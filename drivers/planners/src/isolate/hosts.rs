@@ -11,7 +11,7 @@ use crate::engine::trials::TrialId;
 
 /// What the later questions need to know of the answer.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Hosts {
+pub enum HostVerdict {
     Blamed,
     /// No one host is needed for the failure, or there is only one.
     Cleared,
@@ -20,19 +20,19 @@ pub enum Hosts {
     Unknown,
 }
 
-pub fn ask(trials: &mut Trials, findings: &mut Findings) -> Result<Hosts> {
-    let pool = &trials.reproducer.failure.pool;
+pub fn ask(trials: &mut Trials, findings: &mut Findings) -> Result<HostVerdict> {
+    let pool = &trials.runner.failure.pool;
     Ok(match locate(trials, pool, Displaced::Packed)? {
         Location::OnlyHost => {
             findings
                 .caveat("There was only one host, so a fault of that host cannot be ruled out.");
-            Hosts::Cleared
+            HostVerdict::Cleared
         }
         Location::NoHost => {
             findings.evidence(
                 "It is no single host or link: each host was left out of a run that failed.",
             );
-            Hosts::Cleared
+            HostVerdict::Cleared
         }
         Location::Found(faults) => {
             for fault in faults {
@@ -45,12 +45,12 @@ pub fn ask(trials: &mut Trials, findings: &mut Findings) -> Result<Hosts> {
                 findings.passing_neighbour = Some(fault.without);
                 findings.smallest = fault.on_two_hosts.unwrap_or(findings.smallest);
             }
-            Hosts::Blamed
+            HostVerdict::Blamed
         }
-        Location::AnyFewer(id) => Hosts::AnyFewer(id),
+        Location::AnyFewer(id) => HostVerdict::AnyFewer(id),
         Location::Unclear => {
             findings.caveat("The experiments on the hosts gave no clear answer.");
-            Hosts::Unknown
+            HostVerdict::Unknown
         }
     })
 }

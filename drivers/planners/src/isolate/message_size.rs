@@ -20,7 +20,7 @@ pub fn ask(trials: &mut Trials, failing: TrialId, findings: &mut Findings) -> Re
     };
     // No single size shows a cliff, and the traffic has already narrowed and confirmed it.
     let measured = trials
-        .reproducer
+        .runner
         .failure
         .outcome
         .measured()
@@ -105,7 +105,7 @@ impl Search<'_, '_> {
         let (all, sizes) = (self.traffic.clone(), self.traffic.sizes());
         let own = self
             .trials
-            .reproducer
+            .runner
             .failure
             .operation()
             .and_then(|name| name.parse().ok());
@@ -150,7 +150,7 @@ impl Search<'_, '_> {
             failing = bisect(passing, failing, |bytes| self.fails(bytes, bytes))?;
             let [below, at] = [failing - 1, failing].map(|bytes| self.trial(bytes, bytes));
             // At this size it may fail at another rate than the original does.
-            self.trials.compare_with(at)?;
+            self.trials.measure_control(at)?;
             match self.trials.test(below, Significance::High)? {
                 Reading::Passes => {
                     let name = self.traffic.patterns.iter().join(", ");

@@ -46,7 +46,7 @@ pub fn run(runner: &mut dyn Runner, plan: &Plan) -> Result<Isolated> {
         Ok(Some(small)) => {
             experiments = rows(&trials, &findings, plan);
             replay = small;
-            trials = begin(trials.reproducer.executor, &replay);
+            trials = begin(trials.runner.executor, &replay);
             questions::ask_about_the_replay(&mut trials, plan, &mut findings)
         }
         other => other.map(drop),
@@ -76,7 +76,7 @@ pub fn run(runner: &mut dyn Runner, plan: &Plan) -> Result<Isolated> {
             .collect(),
         experiments,
         unfinished,
-        launches: trials.reproducer.executor.runs,
+        launches: trials.runner.executor.runs,
         ..Isolation::default()
     };
     let with_workaround = findings.workarounds.first().map(|(change, _)| {
@@ -121,7 +121,7 @@ fn row(id: TrialId, trial: &Trial, findings: &Findings, plan: &Plan) -> Row {
 }
 
 fn reproducer(trials: &Trials, smallest: TrialId) -> Option<Reproducer> {
-    let failure = trials.reproducer.failure;
+    let failure = trials.runner.failure;
     let (own, original) = (trials.tally(smallest), trials.tally(ORIGINAL));
     // One failure in one run says nothing of a rate.
     let rarest = if own.passed > original.passed {

@@ -16,11 +16,11 @@ pub fn ask(trials: &mut Trials, failing: TrialId, findings: &mut Findings) -> Re
         return Ok(());
     };
     // A smaller problem ends sooner, and must not pass for that reason alone.
-    if trials.reproducer.failure.outcome.verdict != Verdict::Wrong && case.steps.is_none() {
+    if trials.runner.failure.outcome.verdict != Verdict::Wrong && case.steps.is_none() {
         case.iterations = case.iterations.or(Some(200));
     }
     let ranks = trials[failing].experiment.placement.ranks;
-    trials.compare_with(failing)?;
+    trials.measure_control(failing)?;
     while let Some(size) = smaller(&case, ranks) {
         let change = size.to_args().join(" ");
         *case = size.over(*case);

@@ -8,7 +8,7 @@ use protocol::outcome::Verdict;
 use super::blame::{self, Side};
 use super::failure::Failure;
 use super::findings::Findings;
-use super::hosts::{self, Hosts};
+use super::hosts::{self, HostVerdict};
 use super::planner::Plan;
 use super::rerun::Trials;
 use super::{counts, message_size, problem_size, settings, stand_ins};
@@ -16,7 +16,7 @@ use crate::engine::trials::ORIGINAL;
 
 /// Gives the small replay, if the remaining questions are to be put to one.
 pub fn ask_all(trials: &mut Trials, plan: &Plan, findings: &mut Findings) -> Result<Option<Box<Failure>>> {
-    trials.compare_with(ORIGINAL)?;
+    trials.measure_control(ORIGINAL)?;
     let failure = plan.failure;
     let is_program = matches!(failure.experiment.workload, Workload::Program(_));
     let side = match failure.outcome.verdict {
@@ -34,7 +34,7 @@ pub fn ask_all(trials: &mut Trials, plan: &Plan, findings: &mut Findings) -> Res
         Side::Unknown => None,
     };
     match (hosts::ask(trials, findings)?, own_failure) {
-        (Hosts::Blamed, _) => ask_about_the_mtu(trials, findings)?,
+        (HostVerdict::Blamed, _) => ask_about_the_mtu(trials, findings)?,
         (hosts, Some(sentence)) => {
             findings.follows(Factor::Application, sentence);
             counts::ask(trials, hosts, findings)?;
@@ -46,9 +46,9 @@ pub fn ask_all(trials: &mut Trials, plan: &Plan, findings: &mut Findings) -> Res
 
 pub fn ask_about_the_replay(trials: &mut Trials, plan: &Plan, findings: &mut Findings) -> Result<()> {
     trials.describe(ORIGINAL, "small replay", "the calls that are enough");
-    trials.compare_with(ORIGINAL)?;
+    trials.measure_control(ORIGINAL)?;
     match hosts::ask(trials, findings)? {
-        Hosts::Blamed => {
+        HostVerdict::Blamed => {
             findings.explain_away(Factor::MpiLibrary);
             ask_about_the_mtu(trials, findings)?;
         }
@@ -63,7 +63,7 @@ pub fn ask_about_the_replay(trials: &mut Trials, plan: &Plan, findings: &mut Fin
 /// A port with the wrong MTU lets small messages through.
 fn ask_about_the_mtu(trials: &mut Trials, findings: &mut Findings) -> Result<()> {
     if matches!(
-        trials.reproducer.failure.outcome.verdict,
+        trials.runner.failure.outcome.verdict,
         Verdict::Hang | Verdict::Stall
     ) && let Some(traffic) = stand_ins::ask(trials, findings)?.traffic
     {
@@ -77,14 +77,14 @@ fn ask_about_the_mtu(trials: &mut Trials, findings: &mut Findings) -> Result<()>
 
 fn ask_about_software(
     trials: &mut Trials,
-    hosts: Hosts,
+    hosts: HostVerdict,
     plan: &Plan,
     findings: &mut Findings,
 ) -> Result<()> {
     let passing_count = counts::ask(trials, hosts, findings)?;
     let failing = stand_ins::ask(trials, findings)?;
     settings::ask(trials, plan, findings)?;
-    if let Hosts::AnyFewer(id) = hosts {
+    if let HostVerdict::AnyFewer(id) = hosts {
         let tally = trials.tally(id);
         let sentence = format!(
             "With the same ranks on fewer hosts it fails {tally}, whichever host is left out."

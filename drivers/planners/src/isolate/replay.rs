@@ -47,7 +47,7 @@ pub fn ask(trials: &mut Trials, plan: &Plan, traced: &Outcome, findings: &mut Fi
 
     let runs = CLEAN_REPLAYS.max(runs_to_see(trials.tally(ORIGINAL)));
     while trials.tally(id).passed < runs {
-        let outcome = trials.reproducer.executor.run(&trials[id].experiment.clone())?;
+        let outcome = trials.runner.executor.run(&trials[id].experiment.clone())?;
         if is_evidence(&trace, &outcome) {
             trials.count_as(id, &outcome, true);
             let sentence = format!("Its {calls} are legal, and fail without its code or data: {}.", outcome.explanation);
@@ -80,7 +80,7 @@ fn usable_trace(plan: &Plan, traced: &Outcome) -> Result<Trace, String> {
 }
 
 fn shrink(trials: &mut Trials, replays: &Replays, trace: &Trace, whole: Failure, findings: &mut Findings) -> Result<Replayed> {
-    let Rerun { executor, failure: program, .. } = &mut trials.reproducer;
+    let Rerun { executor, failure: program, .. } = &mut trials.runner;
     let failure = |experiment, outcome, trace: &Trace| Failure {
         experiment,
         outcome,

@@ -7,7 +7,7 @@ use protocol::text::duration;
 
 use super::failure::Failure;
 use crate::engine::Executor;
-use crate::engine::trials::{self, Reproduce};
+use crate::engine::trials::{self, TrialRunner};
 
 pub type Trials<'a> = trials::Trials<Rerun<'a>>;
 
@@ -41,7 +41,7 @@ impl<'a> Rerun<'a> {
     }
 }
 
-impl Reproduce for Rerun<'_> {
+impl TrialRunner for Rerun<'_> {
     fn run(&mut self, experiment: &Experiment) -> Result<Outcome> {
         let mut outcome = match self.executor.recall(experiment) {
             Some(earlier) => earlier,

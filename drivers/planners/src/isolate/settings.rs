@@ -17,7 +17,7 @@ use crate::engine::trials::{ORIGINAL, TrialId};
 const TIMED_RUNS: usize = 3;
 
 pub fn ask(trials: &mut Trials, plan: &Plan, findings: &mut Findings) -> Result<()> {
-    let failure = trials.reproducer.failure;
+    let failure = trials.runner.failure;
     let changes = Change::all(failure, &(plan.switches)(&failure.calls));
     for (topic, changes) in &changes.into_iter().chunk_by(Change::topic) {
         let (mut some_pass, mut some_fail) = (false, false);
@@ -68,7 +68,7 @@ pub fn measure_overheads(
         return Ok(());
     }
     findings.caveat("A setting that passes may only have changed the timing.");
-    if trials.reproducer.failure.outcome.oversubscribed {
+    if trials.runner.failure.outcome.oversubscribed {
         findings.caveat("The hosts were oversubscribed, so the times are only a rough guide.");
     }
     let Some(unchanged) = passing_count.or((!trials.is_steady()).then_some(ORIGINAL)) else {

@@ -31,7 +31,7 @@ pub struct Failing {
 }
 
 pub fn ask(trials: &mut Trials, findings: &mut Findings) -> Result<Failing> {
-    let (failure, base) = (trials.reproducer.failure, findings.smallest);
+    let (failure, base) = (trials.runner.failure, findings.smallest);
     let mut failing = Failing::default();
     let test = |trials: &mut Trials, name: &str, workload| {
         let id = trials.vary(base, "layer", name, |experiment| {

@@ -71,7 +71,7 @@ impl FailedSweep {
             failure: &self.failure,
             switches: &|_| SwitchTable::shipped().applicable("libopen-pal", &["MPI_Allreduce".into()], |_| None),
             budget: Duration::from_secs(seconds),
-            files: &NoFiles,
+            files: &crate::library::Library::default(),
             shares_the_solvers_mpi: true,
             valgrind: None,
         };
@@ -124,27 +124,4 @@ pub fn largest_message(experiment: &Experiment) -> u64 {
         return 80_000 / u64::from(experiment.placement.ranks);
     };
     traffic.sizes().max
-}
-
-/// The simulated runs leave none.
-struct NoFiles;
-
-impl shakedown_planners::engine::replay::Files for NoFiles {
-    fn output(&self, _: &str) -> String {
-        String::new()
-    }
-
-    fn trace(&self, _: &str) -> Option<trace::Trace> {
-        None
-    }
-
-    fn store(&self, _: &trace::Trace) -> anyhow::Result<std::path::PathBuf> {
-        anyhow::bail!("no run has a trace")
-    }
-
-    fn discard(&self, _: &std::path::Path) {}
-
-    fn compile(&self, _: &str) -> anyhow::Result<std::path::PathBuf> {
-        anyhow::bail!("no run has a trace")
-    }
 }
