@@ -59,7 +59,10 @@ pub struct LibraryDefect {
 
 impl Audit {
     pub fn add(&mut self, mut defect: LibraryDefect) {
-        defect.reproducer = defect.source.as_ref().map(|_| Self::reproducer(self.defects.len()));
+        defect.reproducer = defect
+            .source
+            .as_ref()
+            .map(|_| Self::reproducer(self.defects.len()));
         self.defects.push(defect);
     }
 

@@ -23,12 +23,22 @@ const MOST_OUTPUT: u64 = 1 << 20;
 /// Writes `archive`, a `.tar.gz`. Only the `included` files are copied: all others are made from the
 /// public form of the folder.
 pub fn write(folder: Folder, included: &[PathBuf], archive: &Path) -> Result<()> {
-    let names = included.iter().map(|path| path.file_name().filter(|_| path.is_file()).with_context(|| format!("--include {} is no file", path.display())));
+    let names = included.iter().map(|path| {
+        path.file_name()
+            .filter(|_| path.is_file())
+            .with_context(|| format!("--include {} is no file", path.display()))
+    });
     let names: Vec<_> = names.try_collect()?;
-    ensure!(names.iter().all_unique(), "--include: two files have the same name");
+    ensure!(
+        names.iter().all_unique(),
+        "--include: two files have the same name"
+    );
     let pack = |file: &mut dyn Write| {
         let staged = tempfile::tempdir_in(std::path::absolute(archive)?.with_file_name(""))?;
-        files::replace(&staged.path().join("README.txt"), guide(&folder, !names.is_empty()))?;
+        files::replace(
+            &staged.path().join("README.txt"),
+            guide(&folder, !names.is_empty()),
+        )?;
         stage(folder, staged.path())?;
         let mut tar = tar::Builder::new(GzEncoder::new(file, Compression::fast()));
         tar.mode(tar::HeaderMode::Deterministic);
@@ -46,8 +56,13 @@ pub fn write(folder: Folder, included: &[PathBuf], archive: &Path) -> Result<()>
 fn guide(folder: &Folder, has_included: bool) -> String {
     let latest = folder.isolations.last();
     let defects = folder.journal.audit.iter().flat_map(|audit| &audit.defects);
-    let programs = chain!(latest.and_then(|found| found.program()), defects.filter_map(|defect| defect.reproducer.clone()));
-    let programs = programs.map(|name| format!("Start with {name}. It needs only mpicc, and its first lines say how to run it."));
+    let programs = chain!(
+        latest.and_then(|found| found.program()),
+        defects.filter_map(|defect| defect.reproducer.clone())
+    );
+    let programs = programs.map(|name| {
+        format!("Start with {name}. It needs only mpicc, and its first lines say how to run it.")
+    });
     let script = latest.and_then(|found| found.script()).map(|name| {
         format!("{name} reruns the case. It needs Shakedown, and the program, trace and input files that it names.")
     });
@@ -55,8 +70,13 @@ fn guide(folder: &Folder, has_included: bool) -> String {
         true => "Of the sender's own files, only those in included/ are here.",
         false => "None of the sender's programs or input files are here.",
     };
-    let rest = ["finding.txt and report.html say what was found; runs/ holds the output of the runs.", inputs];
-    chain!(programs, script, rest.map(String::from)).map(|line| line + "\n").collect()
+    let rest = [
+        "finding.txt and report.html say what was found; runs/ holds the output of the runs.",
+        inputs,
+    ];
+    chain!(programs, script, rest.map(String::from))
+        .map(|line| line + "\n")
+        .collect()
 }
 
 fn stage(mut folder: Folder, to: &Path) -> Result<()> {
@@ -166,7 +186,12 @@ fn texts(folder: &Folder) -> Vec<(String, String)> {
     let verdict = terminal::verdict(folder, Path::new(""));
     let finding = chain!([verdict], isolations().map(finding::render)).join("\n");
     let nearest = isolations().find_map(|isolation| isolation.nearest_passing.as_ref());
-    let build = folder.journal.isolations.iter().rev().find_map(|log| log.found.as_ref());
+    let build = folder
+        .journal
+        .isolations
+        .iter()
+        .rev()
+        .find_map(|log| log.found.as_ref());
     let mut files = vec![
         (
             "finding.txt".to_owned(),
@@ -183,7 +208,12 @@ fn texts(folder: &Folder) -> Vec<(String, String)> {
             failing.iter().map(|run| host_map(run)).join("\n"),
         ),
         ("versions.txt".into(), versions(folder)),
-        ("mpi-build.txt".into(), folder.redactor.output(build.map_or("", |found| &found.library_build))),
+        (
+            "mpi-build.txt".into(),
+            folder
+                .redactor
+                .output(build.map_or("", |found| &found.library_build)),
+        ),
     ];
     let read = |name: &str| {
         folder
@@ -200,9 +230,13 @@ fn texts(folder: &Folder) -> Vec<(String, String)> {
         }));
     }
     // For comparison.
-    let passing = folder.journal.rows().into_iter().find(|run| run.outcome.as_ref().is_some_and(|outcome| outcome.passed()));
-    let of_runs = chain!(passing, failing)
-        .filter_map(|run| run.outcome.as_ref()?.evidence.folder.as_ref());
+    let passing = folder
+        .journal
+        .rows()
+        .into_iter()
+        .find(|run| run.outcome.as_ref().is_some_and(|outcome| outcome.passed()));
+    let of_runs =
+        chain!(passing, failing).filter_map(|run| run.outcome.as_ref()?.evidence.folder.as_ref());
     let of_hosts = folder.acceptance.iter().flat_map(|found| &found.failures);
     let of_hosts = of_hosts.filter_map(|failure| failure.evidence.as_ref());
     for run in chain!(of_runs, of_hosts).unique().take(MOST_RUNS) {

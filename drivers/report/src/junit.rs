@@ -115,10 +115,15 @@ fn calls(audit: &Audit) -> Vec<TestCase> {
         ..TestCase::default()
     });
     let defects = (1..).zip(&audit.defects).map(|(number, defect)| {
-        TestCase::failed(&format!("defect {number}"), defect.kind, &defect.explanation)
+        TestCase::failed(
+            &format!("defect {number}"),
+            defect.kind,
+            &defect.explanation,
+        )
     });
     let gaps = crate::audit::gaps(audit);
-    let gaps = (!gaps.is_empty()).then(|| TestCase::failed("the audit is complete", "incomplete", &gaps.join(" ")));
+    let gaps = (!gaps.is_empty())
+        .then(|| TestCase::failed("the audit is complete", "incomplete", &gaps.join(" ")));
     chain!(defects, gaps, passed).collect()
 }
 

@@ -132,6 +132,16 @@ pub fn is_safe_hint(key: &str, value: &str) -> bool {
     is_word && (value.parse::<u32>().is_ok() || words.contains(&value))
 }
 
+/// The argument that may be `MPI_IN_PLACE`; in a call with a root, only there.
+fn in_place_buffer(event: &Event) -> Option<Role> {
+    match event.call.kind {
+        Kind::Collective(Pattern::Barrier | Pattern::Broadcast) => None,
+        Kind::Collective(Pattern::Scatter) => Some(Role::RecvBuffer),
+        Kind::Collective(_) => Some(Role::SendBuffer),
+        _ => None,
+    }
+}
+
 fn check_event(trace: &Trace, rank: usize, event: &Event) -> Result<(), String> {
     let is_member =
         |group: usize| group < trace.groups.len() && trace.member(group, rank).is_some();
@@ -142,6 +152,10 @@ fn check_event(trace: &Trace, rank: usize, event: &Event) -> Result<(), String> 
         Some(group) if is_member(group) => trace.members(group, &rank).len() as i64,
         _ => return Err("no valid communicator, window, file or request".into()),
     };
+    let member = event.subject().and_then(|group| trace.member(group, rank));
+    let is_root = event
+        .peer(Role::Root)
+        .is_none_or(|root| Some(root) == member);
     for (role, list) in event.by_role() {
         let range = match role {
             _ if is_datatype(role) => 0..trace.types.len() as i64,
@@ -149,7 +163,8 @@ fn check_event(trace: &Trace, rank: usize, event: &Event) -> Result<(), String> 
             _ if is_product(role) => SELF as i64 + 1..trace.groups.len() as i64,
             Role::Dest | Role::Source => NO_PEER..size,
             Role::Root | Role::Target => 0..size,
-            Role::SendBuffer | Role::RecvBuffer | Role::Buffer => IN_PLACE..64,
+            _ if is_root && Some(role) == in_place_buffer(event) => IN_PLACE..64,
+            Role::SendBuffer | Role::RecvBuffer | Role::Buffer => 0..64,
             Role::SendOffsets | Role::RecvOffsets | Role::Int => i32::MIN.into()..1 << 31,
             Role::Op => 0..OPERATORS.len() as i64,
             Role::Info => 0..trace.hints.len() as i64,
@@ -157,9 +172,11 @@ fn check_event(trace: &Trace, rank: usize, event: &Event) -> Result<(), String> 
             Role::Offset => 0..1 << 50,
             _ => 0..1 << 31,
         };
+        let is_sent = matches!(role, Role::SendCounts | Role::SendOffsets | Role::SendTypes);
+        let is_ignored = list.is_empty() && (!is_root || (is_sent && event.is_in_place(&SENT)));
         if let Some(value) = list.iter().find(|value| !range.contains(value)) {
             return Err(format!("{value} as its {role:?}"));
-        } else if is_per_member(role) && ![0, size].contains(&(list.len() as i64)) {
+        } else if is_per_member(role) && !is_ignored && list.len() as i64 != size {
             return Err(format!("{} values in its {role:?}", list.len()));
         }
     }

@@ -80,13 +80,24 @@ impl Trace {
     /// Its first few kinds of call, such as "MPI_Send of 9408 bytes, MPI_Recv of 9408 bytes".
     pub fn outline(&self) -> String {
         let describe = |event: &Event| {
-            let bytes = [SENT, RECEIVED].map(|side| self.bytes(event, &side, 0)).into_iter().max();
+            let bytes = [SENT, RECEIVED]
+                .map(|side| self.bytes(event, &side, 0))
+                .into_iter()
+                .max();
             match bytes.filter(|_| has_data(event) || event.call.has(Role::Buffer)) {
-                Some(bytes) if !event.call.is_uneven() => format!("{} of {bytes} bytes", event.call.name),
+                Some(bytes) if !event.call.is_uneven() => {
+                    format!("{} of {bytes} bytes", event.call.name)
+                }
                 _ => event.call.name.into(),
             }
         };
-        self.ranks.iter().flatten().map(describe).unique().take(10).join(", ")
+        self.ranks
+            .iter()
+            .flatten()
+            .map(describe)
+            .unique()
+            .take(10)
+            .join(", ")
     }
 
     /// A sentence for each way in which a replay differs from the program.

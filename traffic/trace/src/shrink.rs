@@ -210,7 +210,10 @@ impl<Replay: FnMut(&Trace) -> Answer> Search<Replay> {
 impl Trace {
     /// With as many rounds as give a failure that strikes only sometimes a good chance.
     pub fn repeated(self) -> Self {
-        Self { rounds: rounds_for(&self), ..self }
+        Self {
+            rounds: rounds_for(&self),
+            ..self
+        }
     }
 }
 

@@ -181,6 +181,12 @@ fn calls_that_break_the_rules_are_named() {
             "no call matches",
         ),
         (bcast(0), bcast(1), "roots"),
+        (bcast(0).with(Buffer, [IN_PLACE]), bcast(0), "as its Buffer"),
+        (
+            Event::of(CallId::Allgatherv, &[(Comm, 0)]),
+            bcast(0),
+            "0 values in its RecvCounts",
+        ),
         (bcast(0), bcast(0).with(Count, [2]), "sizes differ"),
         (
             bcast(0),

@@ -48,20 +48,29 @@ impl Defect {
     /// The choices in which a case is not as this defect needs.
     pub fn mismatches(&self, case: &Case) -> Vec<&'static str> {
         let needs = self.needs.iter();
-        let unmet = needs.filter(|(name, options)| case.get(*name).is_none_or(|taken| !options.contains(taken)));
+        let unmet = needs
+            .filter(|(name, options)| case.get(*name).is_none_or(|taken| !options.contains(taken)));
         unmet.map(|(&name, _)| name).collect()
     }
 
     pub fn can_strike_under(&self, switch: Option<&Switch>) -> bool {
-        self.simplest.switch.as_ref().is_none_or(|needed| Some(needed) == switch)
+        self.simplest
+            .switch
+            .as_ref()
+            .is_none_or(|needed| Some(needed) == switch)
     }
 
     pub fn would_strike(&self, case: &Case, ranks: u32, switch: Option<&Switch>) -> bool {
-        self.can_strike_under(switch) && !self.absent_at.contains(&ranks) && self.mismatches(case).is_empty()
+        self.can_strike_under(switch)
+            && !self.absent_at.contains(&ranks)
+            && self.mismatches(case).is_empty()
     }
 
     pub fn report(&self) -> LibraryDefect {
-        let needs = self.needs.iter().map(|(name, options)| (name.to_string(), options.iter().join(" or ")));
+        let needs = self
+            .needs
+            .iter()
+            .map(|(name, options)| (name.to_string(), options.iter().join(" or ")));
         LibraryDefect {
             needs: needs.collect(),
             ..self.report.clone()

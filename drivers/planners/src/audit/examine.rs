@@ -45,7 +45,13 @@ impl Examiner<'_, '_> {
     }
 
     /// The fewest cases that fail by themselves. The ranks were in the cases numbered `current`.
-    pub fn find(&mut self, cases: &[Case], current: &[usize], ranks: u32, switch: Option<&Switch>) -> Result<Option<(Suspect, Outcome)>> {
+    pub fn find(
+        &mut self,
+        cases: &[Case],
+        current: &[usize],
+        ranks: u32,
+        switch: Option<&Switch>,
+    ) -> Result<Option<(Suspect, Outcome)>> {
         let suspect = |first: usize, then: &[Case]| Suspect {
             case: cases[first].clone(),
             then: then.into(),
@@ -76,17 +82,32 @@ impl Examiner<'_, '_> {
 
     /// Widens `known` to take in the suspect, if it is the same defect at another count or with one
     /// other option. Another call is another defect, since it needs a C program of its own.
-    pub fn merge(&mut self, known: &mut Defect, suspect: &Suspect, failure: &Outcome) -> Result<bool> {
-        if known.signature != failure.signature() || !known.can_strike_under(suspect.switch.as_ref()) {
+    pub fn merge(
+        &mut self,
+        known: &mut Defect,
+        suspect: &Suspect,
+        failure: &Outcome,
+    ) -> Result<bool> {
+        if known.signature != failure.signature()
+            || !known.can_strike_under(suspect.switch.as_ref())
+        {
             return Ok(false);
         }
         match known.mismatches(&suspect.case)[..] {
             [] => {}
             [name] if name != CALL && name != FAMILY && suspect.case.contains_key(name) => {
-                if !self.fails(&known.simplest.with(name, suspect.case[name]), &known.signature, "a known defect")? {
+                if !self.fails(
+                    &known.simplest.with(name, suspect.case[name]),
+                    &known.signature,
+                    "a known defect",
+                )? {
                     return Ok(false);
                 }
-                known.needs.entry(name).or_default().insert(suspect.case[name]);
+                known
+                    .needs
+                    .entry(name)
+                    .or_default()
+                    .insert(suspect.case[name]);
             }
             _ => return Ok(false),
         }
@@ -97,16 +118,34 @@ impl Examiner<'_, '_> {
 
     pub fn examine(&mut self, mut suspect: Suspect, failure: Outcome) -> Result<Defect> {
         let signature = failure.signature();
-        let plain = Suspect { switch: None, ..suspect.clone() };
+        let plain = Suspect {
+            switch: None,
+            ..suspect.clone()
+        };
         if suspect.switch.is_some() && self.fails(&plain, &signature, "default settings")? {
             suspect = plain;
         }
         let needs = self.simplify(&mut suspect, &signature)?;
 
         let (mut ranks, mut absent_at) = (BTreeSet::from([suspect.ranks]), BTreeSet::new());
-        let counts = self.plan.placements.iter().map(|placement| placement.ranks).sorted();
-        for count in counts.filter(|&count| count != suspect.ranks).take(MOST_COUNTS) {
-            let fails = self.fails(&Suspect { ranks: count, ..suspect.clone() }, &signature, "another count")?;
+        let counts = self
+            .plan
+            .placements
+            .iter()
+            .map(|placement| placement.ranks)
+            .sorted();
+        for count in counts
+            .filter(|&count| count != suspect.ranks)
+            .take(MOST_COUNTS)
+        {
+            let fails = self.fails(
+                &Suspect {
+                    ranks: count,
+                    ..suspect.clone()
+                },
+                &signature,
+                "another count",
+            )?;
             if fails { &mut ranks } else { &mut absent_at }.insert(count);
         }
         // One rank is a special case in most libraries, and so no good example.
@@ -116,7 +155,10 @@ impl Examiner<'_, '_> {
         Ok(Defect {
             simplest: suspect,
             signature,
-            needs: needs.into_iter().map(|(name, option)| (name, [option].into())).collect(),
+            needs: needs
+                .into_iter()
+                .map(|(name, option)| (name, [option].into()))
+                .collect(),
             absent_at,
             report: LibraryDefect { ranks, ..report },
             has_had_switches_tried: false,
@@ -127,10 +169,21 @@ impl Examiner<'_, '_> {
     fn simplify(&mut self, suspect: &mut Suspect, signature: &Signature) -> Result<Case> {
         let mut needs = Case::from([(FAMILY, suspect.case[FAMILY])]);
         let mut tried = BTreeSet::from([FAMILY]);
-        while let Some(choice) = choices_of(&suspect.case).into_iter().flatten().find(|choice| !tried.contains(choice.name)) {
+        while let Some(choice) = choices_of(&suspect.case)
+            .into_iter()
+            .flatten()
+            .find(|choice| !tried.contains(choice.name))
+        {
             tried.insert(choice.name);
-            let is_legal = |option: &&'static str| choices_of(&suspect.with(choice.name, option).case).is_some();
-            let other = choice.options.iter().copied().filter(|&option| option != choice.taken).find(is_legal);
+            let is_legal = |option: &&'static str| {
+                choices_of(&suspect.with(choice.name, option).case).is_some()
+            };
+            let other = choice
+                .options
+                .iter()
+                .copied()
+                .filter(|&option| option != choice.taken)
+                .find(is_legal);
             match other.map(|option| suspect.with(choice.name, option)) {
                 Some(changed) if self.fails(&changed, signature, choice.name)? => {
                     if choice.taken != choice.options[0] {
@@ -145,14 +198,29 @@ impl Examiner<'_, '_> {
 
     fn describe(&mut self, suspect: &Suspect, earlier: Outcome) -> Result<LibraryDefect> {
         let replays = self.plan.replays(suspect.ranks, suspect.switch.as_ref());
-        let mut failure = self.failure(suspect, "the simplest case")?.unwrap_or(earlier);
+        let mut failure = self
+            .failure(suspect, "the simplest case")?
+            .unwrap_or(earlier);
         let mut trace = suspect.trace();
-        if !suspect.then.is_empty() && let Some(smaller) = replays.shrink(self.executor, &trace, &failure)? {
+        if !suspect.then.is_empty()
+            && let Some(smaller) = replays.shrink(self.executor, &trace, &failure)?
+        {
             (trace, failure) = smaller;
         }
-        let env = suspect.switch.as_ref().map(|switch| switch.env.clone()).unwrap_or_default();
-        let settings = env.iter().map(|(name, value)| format!("\nIt needs {name}={value}")).join("");
-        let source = replays.reproducer(self.executor, &trace, &(failure.explanation.clone() + &settings))?;
+        let env = suspect
+            .switch
+            .as_ref()
+            .map(|switch| switch.env.clone())
+            .unwrap_or_default();
+        let settings = env
+            .iter()
+            .map(|(name, value)| format!("\nIt needs {name}={value}"))
+            .join("");
+        let source = replays.reproducer(
+            self.executor,
+            &trace,
+            &(failure.explanation.clone() + &settings),
+        )?;
         Ok(LibraryDefect {
             calls: trace.call_names().into_iter().map(String::from).collect(),
             kind: failure.verdict,
@@ -175,9 +243,15 @@ impl Examiner<'_, '_> {
         }
         let switches = (self.plan.switches)(&defect.report.calls).into_iter();
         for switch in switches.sorted_by_key(|switch| !switch.is_for_certain_calls) {
-            let suspect = Suspect { switch: Some(switch.clone()), ..defect.simplest.clone() };
+            let suspect = Suspect {
+                switch: Some(switch.clone()),
+                ..defect.simplest.clone()
+            };
             let mut seconds = Vec::new();
-            while self.executor.elapsed() < end && let outcome = self.run(&suspect, &switch.name)? && outcome.passed() {
+            while self.executor.elapsed() < end
+                && let outcome = self.run(&suspect, &switch.name)?
+                && outcome.passed()
+            {
                 seconds.push(outcome.seconds);
                 if seconds.len() == CLEAN_RUNS as usize {
                     defect.report.passes_with.push(Workaround {

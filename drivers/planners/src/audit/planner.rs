@@ -40,10 +40,18 @@ pub struct Plan<'a> {
 impl Plan<'_> {
     pub(super) fn replays(&self, ranks: u32, switch: Option<&Switch>) -> Replays<'_> {
         let mut like = self.template.clone();
-        let placement = self.placements.iter().find(|placement| placement.ranks == ranks);
+        let placement = self
+            .placements
+            .iter()
+            .find(|placement| placement.ranks == ranks);
         like.placement = placement.expect("only planned counts are run").clone();
-        like.env.extend(switch.into_iter().flat_map(|switch| switch.env.clone()));
-        Replays::new(self.files, &like, like.limits.hang_after.unwrap_or(HANG_AFTER))
+        like.env
+            .extend(switch.into_iter().flat_map(|switch| switch.env.clone()));
+        Replays::new(
+            self.files,
+            &like,
+            like.limits.hang_after.unwrap_or(HANG_AFTER),
+        )
     }
 }
 
@@ -71,7 +79,11 @@ pub fn run<'a>(runner: &'a mut dyn Runner, plan: &'a Plan<'a>) -> Result<Audit> 
         audit: Audit {
             version: VERSION,
             seed: plan.seed,
-            untested_ranks: plan.placements.iter().map(|placement| placement.ranks).collect(),
+            untested_ranks: plan
+                .placements
+                .iter()
+                .map(|placement| placement.ranks)
+                .collect(),
             ..Audit::default()
         },
     };
@@ -91,7 +103,12 @@ impl Auditor<'_> {
         let calls = self.audit.covered.iter().cloned().collect_vec();
         let mut switches = (self.plan.switches)(&calls);
         fastrand::Rng::with_seed(self.plan.seed).shuffle(&mut switches);
-        let mut turns = switches.iter().map(Some).interleave(switches.iter().map(|_| None)).chain([None]).cycle();
+        let mut turns = switches
+            .iter()
+            .map(Some)
+            .interleave(switches.iter().map(|_| None))
+            .chain([None])
+            .cycle();
         let end = budget - EXAMINATION.min(budget / 8);
         while self.executor.elapsed() < end && self.next_batch(turns.next().flatten())? {}
         self.find_workarounds()
@@ -103,17 +120,31 @@ impl Auditor<'_> {
             return Ok(false);
         };
         self.counts.rotate_left(1);
-        let is_new = |case: &Case| !self.defects.iter().any(|defect| defect.would_strike(case, ranks, switch));
-        let cases = (0..CASES).filter_map(|_| self.generator.next(is_new)).collect_vec();
+        let is_new = |case: &Case| {
+            !self
+                .defects
+                .iter()
+                .any(|defect| defect.would_strike(case, ranks, switch))
+        };
+        let cases = (0..CASES)
+            .filter_map(|_| self.generator.next(is_new))
+            .collect_vec();
         let batch = Batch::of(&cases, ranks);
         let step = switch.map_or("cases".into(), |switch| format!("cases, {}", switch.name));
-        let outcome = self.plan.replays(ranks, switch).run(&mut self.executor, &batch.trace, &step)?;
+        let outcome =
+            self.plan
+                .replays(ranks, switch)
+                .run(&mut self.executor, &batch.trace, &step)?;
         if outcome.passed() {
             let audit = &mut self.audit;
             audit.cases += cases.len() as u64;
             audit.calls += batch.trace.calls() as u64;
-            audit.covered.extend(batch.trace.call_names().into_iter().map(String::from));
-            audit.settings.extend(switch.map(|switch| switch.name.clone()));
+            audit
+                .covered
+                .extend(batch.trace.call_names().into_iter().map(String::from));
+            audit
+                .settings
+                .extend(switch.map(|switch| switch.name.clone()));
             audit.untested_ranks.remove(&ranks);
         } else if is_workloads_failure(&outcome) && !cases.is_empty() {
             self.examine(&cases, &batch, &outcome, switch)?;
@@ -125,15 +156,28 @@ impl Auditor<'_> {
         Ok(true)
     }
 
-    fn examine(&mut self, cases: &[Case], batch: &Batch, outcome: &Outcome, switch: Option<&Switch>) -> Result<()> {
+    fn examine(
+        &mut self,
+        cases: &[Case],
+        batch: &Batch,
+        outcome: &Outcome,
+        switch: Option<&Switch>,
+    ) -> Result<()> {
         let ranks = batch.trace.ranks();
         // It stands until something better replaces it, since the examination may be cut short.
         self.audit.unexplained.push(unexplained(ranks, outcome));
         self.executor.allow_at_least(EXAMINATION);
         let groups = outcome.evidence.groups.iter();
-        let places = groups.filter_map(|group| Some(batch.case_at(*group.ranks.first()?, group.position.iteration?)));
-        let mut examiner = Examiner { executor: &mut self.executor, plan: self.plan };
-        let Some((suspect, failure)) = examiner.find(cases, &places.unique().collect_vec(), ranks, switch)? else {
+        let places = groups.filter_map(|group| {
+            Some(batch.case_at(*group.ranks.first()?, group.position.iteration?))
+        });
+        let mut examiner = Examiner {
+            executor: &mut self.executor,
+            plan: self.plan,
+        };
+        let Some((suspect, failure)) =
+            examiner.find(cases, &places.unique().collect_vec(), ranks, switch)?
+        else {
             return Ok(());
         };
         for known in &mut self.defects {
@@ -144,30 +188,65 @@ impl Auditor<'_> {
         }
         let defect = examiner.examine(suspect, failure)?;
         self.audit.unexplained.pop();
-        self.executor.say(&format!("Found: {}", defect.report.explanation));
+        self.executor
+            .say(&format!("Found: {}", defect.report.explanation));
         self.defects.push(defect);
         self.record().map(drop)
     }
 
     fn find_workarounds(&mut self) -> Result<()> {
-        let waiting = self.defects.iter_mut().filter(|defect| !defect.has_had_switches_tried).collect_vec();
+        let waiting = self
+            .defects
+            .iter_mut()
+            .filter(|defect| !defect.has_had_switches_tried)
+            .collect_vec();
         let each = self.executor.time_left() / (waiting.len() as u32 + 1);
-        let mut examiner = Examiner { executor: &mut self.executor, plan: self.plan };
-        waiting.into_iter().try_for_each(|defect| examiner.find_workaround(defect, each))
+        let mut examiner = Examiner {
+            executor: &mut self.executor,
+            plan: self.plan,
+        };
+        waiting
+            .into_iter()
+            .try_for_each(|defect| examiner.find_workaround(defect, each))
     }
 
     fn record(&mut self) -> Result<Audit> {
         let mut audit = self.audit.clone();
-        self.defects.iter().for_each(|defect| audit.add(defect.report()));
-        let communicating = CALLS.iter().filter(|call| !matches!(call.kind, Kind::Local | Kind::Init | Kind::Finalize | Kind::Abort | Kind::CommitType | Kind::FreeType));
+        self.defects
+            .iter()
+            .for_each(|defect| audit.add(defect.report()));
+        let communicating = CALLS.iter().filter(|call| {
+            !matches!(
+                call.kind,
+                Kind::Local
+                    | Kind::Init
+                    | Kind::Finalize
+                    | Kind::Abort
+                    | Kind::CommitType
+                    | Kind::FreeType
+            )
+        });
         let names = communicating.map(|call| call.name.to_owned());
-        let is_made = |name: &String| audit.covered.contains(name) || audit.defects.iter().any(|defect| defect.calls.contains(name));
+        let is_made = |name: &String| {
+            audit.covered.contains(name)
+                || audit
+                    .defects
+                    .iter()
+                    .any(|defect| defect.calls.contains(name))
+        };
         audit.not_covered = names.filter(|name| !is_made(name)).collect();
-        self.executor.record(Entry::Audited(Box::new(audit.clone())))?;
+        self.executor
+            .record(Entry::Audited(Box::new(audit.clone())))?;
         Ok(audit)
     }
 }
 
 fn unexplained(ranks: u32, outcome: &Outcome) -> String {
-    format!("Run {}, {}: {}. {}", outcome.run, plural(ranks, "rank"), outcome.verdict, outcome.explanation)
+    format!(
+        "Run {}, {}: {}. {}",
+        outcome.run,
+        plural(ranks, "rank"),
+        outcome.verdict,
+        outcome.explanation
+    )
 }

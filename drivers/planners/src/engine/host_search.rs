@@ -11,7 +11,7 @@ use itertools::Itertools;
 use protocol::experiment::Placement;
 use protocol::isolation::Reading;
 
-use super::trials::{ORIGINAL, TrialRunner, TrialId, Trials, bisect};
+use super::trials::{ORIGINAL, TrialId, TrialRunner, Trials, bisect};
 
 const TOPIC: &str = "hosts";
 

@@ -83,14 +83,20 @@ impl<'a> Replays<'a> {
         let [calls, ranks] = size.map(|(count, noun)| plural(count, noun));
         let step = format!("{step}: {calls} on {ranks}");
         executor.show(&step);
-        let outcome = executor.run(&self.experiment(Workload::Replay(path.clone()), trace.ranks(), step));
+        let outcome =
+            executor.run(&self.experiment(Workload::Replay(path.clone()), trace.ranks(), step));
         self.files.discard(&path);
         outcome
     }
 
     /// The smallest part of `trace` that fails as `failure` did, and its own outcome. It leaves a
     /// third of the time for what follows.
-    pub fn shrink(&self, executor: &mut Executor, trace: &Trace, failure: &Outcome) -> Result<Option<(Trace, Outcome)>> {
+    pub fn shrink(
+        &self,
+        executor: &mut Executor,
+        trace: &Trace,
+        failure: &Outcome,
+    ) -> Result<Option<(Trace, Outcome)>> {
         let (reserve, mut last_failure) = (executor.time_left() / 3, Ok(failure.clone()));
         let smallest = trace::shrink(trace, |candidate| {
             if executor.time_left() < reserve {
@@ -116,7 +122,12 @@ impl<'a> Replays<'a> {
     }
 
     /// Writes the trace in C, builds it and runs it. `comment` says what goes wrong.
-    pub fn reproducer(&self, executor: &mut Executor, trace: &Trace, comment: &str) -> Result<Reproducer> {
+    pub fn reproducer(
+        &self,
+        executor: &mut Executor,
+        trace: &Trace,
+        comment: &str,
+    ) -> Result<Reproducer> {
         let source = trace::reproducer(trace, comment)?;
         if source.lines().count() > MOST_LINES {
             return Ok(Err(format!("it would have more than {MOST_LINES} lines")));
@@ -142,11 +153,15 @@ impl<'a> Replays<'a> {
 
 /// Whether the calls themselves went wrong, and not their launch.
 pub fn is_workloads_failure(outcome: &Outcome) -> bool {
-    matches!(outcome.verdict, Verdict::Wrong | Verdict::Crash | Verdict::Hang) && !outcome.signature().in_mpi_init
+    matches!(
+        outcome.verdict,
+        Verdict::Wrong | Verdict::Crash | Verdict::Hang
+    ) && !outcome.signature().in_mpi_init
 }
 
 /// Whether such a failure of the trace's replay speaks against the library. A hang does not, if MPI
 /// allows the calls to block.
 pub fn is_evidence(trace: &Trace, failure: &Outcome) -> bool {
-    is_workloads_failure(failure) && (failure.verdict != Verdict::Hang || trace::may_deadlock(trace) == Ok(None))
+    is_workloads_failure(failure)
+        && (failure.verdict != Verdict::Hang || trace::may_deadlock(trace) == Ok(None))
 }

@@ -32,10 +32,18 @@ pub fn ask(trials: &mut Trials, plan: &Plan, findings: &mut Findings) -> Result<
         return Ok(Side::OwnCode("It fails without ever starting MPI.".into()));
     }
     // Data that the library damages can lead a sound program into misuse, so this comes first.
-    let verified = rerun(trials, "every message and buffer checked", |program| program.recording = Recording::Verify)?;
-    let corruption = verified.defects.iter().find(|defect| defect.kind == DefectKind::Corruption);
+    let verified = rerun(trials, "every message and buffer checked", |program| {
+        program.recording = Recording::Verify
+    })?;
+    let corruption = verified
+        .defects
+        .iter()
+        .find(|defect| defect.kind == DefectKind::Corruption);
     match (corruption, misuse(&verified).or_else(|| misuse(failure))) {
-        (Some(defect), _) => findings.evidence(format!("Data arrived other than it was sent: {}.", defect.text)),
+        (Some(defect), _) => findings.evidence(format!(
+            "Data arrived other than it was sent: {}.",
+            defect.text
+        )),
         (None, Some(proof)) => return Ok(Side::Misuse(proof)),
         (None, None) => {}
     }
@@ -56,10 +64,12 @@ pub fn ask(trials: &mut Trials, plan: &Plan, findings: &mut Findings) -> Result<
     }
     // A program may give up because of what the library did, so that alone does not condemn it.
     let has_crashed = failure.cause == Some(Cause::Signal);
-    Ok(match fails_in_own_code(failure) && (has_crashed || (is_cleared && trials.is_steady())) {
-        true => Side::OwnCode(own_failure(failure)),
-        false => Side::Unknown,
-    })
+    Ok(
+        match fails_in_own_code(failure) && (has_crashed || (is_cleared && trials.is_steady())) {
+            true => Side::OwnCode(own_failure(failure)),
+            false => Side::Unknown,
+        },
+    )
 }
 
 /// Runs the program with a change that should not matter, until it fails or most likely would have.
@@ -80,10 +90,18 @@ fn rerun(trials: &mut Trials, change: &str, edit: impl FnOnce(&mut Program)) -> 
 fn misuse(outcome: &Outcome) -> Option<String> {
     use DefectKind::*;
     if matches!(outcome.cause, Some(Cause::Deadlock | Cause::LikelyDeadlock)) {
-        return Some(format!("Its own calls block each other: {}.", outcome.explanation));
+        return Some(format!(
+            "Its own calls block each other: {}.",
+            outcome.explanation
+        ));
     }
     let mut defects = outcome.defects.iter().filter(|_| outcome.failed());
-    let fatal = defects.find(|defect| matches!(defect.kind, Overrun | Truncation | CollectiveMismatch | InvalidArgument))?;
+    let fatal = defects.find(|defect| {
+        matches!(
+            defect.kind,
+            Overrun | Truncation | CollectiveMismatch | InvalidArgument
+        )
+    })?;
     Some(format!("It breaks a rule of MPI: {}.", fatal.text))
 }
 
@@ -92,20 +110,27 @@ fn fails_in_own_code(outcome: &Outcome) -> bool {
     let call = culprit.and_then(|culprit| culprit.call.as_deref());
     match outcome.cause {
         Some(Cause::Signal | Cause::NoProgress) => culprit.is_some() && call.is_none(),
-        Some(Cause::ExitStatus | Cause::EarlyExit | Cause::Abort) => call.is_none_or(|call| call == "MPI_Abort"),
+        Some(Cause::ExitStatus | Cause::EarlyExit | Cause::Abort) => {
+            call.is_none_or(|call| call == "MPI_Abort")
+        }
         _ => outcome.verdict == Verdict::Wrong,
     }
 }
 
 fn own_failure(outcome: &Outcome) -> String {
     let culprit = outcome.culprit.clone().unwrap_or_default();
-    let place = culprit.source.map(|line| format!(", at {line}")).unwrap_or_default();
+    let place = culprit
+        .source
+        .map(|line| format!(", at {line}"))
+        .unwrap_or_default();
     match (outcome.cause, culprit.message) {
         (Some(Cause::ExitStatus | Cause::Abort), Some(message)) => format!(
             "It ends itself{place}, saying: {message} If that means that it cannot run at this count, \
              there is nothing to isolate, and `sweep --refused` tells such runs from failures."
         ),
-        _ if outcome.verdict == Verdict::Wrong => "Its answer is wrong, though every MPI call delivers the right data.".into(),
+        _ if outcome.verdict == Verdict::Wrong => {
+            "Its answer is wrong, though every MPI call delivers the right data.".into()
+        }
         _ => format!("It fails in its own code{place}, outside any MPI call."),
     }
 }

@@ -14,7 +14,11 @@ use crate::engine::trials::{ORIGINAL, TrialId};
 const TOPIC: &str = "rank count";
 
 /// Gives the nearest other count that passes on the same hosts.
-pub fn ask(trials: &mut Trials, hosts: HostVerdict, findings: &mut Findings) -> Result<Option<TrialId>> {
+pub fn ask(
+    trials: &mut Trials,
+    hosts: HostVerdict,
+    findings: &mut Findings,
+) -> Result<Option<TrialId>> {
     let failure = trials.runner.failure;
     // A trace is of one count.
     if matches!(failure.experiment.workload, Workload::Replay(_)) {

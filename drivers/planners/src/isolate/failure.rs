@@ -95,7 +95,11 @@ impl Failure {
                 rows.iter()
                     .filter_map(|run| Some((&run.experiment, run.outcome.as_ref()?))),
             ),
-            calls: outcome.culprit.iter().flat_map(|culprit| culprit.call.clone()).collect(),
+            calls: outcome
+                .culprit
+                .iter()
+                .flat_map(|culprit| culprit.call.clone())
+                .collect(),
             outcome,
             experiment,
         })

@@ -19,12 +19,7 @@ pub fn ask(trials: &mut Trials, failing: TrialId, findings: &mut Findings) -> Re
         return Ok(());
     };
     // No single size shows a cliff, and the traffic has already narrowed and confirmed it.
-    let measured = trials
-        .runner
-        .failure
-        .outcome
-        .measured()
-        .unwrap_or_default();
+    let measured = trials.runner.failure.outcome.measured().unwrap_or_default();
     if let Some(cliff) = measured
         .failure()
         .filter(|finding| finding.kind == FindingKind::Cliff)

@@ -100,11 +100,18 @@ pub fn run(runner: &mut dyn Runner, plan: &Plan) -> Result<Isolated> {
 
 fn begin<'a>(executor: Executor<'a>, failure: &'a Failure) -> Trials<'a> {
     let original = failure.with_hang_limit();
-    Trials::new(Rerun::new(executor, failure), original, Significance::Medium)
+    Trials::new(
+        Rerun::new(executor, failure),
+        original,
+        Significance::Medium,
+    )
 }
 
 fn rows(trials: &Trials, findings: &Findings, plan: &Plan) -> Vec<Row> {
-    trials.iter().map(|(id, trial)| row(id, trial, findings, plan)).collect()
+    trials
+        .iter()
+        .map(|(id, trial)| row(id, trial, findings, plan))
+        .collect()
 }
 
 fn row(id: TrialId, trial: &Trial, findings: &Findings, plan: &Plan) -> Row {

@@ -15,12 +15,18 @@ use super::{counts, message_size, problem_size, settings, stand_ins};
 use crate::engine::trials::ORIGINAL;
 
 /// Gives the small replay, if the remaining questions are to be put to one.
-pub fn ask_all(trials: &mut Trials, plan: &Plan, findings: &mut Findings) -> Result<Option<Box<Failure>>> {
+pub fn ask_all(
+    trials: &mut Trials,
+    plan: &Plan,
+    findings: &mut Findings,
+) -> Result<Option<Box<Failure>>> {
     trials.measure_control(ORIGINAL)?;
     let failure = plan.failure;
     let is_program = matches!(failure.experiment.workload, Workload::Program(_));
     let side = match failure.outcome.verdict {
-        Verdict::Wrong | Verdict::Crash | Verdict::Hang if is_program => blame::ask(trials, plan, findings)?,
+        Verdict::Wrong | Verdict::Crash | Verdict::Hang if is_program => {
+            blame::ask(trials, plan, findings)?
+        }
         _ => Side::Unknown,
     };
     let own_failure = match side {
@@ -44,7 +50,11 @@ pub fn ask_all(trials: &mut Trials, plan: &Plan, findings: &mut Findings) -> Res
     trials.end_with_the_original().map(|()| None)
 }
 
-pub fn ask_about_the_replay(trials: &mut Trials, plan: &Plan, findings: &mut Findings) -> Result<()> {
+pub fn ask_about_the_replay(
+    trials: &mut Trials,
+    plan: &Plan,
+    findings: &mut Findings,
+) -> Result<()> {
     trials.describe(ORIGINAL, "small replay", "the calls that are enough");
     trials.measure_control(ORIGINAL)?;
     match hosts::ask(trials, findings)? {
@@ -55,7 +65,8 @@ pub fn ask_about_the_replay(trials: &mut Trials, plan: &Plan, findings: &mut Fin
         hosts => ask_about_software(trials, hosts, plan, findings)?,
     }
     if !findings.workarounds.is_empty() {
-        findings.caveat("The settings were tried on the small replay; try them on your program too.");
+        findings
+            .caveat("The settings were tried on the small replay; try them on your program too.");
     }
     trials.end_with_the_original()
 }

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use protocol::case::{Case, Count, Operator};
 use protocol::experiment::Workload;
 use protocol::isolation::Reading;
+use protocol::outcome::Verdict;
 use protocol::traffic::{Form, Pattern, Traffic};
 
 use super::failure::Failure;
@@ -50,7 +51,11 @@ pub fn ask(trials: &mut Trials, findings: &mut Findings) -> Result<Failing> {
     match trials[base].experiment.workload.clone() {
         _ if failure.is_by_comparison() => {}
         Workload::Solves { .. } | Workload::Probe(_) => {}
-        Workload::Replay(_) => failing.traffic = if_failing(test_traffic(trials, &Case::default())?),
+        // Only a crash or a hang is likely to go by the size alone.
+        Workload::Replay(_) if failure.outcome.verdict == Verdict::Wrong => {}
+        Workload::Replay(_) => {
+            failing.traffic = if_failing(test_traffic(trials, &Case::default())?)
+        }
         Workload::Comm(_) => failing.traffic = Some(base),
         Workload::Solve(case) => {
             (failing.solve, failing.traffic) =

@@ -144,7 +144,9 @@ impl SwitchTable {
             let listing = list(&library.lister);
             let unknown = listing.is_none() && !library.lister.is_empty();
             inventory += &listing.unwrap_or_default();
-            let ops = calls.iter().map(|call| call.trim_start_matches("MPI_").to_lowercase());
+            let ops = calls
+                .iter()
+                .map(|call| call.trim_start_matches("MPI_").to_lowercase());
             let algorithms = ops.flat_map(|op| library.collectives.entries(&op));
             let entries = library.switch.iter().cloned().chain(algorithms);
             let known = entries.filter(|entry| unknown || mentions(&inventory, &entry.when));
@@ -168,7 +170,8 @@ impl Library {
         Switch {
             name: format!("{}: {}", self.name, entry.name),
             factor: entry.factor,
-            is_for_certain_calls: !entry.calls.is_empty() || entry.factor == Factor::CollectiveAlgorithm,
+            is_for_certain_calls: !entry.calls.is_empty()
+                || entry.factor == Factor::CollectiveAlgorithm,
             env: entry.env,
             echo: self.echo.env.clone(),
             shows: if self.echo.env.is_empty() {
@@ -207,7 +210,9 @@ mod tests {
 
     fn names(linked: &str, op: Option<&str>, listing: Option<&str>) -> Vec<String> {
         let table = SwitchTable::shipped();
-        let switches = table.applicable(linked, &Vec::from_iter(op.map(String::from)), |_| listing.map(str::to_owned));
+        let switches = table.applicable(linked, &Vec::from_iter(op.map(String::from)), |_| {
+            listing.map(str::to_owned)
+        });
         switches.into_iter().map(|switch| switch.name).collect()
     }
 

@@ -36,7 +36,11 @@ fn audit(cluster: &mut Cluster, library: &Library, seconds: u64) -> Audit {
 
 fn audit_of(defects: &'static [Defect], seconds: u64) -> Audit {
     let library = Library::default();
-    audit(&mut Cluster::new(1, &[]).with_rule(library.with(defects)), &library, seconds)
+    audit(
+        &mut Cluster::new(1, &[]).with_rule(library.with(defects)),
+        &library,
+        seconds,
+    )
 }
 
 fn last(calls: &[Event]) -> &Event {
@@ -47,26 +51,52 @@ fn last(calls: &[Event]) -> &Event {
 fn a_sound_library_passes_and_the_calls_left_out_are_named() {
     let found = audit_of(&[], 30);
     assert_eq!(found.verdict(), "pass");
-    assert!(found.covered.contains("MPI_Iexscan") && found.not_covered.contains(&"MPI_Bsend".into()));
+    assert!(
+        found.covered.contains("MPI_Iexscan") && found.not_covered.contains(&"MPI_Bsend".into())
+    );
 }
 
 #[test]
 fn each_defect_is_reported_once_and_hides_no_other() {
     let found = audit_of(
         &[
-            |calls, _| (last(calls).is_collective() && matches!(last(calls).operator(), Some("MIN" | "MAX"))).then_some(Verdict::Wrong),
-            |calls, ranks| (last(calls).call.name == "MPI_Rput" && ranks >= 3).then_some(Verdict::Crash),
-            |calls, _| (last(calls).call.name == "MPI_Gather" && last(calls).int(Role::SendCount) == 0).then_some(Verdict::Hang),
+            |calls, _| {
+                (last(calls).is_collective()
+                    && matches!(last(calls).operator(), Some("MIN" | "MAX")))
+                .then_some(Verdict::Wrong)
+            },
+            |calls, ranks| {
+                (last(calls).call.name == "MPI_Rput" && ranks >= 3).then_some(Verdict::Crash)
+            },
+            |calls, _| {
+                (last(calls).call.name == "MPI_Gather" && last(calls).int(Role::SendCount) == 0)
+                    .then_some(Verdict::Hang)
+            },
         ],
         260,
     );
-    let of_kind = |kind| found.defects.iter().find(|defect| defect.kind == kind).unwrap();
-    assert_eq!((found.defects.len(), found.unexplained.len()), (3, 0), "{found:#?}");
+    let of_kind = |kind| {
+        found
+            .defects
+            .iter()
+            .find(|defect| defect.kind == kind)
+            .unwrap()
+    };
+    assert_eq!(
+        (found.defects.len(), found.unexplained.len()),
+        (3, 0),
+        "{found:#?}"
+    );
     assert_eq!(of_kind(Verdict::Wrong).calls, ["MPI_Allreduce"]);
     assert_eq!(of_kind(Verdict::Wrong).needs["operator"], "MAX or MIN");
     assert_eq!(of_kind(Verdict::Crash).ranks, [3, 4].into());
     assert_eq!(of_kind(Verdict::Hang).needs["bytes"], "0");
-    assert!(found.defects.iter().all(|defect| defect.reproducer.is_some()));
+    assert!(
+        found
+            .defects
+            .iter()
+            .all(|defect| defect.reproducer.is_some())
+    );
     assert_eq!(of_kind(Verdict::Crash).passes_with[0].name, "cure");
 }
 
@@ -80,7 +110,10 @@ fn a_call_that_only_leaves_damage_is_found_with_the_one_that_shows_it() {
         200,
     );
     assert_eq!(found.defects.len(), 1, "{found:#?}");
-    assert_eq!(found.defects[0].calls, ["MPI_Iscan", "MPI_Wait", "MPI_Scatter"]);
+    assert_eq!(
+        found.defects[0].calls,
+        ["MPI_Iscan", "MPI_Wait", "MPI_Scatter"]
+    );
 }
 
 #[test]
@@ -91,5 +124,12 @@ fn a_failure_that_does_not_come_back_is_no_defect_and_no_pass() {
         }
     });
     let found = audit(&mut cluster, &Library::default(), 40);
-    assert_eq!((found.verdict(), found.defects.len(), found.unexplained.len()), ("incomplete", 0, 1));
+    assert_eq!(
+        (
+            found.verdict(),
+            found.defects.len(),
+            found.unexplained.len()
+        ),
+        ("incomplete", 0, 1)
+    );
 }

@@ -22,7 +22,10 @@ pub struct Library {
 
 impl Library {
     /// A rule for the cluster. Every C program crashes.
-    pub fn with(&self, defects: &'static [Defect]) -> impl FnMut(&Experiment, &mut Outcome) + use<> {
+    pub fn with(
+        &self,
+        defects: &'static [Defect],
+    ) -> impl FnMut(&Experiment, &mut Outcome) + use<> {
         let traces = self.traces.clone();
         move |experiment, outcome| {
             outcome.seconds = 1.0;
@@ -32,11 +35,25 @@ impl Library {
             };
             let trace = &traces.borrow()[path.to_str().unwrap().parse::<usize>().unwrap()];
             let calls = &trace.ranks[0];
-            let strikes = |at: usize| defects.iter().find_map(|defect| Some((at, defect(&calls[..=at], trace.ranks())?)));
-            if let Some((at, verdict)) = (0..calls.len()).find_map(strikes).filter(|_| !experiment.env.contains_key("CURE")) {
+            let strikes = |at: usize| {
+                defects
+                    .iter()
+                    .find_map(|defect| Some((at, defect(&calls[..=at], trace.ranks())?)))
+            };
+            if let Some((at, verdict)) = (0..calls.len())
+                .find_map(strikes)
+                .filter(|_| !experiment.env.contains_key("CURE"))
+            {
                 (outcome.verdict, outcome.explanation) = (verdict, calls[at].call.name.into());
-                let position = Position { iteration: Some(at as u64), ..Position::default() };
-                outcome.evidence.groups = vec![Group { ranks: vec![0], position, ..Group::default() }];
+                let position = Position {
+                    iteration: Some(at as u64),
+                    ..Position::default()
+                };
+                outcome.evidence.groups = vec![Group {
+                    ranks: vec![0],
+                    position,
+                    ..Group::default()
+                }];
             }
         }
     }
@@ -53,8 +70,13 @@ impl Files for Library {
 
     fn store(&self, trace: &Trace) -> Result<PathBuf> {
         let mut traces = self.traces.borrow_mut();
-        let known = traces.iter().position(|known| known == trace).unwrap_or(traces.len());
-        traces.extend((known == traces.len()).then(|| trace.clone()));
+        let known = traces
+            .iter()
+            .position(|known| known == trace)
+            .unwrap_or(traces.len());
+        if known == traces.len() {
+            traces.push(trace.clone());
+        }
         Ok(known.to_string().into())
     }
 

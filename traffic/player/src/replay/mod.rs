@@ -35,7 +35,9 @@ pub fn run(world: &World, trace: &Trace, scratch: &Path) -> Result<(), Error> {
     let mut machine = Machine::new(world, folder.as_ref().map_or(scratch, |(path, _)| path));
     status::phase("replay");
     for round in 0..trace.rounds {
-        script.play(world.rank(), &mut |instruction| machine.run(instruction, round));
+        script.play(world.rank(), &mut |instruction| {
+            machine.run(instruction, round)
+        });
     }
     status::phase("end of the replay");
     world.barrier();

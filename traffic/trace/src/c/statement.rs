@@ -104,7 +104,9 @@ impl Printer {
             }
             // Bytes differ from call to call and from turn to turn.
             Instruction::Next(_) | Instruction::Poison(_) => return None,
-            Instruction::Fill(region) => self.region(region, [("FILL", Helper::Fill), ("PUT", Helper::Put)]),
+            Instruction::Fill(region) => {
+                self.region(region, [("FILL", Helper::Fill), ("PUT", Helper::Put)])
+            }
             Instruction::Check { region, .. } => {
                 self.helpers.insert(Helper::Wrong);
                 self.region(

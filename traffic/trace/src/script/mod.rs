@@ -50,8 +50,15 @@ impl<'a> Script<'a> {
     pub fn play(&self, rank: u32, run: &mut dyn FnMut(Instruction)) {
         let (trace, rank) = (self.trace, rank as usize);
         let mut writer = Writer::new(trace, rank, run);
-        let (mut files, mut windows) = (Files::of(trace, rank), Windows::new(&self.matching, &self.seeds));
-        for (number, (event, links)) in trace.ranks[rank].iter().zip(&self.matching.links[rank]).enumerate() {
+        let (mut files, mut windows) = (
+            Files::of(trace, rank),
+            Windows::new(&self.matching, &self.seeds),
+        );
+        for (number, (event, links)) in trace.ranks[rank]
+            .iter()
+            .zip(&self.matching.links[rank])
+            .enumerate()
+        {
             writer.emit(Instruction::Next(number));
             let seed = links.own.map_or(0, |operation| self.seeds[operation]);
             let has_any = |roles: [Role; 3]| roles.iter().any(|&role| event.call.has(role));

@@ -44,7 +44,10 @@ pub struct AuditArgs {
 
 pub fn run(args: &AuditArgs) -> Result<ExitCode> {
     let Counts(counts) = &args.ranks;
-    ensure!(counts.iter().all(|&count| count <= MOST_RANKS), "--ranks: an audit takes at most {MOST_RANKS}");
+    ensure!(
+        counts.iter().all(|&count| count <= MOST_RANKS),
+        "--ranks: an audit takes at most {MOST_RANKS}"
+    );
     let (site, template) = (args.launch.survey()?, args.launch.experiment()?);
     let placements = placements(counts, &template, &site)?;
     let table = libraries::switch_table(&[])?;
@@ -68,7 +71,11 @@ pub fn run(args: &AuditArgs) -> Result<ExitCode> {
     let finished = audit::run(&mut cluster, &plan)?.finished;
     let found = report::finish(&path)?.journal.audit.unwrap_or_default();
     let page = path.join(report::PAGE);
-    print(format!("\n{}Report: {}\n", report::audit::render(&found, &path), page.display()))?;
+    print(format!(
+        "\n{}Report: {}\n",
+        report::audit::render(&found, &path),
+        page.display()
+    ))?;
     ensure!(finished, Interrupted);
     let mut outcomes = cluster.journal().runs.iter().flat_map(|run| &run.outcome);
     Ok(ExitCode::from(match () {
@@ -80,7 +87,10 @@ pub fn run(args: &AuditArgs) -> Result<ExitCode> {
 
 /// Those that a sweep over the same counts would have.
 fn placements(counts: &[u32], template: &Experiment, site: &Site) -> Result<Vec<Placement>> {
-    let at = |&ranks| Placement { ranks, ..template.placement.clone() };
+    let at = |&ranks| Placement {
+        ranks,
+        ..template.placement.clone()
+    };
     let sweep = SweepPlan {
         variants: vec![template.clone()],
         placements: counts.iter().map(at).collect(),
@@ -89,5 +99,8 @@ fn placements(counts: &[u32], template: &Experiment, site: &Site) -> Result<Vec<
     };
     check_room(&sweep, site)?;
     let launches = planners::sweep::launches(&sweep, site.hosts.clone());
-    Ok(launches.into_iter().map(|launch| launch.placement).collect())
+    Ok(launches
+        .into_iter()
+        .map(|launch| launch.placement)
+        .collect())
 }

@@ -47,10 +47,20 @@ impl Files for FolderFiles {
         let (source, name) = (self.write(source.as_bytes(), "c")?, self.compiler.display());
         let program = source.with_extension("");
         let mut command = Command::new(&self.compiler);
-        command.arg(&source).arg("-o").arg(&program).stdin(Stdio::null());
-        let output = command.output().with_context(|| format!("cannot start {name}"))?;
+        command
+            .arg(&source)
+            .arg("-o")
+            .arg(&program)
+            .stdin(Stdio::null());
+        let output = command
+            .output()
+            .with_context(|| format!("cannot start {name}"))?;
         let errors = String::from_utf8_lossy(&output.stderr);
-        ensure!(output.status.success(), "{name}: {}", errors.lines().next().unwrap_or("failed"));
+        ensure!(
+            output.status.success(),
+            "{name}: {}",
+            errors.lines().next().unwrap_or("failed")
+        );
         Ok(program)
     }
 }

@@ -76,7 +76,11 @@ impl LaunchArgs {
         };
         let folder = RunFolder::open(path)?;
         let found = folder.journal().header.campaign;
-        ensure!(found == campaign, "{} was made by {found}, not by {campaign}", path.display());
+        ensure!(
+            found == campaign,
+            "{} was made by {found}, not by {campaign}",
+            path.display()
+        );
         Ok(folder)
     }
 

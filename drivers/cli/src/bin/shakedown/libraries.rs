@@ -102,16 +102,24 @@ pub fn switches(table: &SwitchTable, experiment: &Experiment, calls: &[String]) 
 
 /// The tool beside the MPI library, if there is one: that on the PATH may be another installation's.
 pub fn tool(linked: &str, name: &str) -> PathBuf {
-    let library = linked.split_whitespace().find(|word| word.contains("/libmpi"));
+    let library = linked
+        .split_whitespace()
+        .find(|word| word.contains("/libmpi"));
     let prefix = library.and_then(|path| Path::new(path).ancestors().nth(2));
     let beside = prefix.map(|prefix| prefix.join("bin").join(name));
-    beside.filter(|path| path.exists()).unwrap_or_else(|| name.into())
+    beside
+        .filter(|path| path.exists())
+        .unwrap_or_else(|| name.into())
 }
 
 /// From the library's own tool: Open MPI's, or that of MPICH and its relatives.
 pub fn build_information(experiment: &Experiment) -> String {
     let linked = linked(experiment);
-    let name = if linked.contains("libopen-pal") { "ompi_info" } else { "mpichversion" };
+    let name = if linked.contains("libopen-pal") {
+        "ompi_info"
+    } else {
+        "mpichversion"
+    };
     printed(&mut Command::new(tool(&linked, name))).unwrap_or_default()
 }
 
@@ -129,7 +137,9 @@ pub fn versions(experiment: &Experiment) -> Vec<String> {
         .map(|name| format!("{} {}", name.release().display(), name.machine().display()))
         .unwrap_or_default();
     let release = std::fs::read_to_string("/etc/os-release").unwrap_or_default();
-    let system = release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME="));
+    let system = release
+        .lines()
+        .find_map(|line| line.strip_prefix("PRETTY_NAME="));
     let linked = linked(experiment);
     let carriers = [
         "mpi", "open-pal", "pmix", "libuc", "fabric", "verbs", "psm", "petsc",

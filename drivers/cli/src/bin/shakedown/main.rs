@@ -2,8 +2,8 @@
 
 mod about;
 mod accept;
-mod contract;
 mod audit;
+mod contract;
 mod doctor;
 mod files;
 mod header;

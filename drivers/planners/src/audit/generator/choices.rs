@@ -40,10 +40,20 @@ impl Choices {
         if let Some(earlier) = self.made.iter().find(|choice| choice.name == name) {
             return earlier.taken;
         }
-        let given = self.given.get(name).filter(|option| options.contains(option));
-        let drawn = self.random.as_mut().map_or(0, |random| random.usize(..options.len()));
+        let given = self
+            .given
+            .get(name)
+            .filter(|option| options.contains(option));
+        let drawn = self
+            .random
+            .as_mut()
+            .map_or(0, |random| random.usize(..options.len()));
         let (taken, options) = (*given.unwrap_or(&options[drawn]), options.into());
-        self.made.push(Choice { name, taken, options });
+        self.made.push(Choice {
+            name,
+            taken,
+            options,
+        });
         taken
     }
 
@@ -53,10 +63,15 @@ impl Choices {
     }
 
     pub fn number(&mut self, name: &'static str, options: &[&'static str]) -> i64 {
-        self.pick(name, options).parse().expect("the options are numbers")
+        self.pick(name, options)
+            .parse()
+            .expect("the options are numbers")
     }
 
     pub fn case(&self) -> Case {
-        self.made.iter().map(|choice| (choice.name, choice.taken)).collect()
+        self.made
+            .iter()
+            .map(|choice| (choice.name, choice.taken))
+            .collect()
     }
 }

@@ -48,7 +48,9 @@ impl Draft {
         let types = &mut self.trace.types;
         let known = types.iter().position(|known| known.origin == origin);
         known.unwrap_or_else(|| {
-            types.push(Datatype::new(origin, size, extent, types).expect("its pieces do not overlap"));
+            types.push(
+                Datatype::new(origin, size, extent, types).expect("its pieces do not overlap"),
+            );
             types.len() - 1
         }) as i64
     }
@@ -57,30 +59,70 @@ impl Draft {
     pub fn element(&mut self, choices: &mut Choices, among: usize) -> Element {
         let names: Vec<_> = ELEMENTS[..among].iter().map(|element| element.0).collect();
         let name = choices.pick("type", &names);
-        let size = ELEMENTS.iter().find(|element| element.0 == name).map_or(1, |element| element.1);
+        let size = ELEMENTS
+            .iter()
+            .find(|element| element.0 == name)
+            .map_or(1, |element| element.1);
         let id = self.datatype(Origin::Predefined(name.into()), size, size);
         Element { id, size }
     }
 
     /// The count and datatype of some layout of `count` elements. Those with a gap have two pieces.
-    pub fn layout(&mut self, choices: &mut Choices, name: &'static str, element: Element, count: i64) -> (i64, i64) {
-        let layouts = ["plain", "contiguous", "vector", "subarray", "indexed", "struct"];
+    pub fn layout(
+        &mut self,
+        choices: &mut Choices,
+        name: &'static str,
+        element: Element,
+        count: i64,
+    ) -> (i64, i64) {
+        let layouts = [
+            "plain",
+            "contiguous",
+            "vector",
+            "subarray",
+            "indexed",
+            "struct",
+        ];
         let (Element { id, size }, half) = (element, count / 2);
         let (rest, is_even) = (count - half, half > 0 && count % 2 == 0);
         let (constructor, extent) = match choices.pick(name, &layouts) {
             "plain" => return (count, id),
-            "vector" if is_even => (positional("MPI_Type_vector", &[&[2], &[half], &[half + 1], &[id]]), count + 1),
+            "vector" if is_even => (
+                positional("MPI_Type_vector", &[&[2], &[half], &[half + 1], &[id]]),
+                count + 1,
+            ),
             "subarray" if is_even => {
                 let (whole, part) = ([2, half + 1], [2, half]);
-                (positional("MPI_Type_create_subarray", &[&[2], &whole, &part, &[0, 1], &[0], &[id]]), count + 2)
+                (
+                    positional(
+                        "MPI_Type_create_subarray",
+                        &[&[2], &whole, &part, &[0, 1], &[0], &[id]],
+                    ),
+                    count + 2,
+                )
             }
-            "indexed" if half > 0 => (positional("MPI_Type_indexed", &[&[2], &[half, rest], &[rest + 1, 0], &[id]]), count + 1),
+            "indexed" if half > 0 => (
+                positional(
+                    "MPI_Type_indexed",
+                    &[&[2], &[half, rest], &[rest + 1, 0], &[id]],
+                ),
+                count + 1,
+            ),
             "struct" if half > 0 => {
                 let offsets = [0, (half + 1) * size];
-                (positional("MPI_Type_create_struct", &[&[2], &[half, rest], &offsets, &[id, id]]), count + 1)
+                (
+                    positional(
+                        "MPI_Type_create_struct",
+                        &[&[2], &[half, rest], &offsets, &[id, id]],
+                    ),
+                    count + 1,
+                )
             }
             _ => (positional("MPI_Type_contiguous", &[&[count], &[id]]), count),
         };
-        (1, self.datatype(Origin::Derived(constructor), count * size, extent * size))
+        (
+            1,
+            self.datatype(Origin::Derived(constructor), count * size, extent * size),
+        )
     }
 }

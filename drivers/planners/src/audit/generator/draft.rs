@@ -25,7 +25,9 @@ impl Group {
 
 impl Draft {
     pub fn new(ranks: usize) -> Self {
-        Self { trace: Trace::empty(ranks) }
+        Self {
+            trace: Trace::empty(ranks),
+        }
     }
 
     pub fn world(&self) -> Group {
@@ -67,7 +69,11 @@ pub fn row(name: &str) -> &'static Call {
 
 /// The names of the table's calls that suit, with `simplest` first.
 pub fn calls_where(simplest: &str, suits: impl Fn(&Call) -> bool) -> Vec<&'static str> {
-    let mut names: Vec<_> = CALLS.iter().filter(|call| suits(call)).map(|call| call.name).collect();
+    let mut names: Vec<_> = CALLS
+        .iter()
+        .filter(|call| suits(call))
+        .map(|call| call.name)
+        .collect();
     names.sort_by_key(|&name| name != simplest);
     names
 }
@@ -75,7 +81,9 @@ pub fn calls_where(simplest: &str, suits: impl Fn(&Call) -> bool) -> Vec<&'stati
 /// A role that the call does not have is ignored.
 pub fn call(name: &str, values: &[(Role, i64)]) -> Event {
     let empty = positional(name, &[]);
-    values.iter().fold(empty, |event, &(role, value)| event.with(role, [value]))
+    values
+        .iter()
+        .fold(empty, |event, &(role, value)| event.with(role, [value]))
 }
 
 /// For a call with two arguments of one role. Arguments at the end may be left out.
@@ -87,6 +95,9 @@ pub fn positional(name: &str, arguments: &[&[i64]]) -> Event {
 
 /// How many elements of `size` bytes. Libraries change their protocol near these sizes.
 pub fn count(choices: &mut Choices, size: i64) -> i64 {
-    let options = ["16", "0", "1", "5", "72", "257", "613", "4040", "4097", "12289", "32768", "65537", "300000"];
+    let options = [
+        "16", "0", "1", "5", "72", "257", "613", "4040", "4097", "12289", "32768", "65537",
+        "300000",
+    ];
     (choices.number("bytes", &options) + size - 1) / size
 }

@@ -7,7 +7,16 @@ use super::draft::{Draft, Group, call, count, row};
 use super::{CALL, datatypes};
 
 pub fn write(choices: &mut Choices, draft: &mut Draft, group: &Group) {
-    let send = choices.pick(CALL, &["MPI_Isend", "MPI_Issend", "MPI_Send", "MPI_Ssend", "MPI_Sendrecv"]);
+    let send = choices.pick(
+        CALL,
+        &[
+            "MPI_Isend",
+            "MPI_Issend",
+            "MPI_Send",
+            "MPI_Ssend",
+            "MPI_Sendrecv",
+        ],
+    );
     let element = draft.element(choices, datatypes::ONE_OF_EACH_SIZE);
     let count = count(choices, element.size);
     let room = count + i64::from(choices.second("room", ["exact", "more than is sent"]));
@@ -17,9 +26,27 @@ pub fn write(choices: &mut Choices, draft: &mut Draft, group: &Group) {
     let alignment = choices.number("bytes past a cache line", &["0", "8", "56"]);
     let message = |name, member: i64, request| {
         let [to, from] = [step, -step].map(|step| (member + step).rem_euclid(group.size()));
-        let sending = [(SendBuffer, alignment), (SendCount, sent.0), (SendType, sent.1), (Dest, to)];
-        let receiving = [(RecvBuffer, alignment), (RecvCount, received.0), (RecvType, received.1), (Source, from)];
-        call(name, &[&sending[..], &receiving, &[(Comm, group.id), (NewRequest, request)]].concat())
+        let sending = [
+            (SendBuffer, alignment),
+            (SendCount, sent.0),
+            (SendType, sent.1),
+            (Dest, to),
+        ];
+        let receiving = [
+            (RecvBuffer, alignment),
+            (RecvCount, received.0),
+            (RecvType, received.1),
+            (Source, from),
+        ];
+        call(
+            name,
+            &[
+                &sending[..],
+                &receiving,
+                &[(Comm, group.id), (NewRequest, request)],
+            ]
+            .concat(),
+        )
     };
     let mut all = |name, request| draft.each(group, |member| message(name, member, request));
     let is_immediate = row(send).has(NewRequest);
@@ -41,6 +68,10 @@ pub fn write(choices: &mut Choices, draft: &mut Draft, group: &Group) {
             (0..=i64::from(is_immediate)).collect()
         }
     };
-    let wait = if requests.len() == 1 { "MPI_Wait" } else { "MPI_Waitall" };
+    let wait = if requests.len() == 1 {
+        "MPI_Wait"
+    } else {
+        "MPI_Waitall"
+    };
     draft.all(group, call(wait, &[]).with(Requests, requests));
 }

@@ -15,8 +15,8 @@ use calls::call::Role;
 use itertools::Itertools;
 use trace::{Trace, WORLD};
 
-pub use choices::{Case, Choice};
 use choices::Choices;
+pub use choices::{Case, Choice};
 use draft::{Draft, Group, call, positional};
 
 /// The choice that decides which others there are.
@@ -50,14 +50,22 @@ impl Generator {
     /// A legal case. `None` if `is_wanted` refused the candidates.
     pub fn next(&mut self, is_wanted: impl Fn(&Case) -> bool) -> Option<Case> {
         let pairs = |case: &Case| {
-            let choices = case.iter().map(|(&name, &option)| (name, option)).tuple_combinations();
+            let choices = case
+                .iter()
+                .map(|(&name, &option)| (name, option))
+                .tuple_combinations();
             choices.map(|(a, b)| [a, b]).collect_vec()
         };
         let candidates = (0..CANDIDATES).filter_map(|_| {
             let mut choices = Choices::at_random(self.random.fork());
             is_legal(&mut choices).then(|| choices.case())
         });
-        let novelty = |case: &Case| pairs(case).iter().filter(|&pair| !self.covered.contains(pair)).count();
+        let novelty = |case: &Case| {
+            pairs(case)
+                .iter()
+                .filter(|&pair| !self.covered.contains(pair))
+                .count()
+        };
         let best = candidates.filter(is_wanted).max_by_key(novelty)?;
         self.covered.extend(pairs(&best));
         Some(best)
@@ -83,17 +91,25 @@ impl Batch {
         for case in cases {
             // So that the ranks are in one case when it fails.
             if !ends.is_empty() {
-                draft.all(&draft.world(), call("MPI_Barrier", &[(Role::Comm, WORLD as i64)]));
+                draft.all(
+                    &draft.world(),
+                    call("MPI_Barrier", &[(Role::Comm, WORLD as i64)]),
+                );
             }
             write(&mut Choices::as_in(case), &mut draft);
             ends.push(draft.trace.ranks.iter().map(Vec::len).collect());
         }
-        Self { trace: draft.trace, ends }
+        Self {
+            trace: draft.trace,
+            ends,
+        }
     }
 
     /// The case that a rank is in, or has last left, when it is at its call with this number.
     pub fn case_at(&self, rank: u32, call: u64) -> usize {
-        let later = self.ends.partition_point(|ends| ends[rank as usize] < call as usize);
+        let later = self
+            .ends
+            .partition_point(|ends| ends[rank as usize] < call as usize);
         later.min(self.ends.len() - 1)
     }
 }
@@ -108,19 +124,30 @@ fn write(choices: &mut Choices, draft: &mut Draft) {
         _ => files::write,
     };
     let world = draft.world();
-    let (ranks, kinds) = (&world.members, ["world", "duplicate", "reversed", "odd and even ranks"]);
+    let (ranks, kinds) = (
+        &world.members,
+        ["world", "duplicate", "reversed", "odd and even ranks"],
+    );
     let kind = choices.pick("communicator", &kinds);
     let parts = match kind {
         "world" => return body(choices, draft, &world),
         "duplicate" => vec![ranks.clone()],
         "reversed" => vec![ranks.iter().rev().copied().collect()],
-        _ => (0..ranks.len().min(2)).map(|first| ranks[first..].iter().step_by(2).copied().collect()).collect(),
+        _ => (0..ranks.len().min(2))
+            .map(|first| ranks[first..].iter().step_by(2).copied().collect())
+            .collect(),
     };
-    let groups: Vec<Group> = parts.into_iter().map(|members| draft.group(members)).collect();
+    let groups: Vec<Group> = parts
+        .into_iter()
+        .map(|members| draft.group(members))
+        .collect();
     for (colour, group) in (0..).zip(&groups) {
         draft.each(group, |key| match kind {
             "duplicate" => positional("MPI_Comm_dup", &[&[world.id], &[group.id]]),
-            _ => positional("MPI_Comm_split", &[&[world.id], &[colour], &[key], &[group.id]]),
+            _ => positional(
+                "MPI_Comm_split",
+                &[&[world.id], &[colour], &[key], &[group.id]],
+            ),
         });
         body(choices, draft, group);
         draft.all(group, call("MPI_Comm_free", &[(Role::CommRef, group.id)]));
@@ -133,7 +160,9 @@ mod tests {
 
     fn cases(seed: u64, count: usize) -> Vec<Case> {
         let mut generator = Generator::new(seed);
-        (0..count).filter_map(|_| generator.next(|_| true)).collect()
+        (0..count)
+            .filter_map(|_| generator.next(|_| true))
+            .collect()
     }
 
     #[test]
@@ -156,6 +185,9 @@ mod tests {
     fn a_call_is_traced_back_to_its_case() {
         let barrier = Case::from([(FAMILY, "collective"), (CALL, "MPI_Barrier")]);
         let batch = Batch::of([&barrier; 3], 2);
-        assert_eq!([0, 1, 2, 3, 4, 9].map(|call| batch.case_at(1, call)), [0, 0, 1, 1, 2, 2]);
+        assert_eq!(
+            [0, 1, 2, 3, 4, 9].map(|call| batch.case_at(1, call)),
+            [0, 0, 1, 1, 2, 2]
+        );
     }
 }

@@ -13,13 +13,30 @@ pub fn write(choices: &mut Choices, draft: &mut Draft, group: &Group) {
     let access = row(choices.pick(CALL, &calls_where("MPI_Get", is_access)));
     let maker = choices.pick("window", &["MPI_Win_create", "MPI_Win_allocate"]);
     // Only a passive target's epoch may hold a call with a request.
-    let epochs = ["lock all", "shared lock", "exclusive lock", "lock all and flush", "fence"];
-    let epoch = choices.pick("epoch", &epochs[..epochs.len() - usize::from(access.has(NewRequest))]);
+    let epochs = [
+        "lock all",
+        "shared lock",
+        "exclusive lock",
+        "lock all and flush",
+        "fence",
+    ];
+    let epoch = choices.pick(
+        "epoch",
+        &epochs[..epochs.len() - usize::from(access.has(NewRequest))],
+    );
     let element = draft.element(choices, datatypes::INTEGERS);
-    let count = if access.has(Handle) { count(choices, element.size) } else { 1 };
+    let count = if access.has(Handle) {
+        count(choices, element.size)
+    } else {
+        1
+    };
     let operators = ["SUM", "REPLACE", "MAX", "BXOR", "NO_OP"];
     let operators = &operators[..operators.len() - usize::from(!access.has(RecvBuffer))];
-    let operator = if access.has(Op) { choices.pick("operator", operators) } else { "NO_OP" };
+    let operator = if access.has(Op) {
+        choices.pick("operator", operators)
+    } else {
+        "NO_OP"
+    };
     let whom = choices.pick("target", &["the next rank", "itself", "rank 0"]);
     let target = |member| match whom {
         "the next rank" => (member + 1) % group.size(),
@@ -29,16 +46,34 @@ pub fn write(choices: &mut Choices, draft: &mut Draft, group: &Group) {
 
     let window = draft.group(group.members.clone());
     let bytes = group.size() * count * element.size;
-    draft.all(group, call(maker, &[(Aint, bytes), (Int, element.size), (Comm, group.id), (NewWin, window.id)]));
+    draft.all(
+        group,
+        call(
+            maker,
+            &[
+                (Aint, bytes),
+                (Int, element.size),
+                (Comm, group.id),
+                (NewWin, window.id),
+            ],
+        ),
+    );
     let on = |name, member| call(name, &[(Win, window.id), (Target, target(member))]);
-    let lock = |kind, member| positional("MPI_Win_lock", &[&[kind], &[target(member)], &[0], &[window.id]]);
+    let lock = |kind, member| {
+        positional(
+            "MPI_Win_lock",
+            &[&[kind], &[target(member)], &[0], &[window.id]],
+        )
+    };
     // Each member has a part of every window to itself, so no accesses conflict.
     let data = |event: Event, member| {
         let counted = [SendCount, RecvCount, Int].map(|role| (role, count));
         let typed = [SendType, RecvType, Type, Handle].map(|role| (role, element.id));
         let rest = [(Aint, member * count), (Op, operator_named(operator))];
         let values = [&counted[..], &typed, &rest].concat();
-        values.into_iter().fold(event, |event, (role, value)| event.with(role, [value]))
+        values
+            .into_iter()
+            .fold(event, |event, (role, value)| event.with(role, [value]))
     };
     // What has been written is fetched in an epoch of its own, and so checked.
     let check = (!access.has(RecvBuffer)).then_some("MPI_Get");

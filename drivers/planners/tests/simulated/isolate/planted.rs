@@ -69,7 +69,10 @@ impl FailedSweep {
     pub fn isolate_within(&mut self, seconds: u64) -> Isolation {
         let plan = Plan {
             failure: &self.failure,
-            switches: &|_| SwitchTable::shipped().applicable("libopen-pal", &["MPI_Allreduce".into()], |_| None),
+            switches: &|_| {
+                SwitchTable::shipped()
+                    .applicable("libopen-pal", &["MPI_Allreduce".into()], |_| None)
+            },
             budget: Duration::from_secs(seconds),
             files: &crate::library::Library::default(),
             shares_the_solvers_mpi: true,
