@@ -12,10 +12,11 @@ use super::safe::{
     suggests_credential,
 };
 use super::values::{SecretValues, is_distinctive};
+use crate::cause::Cause;
 use crate::experiment::{Experiment, Workload};
 use crate::isolation::{Isolated, Isolation};
 use crate::journal::Journal;
-use crate::outcome::Outcome;
+use crate::outcome::{Outcome, Verdict};
 use crate::probe::Probe;
 
 /// Withholds each value of the user's that is not known to be safe, and then every echo of it.
@@ -86,8 +87,12 @@ impl Redactor {
         let runs = journal.runs.iter_mut().chain(&mut journal.interrupted);
         runs.flat_map(|run| &mut run.outcome)
             .for_each(|outcome| self.outcome(outcome));
-        let found = journal.isolations.iter_mut().flat_map(|log| &mut log.found);
-        found.for_each(|found| self.isolated(found));
+        let mut isolations = std::mem::take(&mut journal.isolations);
+        for log in &mut isolations {
+            let examined = journal.run(log.of).and_then(|run| run.outcome.as_ref());
+            log.found.iter_mut().for_each(|found| self.isolated(found, examined));
+        }
+        journal.isolations = isolations;
         if let Some(acceptance) = &mut journal.acceptance {
             let reasons = acceptance
                 .failures
@@ -269,7 +274,27 @@ impl Redactor {
         *text = self.output(text);
     }
 
+    /// A sentence of our own, in which a withheld word such as "tag" is there by chance until a quotation begins.
+    fn sentence(&self, text: &mut String) {
+        if let Some((own, quoted)) = text.split_once('"') {
+            *text = format!("{own}\"{}", self.output(quoted));
+        }
+    }
+
+    fn explanation(&self, outcome: &Outcome, text: &mut String) {
+        let is_our_own = match (outcome.verdict, outcome.cause) {
+            (_, Some(Cause::Defect | Cause::WrongData | Cause::Interrupted)) => true,
+            (Verdict::Crash | Verdict::Hang | Verdict::Stall, cause) => cause.is_some(),
+            _ => false,
+        };
+        if is_our_own { self.sentence(text) } else { self.quotation(text) }
+    }
+
     fn outcome(&self, outcome: &mut Outcome) {
+        let mut explanation = std::mem::take(&mut outcome.explanation);
+        self.explanation(outcome, &mut explanation);
+        outcome.explanation = explanation;
+        outcome.advice.iter_mut().for_each(|advice| self.sentence(advice));
         let evidence = &mut outcome.evidence;
         if !self.echoes.is_empty() {
             for word in &mut evidence.command {
@@ -280,10 +305,9 @@ impl Redactor {
             .culprit
             .iter_mut()
             .flat_map(|culprit| &mut culprit.message);
-        let texts = [&mut outcome.explanation, &mut evidence.output_tail].into_iter();
+        let texts = [&mut evidence.output_tail].into_iter();
         texts
             .chain(message)
-            .chain(&mut outcome.advice)
             .chain(&mut outcome.not_finite)
             .chain(&mut outcome.refused)
             .chain(&mut evidence.notes)
@@ -291,7 +315,7 @@ impl Redactor {
         self.every_text(outcome);
     }
 
-    fn isolated(&mut self, found: &mut Isolated) {
+    fn isolated(&mut self, found: &mut Isolated, examined: Option<&Outcome>) {
         let smallest = found
             .smallest
             .iter_mut()
@@ -306,11 +330,11 @@ impl Redactor {
             nearest_passing,
             ..
         } = &mut found.isolation;
+        self.explanation(examined.unwrap_or(&Outcome::default()), failure);
         let others = experiments
             .iter_mut()
             .flat_map(|row| &mut row.other_failure);
         others
-            .chain([failure])
             .chain(reproducer)
             .chain(nearest_passing)
             .for_each(|text| self.quotation(text));
@@ -343,6 +367,8 @@ impl Redactor {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::experiment::Program;
+    use crate::journal::Run;
 
     fn public(line: &str, reader: Reader) -> (String, Redactor) {
         let mut redactor = Redactor::new(["in.melt".into(), "mdrun".into()].into());
@@ -402,5 +428,24 @@ mod tests {
         let printed = "UCX_TLS=tcp N_STEPS=5, --env=MY_TOKEN=a=b \"HOOK=https://a/b\" token=abc \"A=${A:?}\"\n";
         let public = "UCX_TLS=tcp N_STEPS=5, --env=MY_TOKEN=<withheld> \"HOOK=<withheld>\" token=<withheld> \"A=${A:?}\"\n";
         assert_eq!(Redactor::default().output(printed), public);
+    }
+
+    #[test]
+    fn a_common_word_is_withheld_from_quotations_and_not_from_our_sentences() {
+        let command = ["prog", "tag", "hunter2"].map(String::from).into();
+        let workload = Workload::Program(Program { command, ..Program::default() });
+        let run = |verdict, cause, text| Run {
+            id: 0,
+            experiment: Experiment { workload: workload.clone(), ..Experiment::default() },
+            outcome: Some(Outcome::failure(verdict, cause, text)),
+        };
+        let runs = vec![
+            run(Verdict::Hang, Cause::Deadlock, r#"hunter2 waits for tag 9: "bad tag""#),
+            run(Verdict::Wrong, Cause::Check, "The check failed: tag"),
+        ];
+        let mut journal = Journal { runs, ..Journal::default() };
+        Redactor::default().journal(&mut journal);
+        let said = [0, 1].map(|run| &journal.runs[run].outcome.as_ref().unwrap().explanation);
+        assert_eq!(said, [r#"<withheld> waits for tag 9: "bad <withheld>""#, "The check failed: <withheld>"]);
     }
 }
