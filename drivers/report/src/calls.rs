@@ -51,6 +51,37 @@ pub fn awaited(graph: &WaitGraph, index: usize) -> Option<String> {
     Some(list(&names.collect_vec(), "and")).filter(|names| !names.is_empty())
 }
 
+/// The calls before the current one, oldest first, each with whether it is still under way.
+/// The record lists a blocking call among the last and the pending ones too.
+pub fn earlier_calls(group: &CallGroup) -> Vec<(CallLine, bool)> {
+    let is_same = |a: &CallLine, b: &CallLine| (&a.call, &a.place) == (&b.call, &b.place);
+    let is_current = |line: &CallLine| {
+        group
+            .current
+            .as_ref()
+            .is_some_and(|current| is_same(current, line))
+    };
+    let mut calls = group
+        .last_calls
+        .iter()
+        .map(|line| (line.clone(), false))
+        .collect_vec();
+    if let Some((last, _)) = calls.last_mut().filter(|(last, _)| is_current(last)) {
+        last.times = last.times.saturating_sub(1);
+    }
+    calls.retain(|(line, _)| line.times > 0);
+    for pending in group.pending.iter().rev().filter(|line| !is_current(line)) {
+        match calls
+            .iter_mut()
+            .rfind(|(line, is_pending)| !is_pending && is_same(line, pending))
+        {
+            Some((_, is_pending)) => *is_pending = true,
+            None => calls.insert(0, (pending.clone(), true)),
+        }
+    }
+    calls
+}
+
 /// For each group of ranks, whom it waits for and in which call, and under that its last calls.
 pub fn wait_graph(graph: &WaitGraph) -> Vec<String> {
     let shown = &graph.groups[..graph.groups.len().min(MOST_GROUPS)];
@@ -69,9 +100,11 @@ pub fn wait_graph(graph: &WaitGraph) -> Vec<String> {
             .current
             .as_ref()
             .map_or("outside MPI".into(), |line| format!("in {}", call(line)));
-        let last = group.last_calls.iter().tail(MOST_CALLS);
+        let last = earlier_calls(group).into_iter().tail(MOST_CALLS);
         let last = last
-            .map(|line| chain!([site(&line.call, line.place.as_ref())], times(line)).join(" "))
+            .map(|(line, _)| {
+                chain!([site(&line.call, line.place.as_ref())], times(&line)).join(" ")
+            })
             .join(", ");
         let last = (!last.is_empty()).then(|| format!("{:width$}  after {last}", ""));
         chain!([format!("{head:width$}  {now}")], last)
@@ -102,10 +135,11 @@ pub fn largest_profile<'a>(series: &Series<'a>) -> Option<(u32, &'a Outcome, &'a
     profiles.max_by_key(|&(ranks, outcome, _)| (ranks > 1, !outcome.oversubscribed, ranks))
 }
 
-/// Where the time in MPI goes, at the largest count that had a core for each rank.
+/// Where the time in MPI goes, at the largest count that had a core for each rank to itself.
 pub fn time_in_mpi(series: &Series) -> Option<String> {
-    let (ranks, _, profile) = largest_profile(series)
-        .filter(|(ranks, outcome, _)| *ranks > 1 && !outcome.oversubscribed)?;
+    let (ranks, _, profile) = largest_profile(series).filter(|(ranks, outcome, _)| {
+        *ranks > 1 && !outcome.oversubscribed && !outcome.was_disturbed()
+    })?;
     let sites = profile
         .sites
         .iter()

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use itertools::{Itertools, chain};
+use protocol::cause::Cause;
 use protocol::outcome::{Outcome, Verdict};
 use protocol::text::{one_line, plural, ranges};
 
@@ -256,6 +257,16 @@ fn next_step(folder: &Folder, sweep: &Sweep) -> Option<String> {
     let Status::Judged(verdict) = sweep.status() else {
         return Some(format!("To go on: shakedown sweep --resume --out {path}"));
     };
+    // Experiments would add nothing to what the record has proved.
+    let faulty_line = |count: &Count| {
+        let outcome = count.worst().outcome.as_ref()?;
+        let source = outcome.culprit.as_ref()?.source.clone();
+        source.filter(|_| matches!(outcome.cause, Some(Cause::Deadlock | Cause::Defect)))
+    };
+    let faulty_lines: Option<Vec<_>> = sweep.failed().map(faulty_line).collect();
+    if let Some([line, ..]) = faulty_lines.as_deref() {
+        return Some(format!("The fault is in the program: start at {line}"));
+    }
     match verdict {
         _ if !folder.isolations.is_empty() => None,
         Verdict::Pass | Verdict::Refused => None,

@@ -90,7 +90,9 @@ impl Redactor {
         let mut isolations = std::mem::take(&mut journal.isolations);
         for log in &mut isolations {
             let examined = journal.run(log.of).and_then(|run| run.outcome.as_ref());
-            log.found.iter_mut().for_each(|found| self.isolated(found, examined));
+            log.found
+                .iter_mut()
+                .for_each(|found| self.isolated(found, examined));
         }
         journal.isolations = isolations;
         if let Some(acceptance) = &mut journal.acceptance {
@@ -287,14 +289,21 @@ impl Redactor {
             (Verdict::Crash | Verdict::Hang | Verdict::Stall, cause) => cause.is_some(),
             _ => false,
         };
-        if is_our_own { self.sentence(text) } else { self.quotation(text) }
+        if is_our_own {
+            self.sentence(text)
+        } else {
+            self.quotation(text)
+        }
     }
 
     fn outcome(&self, outcome: &mut Outcome) {
         let mut explanation = std::mem::take(&mut outcome.explanation);
         self.explanation(outcome, &mut explanation);
         outcome.explanation = explanation;
-        outcome.advice.iter_mut().for_each(|advice| self.sentence(advice));
+        outcome
+            .advice
+            .iter_mut()
+            .for_each(|advice| self.sentence(advice));
         let evidence = &mut outcome.evidence;
         if !self.echoes.is_empty() {
             for word in &mut evidence.command {
@@ -433,19 +442,38 @@ mod tests {
     #[test]
     fn a_common_word_is_withheld_from_quotations_and_not_from_our_sentences() {
         let command = ["prog", "tag", "hunter2"].map(String::from).into();
-        let workload = Workload::Program(Program { command, ..Program::default() });
+        let workload = Workload::Program(Program {
+            command,
+            ..Program::default()
+        });
         let run = |verdict, cause, text| Run {
             id: 0,
-            experiment: Experiment { workload: workload.clone(), ..Experiment::default() },
+            experiment: Experiment {
+                workload: workload.clone(),
+                ..Experiment::default()
+            },
             outcome: Some(Outcome::failure(verdict, cause, text)),
         };
         let runs = vec![
-            run(Verdict::Hang, Cause::Deadlock, r#"hunter2 waits for tag 9: "bad tag""#),
+            run(
+                Verdict::Hang,
+                Cause::Deadlock,
+                r#"hunter2 waits for tag 9: "bad tag""#,
+            ),
             run(Verdict::Wrong, Cause::Check, "The check failed: tag"),
         ];
-        let mut journal = Journal { runs, ..Journal::default() };
+        let mut journal = Journal {
+            runs,
+            ..Journal::default()
+        };
         Redactor::default().journal(&mut journal);
         let said = [0, 1].map(|run| &journal.runs[run].outcome.as_ref().unwrap().explanation);
-        assert_eq!(said, [r#"<withheld> waits for tag 9: "bad <withheld>""#, "The check failed: <withheld>"]);
+        assert_eq!(
+            said,
+            [
+                r#"<withheld> waits for tag 9: "bad <withheld>""#,
+                "The check failed: <withheld>"
+            ]
+        );
     }
 }

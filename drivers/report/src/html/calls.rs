@@ -14,7 +14,7 @@ use crate::compare::{NamedSeries, caption};
 use crate::sweep::Sweep;
 
 const MOST_DEFECTS: usize = 200;
-const MOST_CALLS: usize = 8;
+const MOST_CALLS: usize = 12;
 /// Of the wait graph, in pixels.
 const ROW: usize = 46;
 const GUTTER: usize = 64;
@@ -46,8 +46,7 @@ pub fn wait_graph(graph: &WaitGraph) -> Markup {
             @for group in &graph.groups {
                 dt { (calls::ranks(group)) }
                 dd {
-                    @for line in group.last_calls.iter().tail(MOST_CALLS) { (chip(line, "done")) }
-                    @for line in group.pending.iter().take(MOST_CALLS) { (chip(line, "pending")) }
+                    @for (line, is_pending) in calls::earlier_calls(group).iter().tail(MOST_CALLS) { (chip(line, if *is_pending { "pending" } else { "done" })) }
                     @if let Some(line) = &group.current { (chip(line, "current")) }
                 }
             }
@@ -96,7 +95,7 @@ pub fn profiles(compared: &[NamedSeries]) -> Markup {
             h2 { "MPI calls at " (plural(ranks, "rank")) @if compared.len() > 1 { " in " (named.name) } }
             p {
                 (percent(calls::share_in_mpi(profile))) " of the time from MPI_Init to MPI_Finalize is in MPI, as a mean over the ranks."
-                @if outcome.oversubscribed { " The ranks shared cores, so much of that is waiting for a turn." }
+                @if outcome.oversubscribed || outcome.was_disturbed() { " The ranks had no cores to themselves, so much of that is waiting for a turn." }
             }
             (sites(profile))
             div.plots { (matrix(named, ranks, &profile.traffic)) }

@@ -96,8 +96,8 @@ fn a_deadlock_shows_who_waits_for_whom_and_a_pass_its_defects() {
         count,
         current: Some(line("MPI_Recv", 1)),
         waits_for: vec![waits_for],
-        last_calls: vec![line("MPI_Send", 3)],
-        pending: vec![line(MARKUP, 1)],
+        last_calls: vec![line("MPI_Send", 3), line("MPI_Recv", 1)],
+        pending: vec![line(MARKUP, 1), line("MPI_Recv", 1)],
     };
     let mut hung = Outcome::new(Verdict::Hang, "A deadlock");
     hung.evidence.wait_graph = Some(WaitGraph {
@@ -121,7 +121,7 @@ fn a_deadlock_shows_who_waits_for_whom_and_a_pass_its_defects() {
     scratch
         .shakedown("report run")
         .says("rank 3 -> ranks 0-2  in MPI_Recv at halo.f90:47")
-        .says("after MPI_Send at halo.f90:47 ×3")
+        .says(", MPI_Send at halo.f90:47 ×3\n")
         .says("Defect at 1, 2 ranks: Rank 0 never waits");
     let page = scratch.read("run/report.html");
     assert!(page.contains("wait for rank 3") && !page.contains("<script>console"));

@@ -32,9 +32,9 @@ pub fn expand(mut sweep: Command, words: Vec<OsString>) -> Result<Vec<OsString>>
         false => rest.strip_suffix(&["--".into()]).unwrap_or(rest),
     };
     Ok(chain!(
-        name.to_vec(),
+        name.iter().cloned(),
         flags.into_iter().map_into(),
-        rest.to_vec(),
+        rest.iter().cloned(),
         program.into_iter().map_into()
     )
     .collect())
