@@ -3,6 +3,7 @@
 
 mod axis;
 mod block_owners;
+mod bricks;
 pub mod coarse;
 mod curve;
 mod cuts;
@@ -11,6 +12,7 @@ mod facets;
 pub mod gmsh;
 mod groups;
 pub mod interface;
+mod kershaw;
 mod lattice;
 mod mesh;
 mod numbering;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::axis::Axis;
 use crate::coarse::{CoarseMesh, Shape, Simplified, bounds};
+use crate::kershaw::kershaw;
 use crate::lattice::{KINDS, Point};
 use crate::patches::Patches;
 use crate::ranges::RangeSet;
@@ -206,7 +207,7 @@ impl Mesh {
         }
     }
 
-    /// Whether any node of this order lies off the boundary.
+    /// Whether any node of this order is not fixed.
     pub fn has_free_node(&self, order: usize) -> bool {
         let steps = self.lattice().map(|cells| cells * order as u32);
         match self.file() {
@@ -242,34 +243,6 @@ impl Mesh {
             }
         };
         unrefined / f64::from(self.lattice().into_iter().fold(1, u32::max))
-    }
-
-    /// Whether every cell is a brick with its edges along the axes.
-    pub fn is_cartesian(&self) -> bool {
-        matches!(self.domain, Domain::Cube { kershaw: 1.0 })
-    }
-
-    /// The widths of the cells, if they are bricks of one size.
-    pub fn equal_bricks(&self) -> Option<[f64; 3]> {
-        let is_even = |axis: &Axis| {
-            axis.width(0) * axis.cells == axis.finest && axis.width(0) == axis.width(axis.cells - 1)
-        };
-        (self.is_cartesian() && self.axes.iter().all(is_even))
-            .then(|| self.lattice().map(|cells| 1.0 / f64::from(cells)))
-    }
-
-    /// The strip's cells as runs of equal bricks, each with its length and widths.
-    pub fn bricks(&self, strip: Strip) -> impl Iterator<Item = (u32, [f64; 3])> + '_ {
-        let cuts = [0, 1.min(strip.len - 1), strip.len - 1, strip.len];
-        let runs = (0..3)
-            .map(move |run| strip.part(cuts[run]..cuts[run + 1]))
-            .filter(|run| run.len > 0);
-        runs.map(|run| {
-            let width = |axis: usize| {
-                f64::from(self.axes[axis].width(run.cube[axis])) / f64::from(self.axes[axis].finest)
-            };
-            (run.len, [0, 1, 2].map(width))
-        })
     }
 
     #[inline]
@@ -382,25 +355,4 @@ impl Mesh {
         }
         hash.digest()
     }
-}
-
-/// Kershaw's map: over six layers in x, y and z swing between two mirrored stretchings.
-#[inline]
-fn kershaw(eps: f64, [x, y, z]: [f64; 3]) -> [f64; 3] {
-    let right = |t: f64| {
-        if t <= 0.5 {
-            (2.0 - eps) * t
-        } else {
-            1.0 + eps * (t - 1.0)
-        }
-    };
-    let left = |t: f64| 1.0 - right(1.0 - t);
-    let layer = 6.0 * x;
-    let rightness = match layer {
-        ..2.0 => (layer - 1.0).max(0.0),
-        ..4.0 => (4.0 - layer) / 2.0,
-        _ => (layer - 4.0).min(1.0),
-    };
-    let blend = |t: f64| left(t) + rightness * (right(t) - left(t));
-    [x, blend(y), blend(z)]
 }

@@ -1,4 +1,4 @@
-//! Sets of 64-bit identifiers, held as ranges so that work follows rows and not their members.
+//! Sets of 64-bit identifiers, held as ranges so that the work grows with the ranges and not with their members.
 
 use std::ops::Range;
 

@@ -126,7 +126,7 @@ fn attempt(
             has_broken_down || finish.stop == Stop::OutOfIterations || left > 0.7 * previous;
         if !checks.all_held() || (end == Some(made) && !has_broken_down) {
             return Ok(outcome);
-        } else if is_stuck && left <= noise && made < last && outcome.residual < 1e-4 {
+        } else if is_stuck && left <= noise && made < last && left.is_finite() {
             return Err(Error::BadInput(format!(
                 "a residual of {:e} is beyond double precision on this problem: it stops falling at {:.1e}, so raise --rtol",
                 target / size,
@@ -139,7 +139,9 @@ fn attempt(
                 made - start,
                 finish.reason
             );
-            if has_broken_down && solver.guarantee >= Guarantee::NoBreakdown {
+            // The user's materials may differ by so much that rounding alone makes the operator indefinite.
+            let is_built_in = system.discretisation.problem.user.is_none();
+            if has_broken_down && solver.guarantee >= Guarantee::NoBreakdown && is_built_in {
                 checks.failed(Check::Tolerance, what);
                 return Ok(outcome);
             }

@@ -126,8 +126,11 @@ impl Plan {
     pub fn lack_of_work(&self) -> Option<String> {
         match &self.restart {
             _ if !self.mesh.has_free_node(self.case.order() * self.mesh.cuts()) => Some(
-                "there is nothing to solve, since every node lies on the boundary: refine the mesh or raise --order".into(),
+                "there is nothing to solve, since every node has a fixed value: refine the mesh or raise --order".into(),
             ),
+            None if self.user.as_ref().is_some_and(|user| user.is_at_rest()) => {
+                Some("there is nothing to solve, since every load and fixed value is zero".into())
+            }
             Some(State { step, .. }) if Some(*step) == self.case.steps => Some(format!(
                 "there is nothing to solve, since the checkpoint is already of step {step}: raise --steps"
             )),
@@ -225,6 +228,14 @@ fn refuse_unwritable(path: &Path) -> Result<(), String> {
             path.display()
         ));
     }
+    if path.to_string_lossy().contains(':')
+        && !takes_colons(&mpi::environment::library_version().unwrap_or_default())
+    {
+        return Err(format!(
+            "{}: this MPI library takes what stands before a colon for the name of a file system",
+            path.display()
+        ));
+    }
     match path.parent().filter(|folder| !folder.is_dir()) {
         Some(folder) => Err(format!(
             "{}: there is no folder {}",
@@ -232,5 +243,34 @@ fn refuse_unwritable(path: &Path) -> Result<(), String> {
             folder.display()
         )),
         None => Ok(()),
+    }
+}
+
+/// Whether a library's MPI-IO takes a colon as part of a file's name. ROMIO does from MPICH 4.1 on.
+fn takes_colons(library: &str) -> bool {
+    let Some(version) = library.strip_prefix("MPICH Version:") else {
+        return library.starts_with("Open MPI");
+    };
+    let numbers = version.trim_start().split(|c: char| !c.is_ascii_digit());
+    numbers
+        .take(2)
+        .map(|number| number.parse().unwrap_or(0))
+        .ge([4, 1])
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_some_libraries_take_a_colon_in_a_file_name() {
+        let libraries = [
+            "Open MPI v4.1.4, package: Debian OpenMPI",
+            "MPICH Version:      5.0.0\nMPICH Release date:",
+            "MPICH Version:\t4.0.2\nMPICH Release date:",
+            "Intel(R) MPI Library 2021.19 for Linux* OS",
+        ];
+        assert_eq!(
+            libraries.map(super::takes_colons),
+            [true, true, false, false]
+        );
     }
 }

@@ -1,5 +1,6 @@
 //! One solve from start to end: mesh, space and forms, solver, time steps, checks, output.
 
+use std::path::PathBuf;
 use std::time::Instant;
 
 use comm::{AuditedSums, Error, World};
@@ -99,8 +100,9 @@ pub fn solve(
         fingerprints::check(&case_id, found, &checks);
     }
 
-    // 7. Save it.
-    if let Some(path) = &plan.case.output {
+    // 7. Save it. A wrong answer is evidence, but must not replace an earlier one.
+    let may_write = |path: &&PathBuf| checks.all_held() || world.count(path.exists().into()) == 0;
+    if let Some(path) = plan.case.output.as_ref().filter(may_write) {
         status::phase("writing the output");
         let write = || output::write(path, &discretisation, solution);
         session.stage(c"Output", || stepper.io.time(write))?;

@@ -83,6 +83,15 @@ impl UserProblem {
             digest: xxhash_rust::xxh3::xxh3_64(&bytes),
         })
     }
+
+    /// Whether the solution is zero, as all that drives it is.
+    pub fn is_at_rest(&self) -> bool {
+        let loads = self.loads.iter().map(|(_, load)| load);
+        loads
+            .chain(&self.fixed)
+            .chain([&self.body_force])
+            .all(|values| *values == [0.0; 3])
+    }
 }
 
 /// Each named group with its `count` values, in order of falling dimension and then of tag.

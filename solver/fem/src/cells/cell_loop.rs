@@ -235,7 +235,7 @@ fn join(a: Range<usize>, b: Range<usize>) -> Result<Range<usize>, (Range<usize>,
     }
 }
 
-/// Gives each worker its stretch of every row.
+/// Splits every row into consecutive stretches, and groups them by worker.
 fn split_rows<T>(
     rows: &mut [T],
     row: usize,

@@ -56,7 +56,7 @@ impl<'w> Assembled<'w> {
                 .map(|row| assembly.row(rows[row]).0.len())
                 .sum();
             let (mut bands, mut inner, mut with_ghosts) =
-                (Bands::with_room(entries), Vec::new(), Vec::new());
+                (Bands::with_capacity(entries), Vec::new(), Vec::new());
             let columns = |row: usize| {
                 assembly
                     .row(rows[row])

@@ -31,8 +31,8 @@ struct Diagonal {
 }
 
 impl Bands {
-    /// Pages of the room that are never filled cost nothing.
-    pub fn with_room(entries: usize) -> Self {
+    /// Pages that are never filled cost nothing.
+    pub fn with_capacity(entries: usize) -> Self {
         Self {
             bands: Vec::new(),
             diagonals: Vec::new(),
@@ -129,8 +129,8 @@ struct Product<'a, V> {
     diagonals: &'a [Diagonal],
     values: &'a [f64],
     x: &'a [f64],
-    /// The values lie in one line through memory but are read in many short runs, which hides that from
-    /// the processor. So this runs ahead along the line, in 64ths of a value, and prefetches.
+    /// Where to prefetch next, in 64ths of a value. The values are consecutive in memory, but they are
+    /// read in many short runs, which the processor's own prefetcher does not follow.
     ahead: usize,
     /// How far it goes for each vector that is multiplied.
     pace: usize,

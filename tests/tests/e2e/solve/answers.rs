@@ -1,7 +1,5 @@
 //! The answers are right: against independent programs, exact solutions and each other.
 
-use shakedown_tests::repository;
-
 use super::harness::{assert_near, number, solve};
 
 /// The integrals come from a plain PETSc program for the cube, and from scikit-fem for the meshes.
@@ -38,43 +36,21 @@ fn integrals_match_independent_programs() {
     }
 }
 
+/// The same meshes as above, as Gmsh saves them in other ways.
 #[test]
-#[ignore = "needs the public meshes beside the checkout"]
-fn every_listed_mesh_gives_its_integral() {
-    let Ok(table) = std::fs::read_to_string(repository("../shared/meshes/expected.tsv")) else {
-        return;
-    };
-    for row in table
-        .lines()
-        .skip(1)
-        .map(|line| line.split('\t').collect::<Vec<_>>())
-    {
-        let [file, _, cells, order, unknowns, integral] = row[..] else {
-            panic!("{row:?}")
-        };
-        let folder = if file.starts_with("mfem") || file.starts_with("petsc") {
-            "public"
-        } else {
-            "own"
-        };
-        for ranks in [1, 7] {
-            let result = solve(
-                ranks,
-                &format!(
-                    "--mesh @../shared/meshes/{folder}/{file} --order {order} --problem unit-load --rtol 1e-12"
-                ),
-            );
-            assert_eq!(
-                [&result["cells"], &result["unknowns"]].map(ToString::to_string),
-                [cells, unknowns],
-                "{file}"
-            );
-            assert_near(
-                number(&result, "solution_integral"),
-                integral.parse().unwrap(),
-                1e-8,
-            );
-        }
+fn every_format_of_a_mesh_gives_its_integral() {
+    for (file, integral) in [
+        ("bracket-22-two-groups", 8.412456005246e-03),
+        ("bracket-41-binary", 8.412456005246e-03),
+        ("bracket-41-parametric", 8.412456005246e-03),
+        ("bracket-41-partitioned", 8.412456005246e-03),
+        ("hexring-41-hex27-binary", 4.330121484798e-02),
+    ] {
+        let result = solve(
+            1,
+            &format!("--mesh @tests/meshes/{file}.msh --order 2 --problem unit-load --rtol 1e-12"),
+        );
+        assert_near(number(&result, "solution_integral"), integral, 1e-8);
     }
 }
 
@@ -161,10 +137,12 @@ fn the_operators_agree() {
 /// Deeper than one macro cell, so that some of those are mirror images of their patch.
 #[test]
 fn macro_cells_are_the_refined_mesh() {
-    for flags in ["--refine 3", "--refine 2 --order 2 --steps 2"] {
-        let flags = format!(
-            "--mesh @tests/meshes/bar-tetrahedra.msh {flags} --problem unit-load --rtol 1e-12"
-        );
+    for flags in [
+        "bar-tetrahedra.msh --refine 3",
+        "bar-tetrahedra.msh --refine 2 --order 2 --steps 2",
+        "bar-triangles.msh --refine 5 --order 2",
+    ] {
+        let flags = format!("--mesh @tests/meshes/{flags} --problem unit-load --rtol 1e-12");
         let [free, assembled] = ["matrix-free", "assembled"]
             .map(|operator| solve(1, &format!("{flags} --operator {operator}")));
         for key in ["solution_integral", "cells", "unknowns"] {

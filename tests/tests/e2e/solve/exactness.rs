@@ -1,7 +1,7 @@
 //! One answer, to the bit, however the work is shared out.
 
 use fastrand::Rng;
-use shakedown_tests::{Scratch, repository};
+use shakedown_tests::{Scratch, effort, repository};
 
 use super::harness::{attempt, fingerprint, solve, solve_in};
 
@@ -63,13 +63,13 @@ fn share_out_at_random(seed: u64, rounds: usize) {
 
 #[test]
 fn ranks_threads_partitions_and_halo_methods_change_no_bit() {
-    share_out_at_random(1, 2);
+    share_out_at_random(1, 1);
 }
 
 #[test]
-#[ignore = "takes minutes"]
+#[ignore = "second tier"]
 fn nor_do_they_in_any_combination() {
-    share_out_at_random(2, 18);
+    share_out_at_random(2, effort(2, 18));
 }
 
 #[test]

@@ -66,6 +66,17 @@ fn the_flange_agrees_with_an_independent_program() {
 }
 
 #[test]
+fn a_problem_with_no_load_says_so() {
+    let result = solve(1, "--mesh @tests/meshes/bar-tetrahedra.msh --fixed far=0");
+    assert!(
+        result["notes"][0]
+            .as_str()
+            .unwrap()
+            .contains("nothing to solve")
+    );
+}
+
+#[test]
 fn each_mistake_in_a_problem_is_named() {
     for (flags, words) in [
         (
@@ -90,6 +101,10 @@ fn each_mistake_in_a_problem_is_named() {
         (
             "--problem elasticity --fixed far=0 --elastic 'soft=1,0.5;stiff=1,0'",
             "Poisson's ratio",
+        ),
+        (
+            "--fixed 3=0 --flux far=1 --conductivity 'soft=1;stiff=1e16' --refine 2",
+            "error: ",
         ),
         (
             "--fixed far=0 --traction far=1,0,0",

@@ -1,7 +1,7 @@
 //! A seeded random walk over the flags of a case. On a sound machine no step may raise an alarm.
 
 use fastrand::Rng;
-use shakedown_tests::{Scratch, binary, run};
+use shakedown_tests::{Scratch, binary, effort, run};
 
 use super::harness::command;
 
@@ -156,17 +156,15 @@ fn a_debug_petsc_takes_ranks_with_no_unknowns() {
 }
 
 #[test]
-#[ignore = "takes minutes"]
+#[ignore = "second tier"]
 fn a_long_walk_raises_no_alarm() {
-    walk(100..400, 9, "");
+    walk(effort(100..130, 100..400), 9, "");
 }
 
 #[test]
-#[ignore = "takes minutes"]
+#[ignore = "second tier"]
 fn nor_does_it_on_a_debug_petsc() {
-    walk(
-        100..400,
-        9,
-        &debug_petsc().expect("Debian's PETSc, with its debug build"),
-    );
+    if let Some(library) = debug_petsc() {
+        walk(effort(130..145, 100..400), 9, &library);
+    }
 }
