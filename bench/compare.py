@@ -117,7 +117,9 @@ def tetrahedra() -> None:
     def meshed(size: float, refinements: int) -> str:
         name = f"bracket-{size}-{refinements}.msh"
         if not Path(SCRATCH.name, name).exists():
-            source = f"-3 {root}/inputs/bracket.geo -clmax {size}" if refinements == 0 else f"{meshed(size, refinements - 1)} -refine"
+            geometry = (root / "inputs/bracket.geo").read_text()
+            Path(SCRATCH.name, "bracket.geo").write_text(f"{geometry}Mesh.MeshSizeMax = {size};\n")
+            source = "-3 bracket.geo" if refinements == 0 else f"{meshed(size, refinements - 1)} -refine"
             run(Path("gmsh"), f"{source} -o {name}")
         return name
 
