@@ -199,16 +199,8 @@ fn a_node_that_panics_under_the_transpose_is_named_with_evidence_that_outlives_i
         .says("--exclude=n2");
     let summary = cluster.scratch.json("run/summary.json");
     let evidence = summary["failures"][0]["evidence"].as_str().unwrap();
-    // On a busy machine the panic may come only after the last message, when no rank is left to wait.
-    let files = ["stacks.txt", "stdout.txt"].map(|file| {
-        std::fs::read_to_string(cluster.scratch.path(&format!("run/{evidence}/{file}")))
-    });
-    assert!(
-        files
-            .iter()
-            .flatten()
-            .any(|text| text.contains("transpose"))
-    );
+    let stacks = cluster.scratch.read(&format!("run/{evidence}/stacks.txt"));
+    assert!(stacks.contains("transpose"));
 }
 
 #[test]
