@@ -99,7 +99,7 @@ fn runs(sweep: &Sweep) -> Vec<TestCase> {
             });
         }
     }
-    if sweep.journal.rows_left() > 0 || cases.iter().all(|case| case.skipped) {
+    if !sweep.journal.is_complete() || cases.iter().all(|case| case.skipped) {
         cases.push(TestCase::failed(
             "every count ran",
             Status::Unfinished,

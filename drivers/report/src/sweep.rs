@@ -93,7 +93,7 @@ impl<'a> Sweep<'a> {
     /// The gravest status of any run. Runs that are still to do keep a sweep from passing.
     pub fn status(&self) -> Status {
         match self.counts().map(Count::status).max() {
-            Some(status) if status.is_failure() || self.journal.rows_left() == 0 => status,
+            Some(status) if status.is_failure() || self.journal.is_complete() => status,
             _ => Status::Unfinished,
         }
     }
@@ -132,7 +132,9 @@ impl<'a> Sweep<'a> {
                 plural(left, "run")
             )
         });
-        chain!([result], refused, left).join(" ")
+        let changed = "The case changed on the way, so the counts prove nothing about each other.";
+        let changed = self.journal.case_changed.then(|| changed.into());
+        chain!([result], refused, left, changed).join(" ")
     }
 
     fn agreed_fingerprint(&self) -> String {

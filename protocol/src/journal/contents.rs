@@ -44,6 +44,8 @@ pub struct Journal {
     pub last_run: RunId,
     /// Reruns that the sweep's judge needs before it can pass every row.
     pub reruns_left: usize,
+    /// The judge found that the rows did not all solve one case, so the sweep cannot pass.
+    pub case_changed: bool,
 }
 
 impl Journal {
@@ -127,6 +129,11 @@ impl Journal {
         let purpose = Purpose::Confirm { of: id };
         let runs = self.runs.iter();
         runs.filter(move |run| run.experiment.purpose == purpose)
+    }
+
+    /// Whether every run has been made, and compared with the others.
+    pub fn is_complete(&self) -> bool {
+        self.rows_left() == 0 && !self.case_changed
     }
 
     /// How many runs the sweep still needs. While it needs any, it has not passed.

@@ -17,6 +17,7 @@ use crate::engine::values::{Judged, Values};
 pub fn judge(journal: &mut Journal) {
     let judgement = Judgement::of(journal);
     journal.reruns_left = judgement.reruns_needed.len();
+    journal.case_changed = judgement.case_changed;
     journal.notes.extend(judgement.notes);
     for run in &mut journal.runs {
         if let Some(outcome) = &mut run.outcome {
@@ -51,6 +52,7 @@ struct Judgement {
     reruns_needed: Vec<RunId>,
     /// One-rank rows in a minority. A rerun can only move the blame to the others.
     outvoted: Vec<RunId>,
+    case_changed: bool,
     notes: Vec<String>,
 }
 
@@ -172,6 +174,7 @@ impl Judgement {
             .filter(is_one_case)
             .filter_map(|row| Some((*row, &exact_solve(row.outcome.as_ref()?)?.case_id)));
         if let Some((row, _)) = case_ids.dedup_by(|a, b| a.1 == b.1).nth(1) {
+            self.case_changed = true;
             self.notes.push(format!(
                 "The case changed before the run at {}: its mesh, its PETSc options or the method is another. Runs on either side were not compared with each other",
                 row.experiment.title()

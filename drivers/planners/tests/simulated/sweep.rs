@@ -224,5 +224,6 @@ fn builds_are_compared_by_case_and_a_changed_case_is_not_wrong() {
     };
     let journal = judged(swept(&plan, another_case).journal);
     assert_eq!(failures(&journal), []);
+    assert!(!journal.is_complete());
     assert!(journal.notes[0].starts_with("The case changed before the run at 5 ranks"));
 }
