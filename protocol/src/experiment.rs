@@ -93,7 +93,7 @@ pub enum Workload {
     /// `shakedown-solver replay` of the trace in this file, at the trace's own count.
     Replay(PathBuf),
     /// Any program, unmodified.
-    Program(Program),
+    Program(Box<Program>),
 }
 
 impl Default for Workload {

@@ -279,10 +279,10 @@ mod tests {
         let mut experiment = Experiment {
             placement: Placement::local(2),
             env: [("NOTE".into(), awkward.into())].into(),
-            workload: Workload::Program(Program {
+            workload: Workload::Program(Box::new(Program {
                 command: vec!["./sim".into(), format!("--title={awkward}")],
                 ..Program::default()
-            }),
+            })),
             ..Experiment::default()
         };
         let scratch = tempfile::tempdir().unwrap();

@@ -148,7 +148,7 @@ mod tests {
 
     fn with_job<T>(template: &str, work: impl FnOnce(&Job) -> T) -> T {
         let experiment = Experiment {
-            workload: Workload::Program(Program::default()),
+            workload: Workload::Program(Box::default()),
             placement: Placement::local(1),
             env: [("A_TOKEN".into(), "hunter22".into())].into(),
             ..Experiment::default()

@@ -19,7 +19,7 @@ struct History {
 impl History {
     fn new(ranks: u32) -> Self {
         let hosts: Vec<_> = (0..ranks).map(|rank| format!("n{rank}")).collect();
-        Self::launched(Workload::Program(Program::default()), &hosts, &hosts)
+        Self::launched(Workload::Program(Box::default()), &hosts, &hosts)
     }
 
     fn launched(workload: Workload, planned: &[String], actual: &[String]) -> Self {

@@ -141,7 +141,7 @@ impl<'a> Replays<'a> {
             Err(error) => return Ok(Err(format!("it could not be built ({error:#})"))),
         };
         let step = "reproducer: the same calls in C".into();
-        let experiment = self.experiment(Workload::Program(program), trace.ranks(), step);
+        let experiment = self.experiment(Workload::Program(program.into()), trace.ranks(), step);
         for _ in 0..PROGRAM_RUNS {
             if is_workloads_failure(&executor.run(&experiment)?) {
                 return Ok(Ok(source));

@@ -43,7 +43,7 @@ fn agree(value: f64, reference: f64, rtol: f64) -> bool {
 
 impl Values {
     pub fn of<'a>(runs: impl IntoIterator<Item = (&'a Experiment, &'a Outcome)>) -> Self {
-        let mut by_key: BTreeMap<Key, (&Program, Vec<(f64, u32)>)> = BTreeMap::new();
+        let mut by_key: BTreeMap<Key, (&Program, Vec<_>)> = BTreeMap::new();
         for (experiment, outcome) in runs {
             let Some(program) = program_of(experiment, outcome) else {
                 continue;
@@ -158,7 +158,7 @@ mod tests {
     fn wrong_counts(program: Program, values: &[(u32, f64)]) -> Vec<u32> {
         let run = |&(ranks, value): &(u32, f64)| {
             let experiment = Experiment {
-                workload: Workload::Program(program.clone()),
+                workload: Workload::Program(program.clone().into()),
                 placement: Placement::local(ranks),
                 ..Experiment::default()
             };

@@ -177,7 +177,7 @@ fn a_pass_says_what_it_rests_on() {
     invented::sweep(
         &scratch,
         "own",
-        Workload::Program(Default::default()),
+        Workload::Program(Box::default()),
         [(1, passed), (7, refused)],
     );
     scratch

@@ -38,7 +38,7 @@ fn profiled(compute: f64, waiting: f64) -> Option<Outcome> {
 fn time_leaves_out_the_launch_and_names_the_call_that_grows() {
     let scratch = Scratch::default();
     let runs = [(1, profiled(8.0, 0.0)), (4, profiled(2.0, 2.0))];
-    invented::sweep(&scratch, "run", Workload::Program(Program::default()), runs);
+    invented::sweep(&scratch, "run", Workload::Program(Box::default()), runs);
     scratch
         .shakedown("report run")
         .says("Time is from the end of MPI_Init to MPI_Finalize")
@@ -74,7 +74,7 @@ fn perfect_weak_scaling_reads_as_such() {
     invented::sweep(
         &scratch,
         "run",
-        Workload::Program(weak),
+        Workload::Program(weak.into()),
         [(1, profiled(3.0, 0.0)), (2, profiled(3.0, 0.0))],
     );
     scratch.shakedown("report run").says(
@@ -117,7 +117,7 @@ fn a_deadlock_shows_who_waits_for_whom_and_a_pass_its_defects() {
         (2, Some(passed)),
         (4, Some(hung)),
     ];
-    invented::sweep(&scratch, "run", Workload::Program(Program::default()), runs);
+    invented::sweep(&scratch, "run", Workload::Program(Box::default()), runs);
     scratch
         .shakedown("report run")
         .says("rank 3 -> ranks 0-2  in MPI_Recv at halo.f90:47")
@@ -147,7 +147,7 @@ fn values_are_shown_with_their_deviations() {
     invented::sweep(
         &scratch,
         "run",
-        Workload::Program(program),
+        Workload::Program(program.into()),
         [(1, gave(-3.0)), (2, gave(-4.0)), (3, gave(-4.0))],
     );
     scratch

@@ -162,7 +162,7 @@ impl PlanArgs {
                 case == Case::default(),
                 "a case describes the built-in solve, so it does not go with a program after --"
             );
-            return Ok(Workload::Program(program));
+            return Ok(Workload::Program(program.into()));
         }
         if let Some(path) = self.trace() {
             ensure!(

@@ -30,7 +30,7 @@ impl FailedSweep {
             ..Experiment::default()
         };
         let mut as_program = experiment.clone();
-        as_program.workload = Workload::Program(Program::default());
+        as_program.workload = Workload::Program(Box::default());
         // A fault that spares the built-in solve was met in a sweep of the user's program.
         let failing = [experiment, as_program]
             .into_iter()
