@@ -442,10 +442,10 @@ mod tests {
     #[test]
     fn a_common_word_is_withheld_from_quotations_and_not_from_our_sentences() {
         let command = ["prog", "tag", "hunter2"].map(String::from).into();
-        let workload = Workload::Program(Program {
+        let workload = Workload::Program(Box::new(Program {
             command,
             ..Program::default()
-        });
+        }));
         let run = |verdict, cause, text| Run {
             id: 0,
             experiment: Experiment {

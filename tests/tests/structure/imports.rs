@@ -40,7 +40,7 @@ pub fn graph(root: &Path) -> BTreeMap<PathBuf, BTreeSet<PathBuf>> {
 fn resolve(modules: &Modules, from: &Segments, path: &[String]) -> Option<Segments> {
     let mut at = from.clone();
     for (index, segment) in path.iter().enumerate() {
-        let child = [&at[..], &[segment.clone()]].concat();
+        let child = [&at[..], std::slice::from_ref(segment)].concat();
         match segment.as_str() {
             "crate" => at.clear(),
             "super" => drop(at.pop()),

@@ -204,9 +204,9 @@ impl Reduction {
         let is_chosen = member == (place + seed) % size;
         match self.operator {
             // One member decides, or in every other place none does.
-            _ if self.is_logical => {
-                i128::from((is_chosen && place % 2 == 0) != (self.operator == Operator::And))
-            }
+            _ if self.is_logical => i128::from(
+                (is_chosen && place.is_multiple_of(2)) != (self.operator == Operator::And),
+            ),
             Operator::Sum => {
                 let choices = (most / size as i128 + 1).min(101);
                 (member * 13 + place * 29 + seed + 1) as i128 % choices

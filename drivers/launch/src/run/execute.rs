@@ -140,7 +140,7 @@ fn clear_up(job: &Job, run: &mut FinishedRun) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use protocol::experiment::{Experiment, Placement, Program, Workload};
+    use protocol::experiment::{Experiment, Placement, Workload};
 
     use super::super::shell;
     use super::*;

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use protocol::event::Event;
-use protocol::experiment::{Experiment, Placement, Program, Workload};
+use protocol::experiment::{Experiment, Placement, Workload};
 use protocol::guard_event::{Ending, FatalSignal, GuardEvent, HostInfo, Snapshot};
 use protocol::outcome::{Outcome, Verdict};
 use protocol::position::Position;

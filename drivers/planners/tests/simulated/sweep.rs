@@ -111,8 +111,10 @@ fn the_single_launch_crashes_at_4(experiment: &Experiment, outcome: &mut Outcome
     }
 }
 
+type FailingCounts = Vec<(u32, Verdict)>;
+
 /// Each failure that only a comparison of runs shows, and the counts that it fails.
-fn planted() -> [(SweepPlan, Rule, Vec<(u32, Verdict)>); 5] {
+fn planted() -> [(SweepPlan, Rule, FailingCounts); 5] {
     [
         (plan(false), other_bits_at_5, vec![(5, Verdict::Wrong)]),
         (

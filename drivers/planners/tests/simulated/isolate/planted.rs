@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use protocol::experiment::{Experiment, Placement, Program, Workload};
+use protocol::experiment::{Experiment, Placement, Workload};
 use protocol::isolation::Isolation;
 use protocol::journal::Entry;
 use protocol::outcome::{Culprit, Outcome, Verdict};
