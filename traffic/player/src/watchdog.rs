@@ -6,6 +6,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
+use procfs::process::Process;
 use protocol::traffic::{Finding, FindingKind, Form, Pattern, Traffic};
 use telemetry::clock::{ProgressTimer, Stopwatch};
 use telemetry::status;
@@ -128,7 +129,7 @@ impl Watchdog {
         let mut own_moves = 0;
         while alive.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
             let still = timer.observe(status::moves().wrapping_sub(own_moves));
-            if !still.is_zero() && is_main_thread_stopped() {
+            if !still.is_zero() && is_half_suspended() {
                 self.state().clock.skip();
                 status::progress();
                 continue;
@@ -173,10 +174,12 @@ impl Watchdog {
     }
 }
 
-/// SIGSTOP stops only one thread of a traced rank until its guard, which may be stopped too, passes it on.
-fn is_main_thread_stopped() -> bool {
-    let stat = procfs::process::Process::myself().and_then(|process| process.stat());
-    stat.is_ok_and(|stat| matches!(stat.state, 't' | 'T'))
+/// SIGSTOP stops only one thread of a traced rank until its guard passes it on, which a stopped guard
+/// cannot. A running guard also stops that thread, to read its stack, and that is no suspension.
+fn is_half_suspended() -> bool {
+    let state = |process: Process| process.stat().map(|stat| stat.state);
+    let guard = || Process::new(Process::myself()?.status()?.tracerpid);
+    matches!(Process::myself().and_then(state), Ok('t')) && matches!(guard().and_then(state), Ok('T'))
 }
 
 fn no_progress(kind: FindingKind, place: Place, still: Duration) -> Finding {
