@@ -101,6 +101,7 @@ impl Watcher<'_, '_, '_> {
                 } else if !is_running {
                     return None;
                 } else if !self.state.heartbeats.lost().is_empty() {
+                    self.take_snapshots();
                     return Some(Stop::HostLost);
                 } else if last_look.elapsed() < TICK {
                     continue;
@@ -194,9 +195,11 @@ impl Watcher<'_, '_, '_> {
         stop.or(timeout.map(Stop::Timeout))
     }
 
-    /// Has every guard say where its rank is now.
+    /// Has every guard on a host that still answers say where its rank is now.
     fn take_snapshots(&mut self) {
-        let (hosts, asked) = (self.state.heartbeats.silent_since(f64::MAX), self.now);
+        let (mut hosts, asked) = (self.state.heartbeats.silent_since(f64::MAX), self.now);
+        let lost = self.state.heartbeats.lost();
+        hosts.retain(|host| !lost.contains(host));
         let answer =
             (!hosts.is_empty()).then(|| host_check::ask_all(self.job, &hosts, Action::Snapshot));
         if answer == Some(Some(Answer::Suspended)) {
