@@ -9,6 +9,7 @@ pub mod layout;
 mod list;
 #[cfg(feature = "diagnosis")]
 pub mod reader;
+pub mod side;
 pub mod stream;
 pub mod table;
 #[cfg(feature = "diagnosis")]

@@ -179,7 +179,8 @@ impl Watchdog {
 fn is_half_suspended() -> bool {
     let state = |process: Process| process.stat().map(|stat| stat.state);
     let guard = || Process::new(Process::myself()?.status()?.tracerpid);
-    matches!(Process::myself().and_then(state), Ok('t')) && matches!(guard().and_then(state), Ok('T'))
+    matches!(Process::myself().and_then(state), Ok('t'))
+        && matches!(guard().and_then(state), Ok('T'))
 }
 
 fn no_progress(kind: FindingKind, place: Place, still: Duration) -> Finding {

@@ -2,12 +2,13 @@
 
 use calls::call::{Pattern, Role};
 use calls::layout::{Access, Action, Entry, RECENT_COLLECTIVES, flag, mix};
+use calls::side::{RECEIVED, SENT, Side};
 
 use crate::arguments::Arguments;
 use crate::datatypes::Buffer;
 use crate::operations::SlotId;
 use crate::part::{Blocks, Part};
-use crate::recorder::{RECEIVED, Recorder, SENT, Side};
+use crate::recorder::Recorder;
 
 impl Recorder {
     /// The block for rank `at` of a side that has one for each.

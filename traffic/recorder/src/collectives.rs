@@ -3,13 +3,14 @@
 use calls::call::{Category, Kind, Role};
 use calls::element::USER_OPERATOR;
 use calls::layout::{Action, Entry, MisuseKind, NONE, RECENT_COLLECTIVES, flag, mix};
+use calls::side::{RECEIVED, SENT, Side};
 
 use crate::abi::Handle;
 use crate::arguments::Arguments;
 use crate::comms::Origin;
 use crate::datatypes::Buffer;
 use crate::part::{Blocks, Part};
-use crate::recorder::{RECEIVED, Recorder, SENT, Side, Visit, entry};
+use crate::recorder::{Recorder, Visit, entry};
 
 /// The places of `MPI_REPLACE` and `MPI_NO_OP` in the record, which no reduction takes.
 const ONE_SIDED_OPERATORS: std::ops::RangeInclusive<u8> = 13..=14;

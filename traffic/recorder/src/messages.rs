@@ -2,11 +2,12 @@
 
 use calls::call::{Kind, Role};
 use calls::layout::{ANY, Access, Action, Entry, MisuseKind, channel_key, flag};
+use calls::side::{RECEIVED, SENT, Side};
 
 use crate::abi::{ANY_TAG, Status};
 use crate::arguments::Arguments;
 use crate::operations::{self, SlotId, UNAWAITED};
-use crate::recorder::{RECEIVED, Recorder, SENT, Side, Visit, entry};
+use crate::recorder::{Recorder, Visit, entry};
 use crate::verify::Tracked;
 
 impl Recorder {

@@ -1,10 +1,10 @@
 //! Which of a collective's arguments count on this rank.
 
 use calls::call::{Kind, Pattern, Role};
+use calls::side::{RECEIVED, SENT, Side};
 
 use crate::abi::Abi;
 use crate::arguments::Arguments;
-use crate::recorder::{RECEIVED, SENT, Side};
 
 /// How many blocks one side of a collective holds on this rank.
 #[derive(Clone, Copy, PartialEq)]

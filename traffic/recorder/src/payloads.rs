@@ -2,11 +2,12 @@
 
 use calls::call::Role;
 use calls::layout::{Access, Action, Entry, MisuseKind, flag};
+use calls::side::RECEIVED;
 
 use crate::arguments::Arguments;
 use crate::datatypes::Buffer;
 use crate::operations::{self, SlotId};
-use crate::recorder::{RECEIVED, Recorder, Visit, entry};
+use crate::recorder::{Recorder, Visit, entry};
 use crate::verify::{self, Tracked};
 
 impl Recorder {

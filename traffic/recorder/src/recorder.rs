@@ -3,6 +3,7 @@
 use bytemuck::Zeroable;
 use calls::call::{Category, Role};
 use calls::layout::{Action, Entry, FRAMES, MisuseKind, RECENT, Record};
+use calls::side::Side;
 
 use crate::abi::{Abi, Handle, StatusWords};
 use crate::arguments::Arguments;
@@ -71,41 +72,6 @@ impl Visit {
         }
     }
 }
-
-/// The roles that describe one of a call's buffers.
-#[derive(Clone, Copy)]
-pub struct Side {
-    pub buffer: Role,
-    pub count: Role,
-    pub counts: Role,
-    pub offsets: Role,
-    pub datatype: Role,
-    pub datatypes: Role,
-    pub peer: Role,
-    pub tag: Role,
-}
-
-pub const SENT: Side = Side {
-    buffer: Role::SendBuffer,
-    count: Role::SendCount,
-    counts: Role::SendCounts,
-    offsets: Role::SendOffsets,
-    datatype: Role::SendType,
-    datatypes: Role::SendTypes,
-    peer: Role::Dest,
-    tag: Role::SendTag,
-};
-
-pub const RECEIVED: Side = Side {
-    buffer: Role::RecvBuffer,
-    count: Role::RecvCount,
-    counts: Role::RecvCounts,
-    offsets: Role::RecvOffsets,
-    datatype: Role::RecvType,
-    datatypes: Role::RecvTypes,
-    peer: Role::Source,
-    tag: Role::RecvTag,
-};
 
 #[inline(always)]
 pub fn entry(site: u16, action: Action) -> Entry {

@@ -14,6 +14,7 @@ use std::rc::Rc;
 
 use calls::call::{Call, Kind, Role};
 use calls::element::OPERATORS;
+pub use calls::side::{RECEIVED, SENT, Side};
 pub use calls::stream::{IN_PLACE, NO_PEER};
 use calls::table::CallId;
 
@@ -23,41 +24,6 @@ pub struct Event {
     /// Shared, since a loop makes the same call many times.
     arguments: Rc<[Vec<i64>]>,
 }
-
-/// The roles that describe one of a call's buffers.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Side {
-    pub buffer: Role,
-    pub count: Role,
-    pub counts: Role,
-    pub offsets: Role,
-    pub datatype: Role,
-    pub datatypes: Role,
-    pub peer: Role,
-    pub tag: Role,
-}
-
-pub const SENT: Side = Side {
-    buffer: Role::SendBuffer,
-    count: Role::SendCount,
-    counts: Role::SendCounts,
-    offsets: Role::SendOffsets,
-    datatype: Role::SendType,
-    datatypes: Role::SendTypes,
-    peer: Role::Dest,
-    tag: Role::SendTag,
-};
-
-pub const RECEIVED: Side = Side {
-    buffer: Role::RecvBuffer,
-    count: Role::RecvCount,
-    counts: Role::RecvCounts,
-    offsets: Role::RecvOffsets,
-    datatype: Role::RecvType,
-    datatypes: Role::RecvTypes,
-    peer: Role::Source,
-    tag: Role::RecvTag,
-};
 
 impl Event {
     /// There must be a list for each argument of `call`.

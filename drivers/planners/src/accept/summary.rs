@@ -169,7 +169,8 @@ fn trends(findings: &Findings, hosts: &[HostId]) -> Vec<Trend> {
             .iter()
             .map(move |(&metric, points)| (metric, (host, points)))
     });
-    let trend = |(metric, histories): (Metric, Vec<(&Host, &Vec<_>)>)| {
+    type History<'a> = (&'a Host, &'a Vec<(f64, f64)>);
+    let trend = |(metric, histories): (Metric, Vec<History>)| {
         let points = histories.iter().flat_map(|history| history.1);
         let by_time = points
             .map(|&(time, value)| (time.to_bits(), value))
