@@ -131,6 +131,7 @@ mod tests {
             let value = match key.takes {
                 Takes::Choice(listing) => listing().remove(0).0,
                 Takes::Options(_) => "-a b".into(),
+                Takes::Word(form) if form.starts_with("GROUP=") => "wall=2".into(),
                 Takes::Word(_) | Takes::File(_) => "2".into(),
             };
             let flag = format!("--{}", key.name());

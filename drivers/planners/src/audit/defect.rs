@@ -32,11 +32,13 @@ impl Suspect {
     }
 }
 
+/// The choices that matter, each with the options that fail.
+pub type Needs = BTreeMap<&'static str, BTreeSet<&'static str>>;
+
 pub struct Defect {
     pub simplest: Suspect,
     pub signature: Signature,
-    /// The choices that matter, each with the options that fail.
-    pub needs: BTreeMap<&'static str, BTreeSet<&'static str>>,
+    pub needs: Needs,
     /// The counts at which it was looked for and not seen.
     pub absent_at: BTreeSet<u32>,
     /// All but what it needs.

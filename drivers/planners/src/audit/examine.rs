@@ -10,8 +10,8 @@ use protocol::isolation::Workaround;
 use protocol::outcome::{Outcome, Signature};
 use protocol::text::median;
 
-use super::defect::{Defect, Suspect};
-use super::generator::{CALL, Case, FAMILY, choices_of};
+use super::defect::{Defect, Needs, Suspect};
+use super::generator::{CALL, Case, Choice, FAMILY, choices_of};
 use super::planner::Plan;
 use crate::engine::Executor;
 use crate::engine::replay::is_workloads_failure;
@@ -155,45 +155,56 @@ impl Examiner<'_, '_> {
         Ok(Defect {
             simplest: suspect,
             signature,
-            needs: needs
-                .into_iter()
-                .map(|(name, option)| (name, [option].into()))
-                .collect(),
+            needs,
             absent_at,
             report: LibraryDefect { ranks, ..report },
             has_had_switches_tried: false,
         })
     }
 
-    /// Changes each choice once, to its simplest option where it can. Gives those that matter.
-    fn simplify(&mut self, suspect: &mut Suspect, signature: &Signature) -> Result<Case> {
-        let mut needs = Case::from([(FAMILY, suspect.case[FAMILY])]);
+    /// Changes each choice, to its simplest option where it can. Gives those that matter.
+    fn simplify(&mut self, suspect: &mut Suspect, signature: &Signature) -> Result<Needs> {
+        let mut needs = Needs::from([(FAMILY, [suspect.case[FAMILY]].into())]);
         let mut tried = BTreeSet::from([FAMILY]);
-        while let Some(choice) = choices_of(&suspect.case)
-            .into_iter()
-            .flatten()
-            .find(|choice| !tried.contains(choice.name))
-        {
-            tried.insert(choice.name);
-            let is_legal = |option: &&'static str| {
-                choices_of(&suspect.with(choice.name, option).case).is_some()
+        loop {
+            let mut choices = choices_of(&suspect.case).into_iter().flatten();
+            let Some(Choice {
+                name,
+                taken,
+                options,
+            }) = choices.find(|choice| tried.insert(choice.name))
+            else {
+                return Ok(needs);
             };
-            let other = choice
-                .options
+            let is_legal =
+                |option: &&'static str| choices_of(&suspect.with(name, option).case).is_some();
+            let others = options
                 .iter()
                 .copied()
-                .filter(|&option| option != choice.taken)
-                .find(is_legal);
-            match other.map(|option| suspect.with(choice.name, option)) {
-                Some(changed) if self.fails(&changed, signature, choice.name)? => {
-                    if choice.taken != choice.options[0] {
-                        *suspect = changed;
-                    }
+                .filter(|&option| option != taken)
+                .filter(is_legal)
+                .collect_vec();
+            // Neighbours, such as MAX and MIN, often share a defect, so a distant option is tried too.
+            let samples = [0, others.len() / 2]
+                .into_iter()
+                .dedup()
+                .filter_map(|at| others.get(at));
+            let (mut failing, mut matters) = (BTreeSet::from([taken]), others.is_empty());
+            for &option in samples {
+                matters = !self.fails(&suspect.with(name, option), signature, name)?;
+                if matters {
+                    break;
                 }
-                _ => drop(needs.insert(choice.name, choice.taken)),
+                failing.insert(option);
             }
+            suspect.case.extend(
+                options
+                    .iter()
+                    .find(|&option| failing.contains(option))
+                    .map(|&option| (name, option)),
+            );
+            needs.extend(matters.then_some((name, failing)));
         }
-        Ok(needs)
     }
 
     fn describe(&mut self, suspect: &Suspect, earlier: Outcome) -> Result<LibraryDefect> {

@@ -118,8 +118,10 @@ fn a_call_that_only_leaves_damage_is_found_with_the_one_that_shows_it() {
 
 #[test]
 fn a_failure_that_does_not_come_back_is_no_defect_and_no_pass() {
-    let mut cluster = Cluster::new(1, &[]).with_rule(|_, outcome| {
-        if outcome.run == 2 {
+    let mut runs = 0;
+    let mut cluster = Cluster::new(1, &[]).with_rule(move |_, outcome| {
+        runs += 1;
+        if runs == 2 {
             outcome.verdict = Verdict::Crash;
         }
     });

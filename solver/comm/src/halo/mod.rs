@@ -124,22 +124,9 @@ impl<'w, T: Pod> Halo<'w, T> {
 }
 
 /// Tied to both ends and to the exchange, so that stale or misdelivered data fails too.
-///
-/// The words are first folded into a few lanes, which is faster than hashing them all. Each step is a
-/// bijection, so a change to one word always changes its lane.
 fn checksum_of(words: &[u64], [from, to]: [u32; 2], exchange: u64) -> u64 {
-    const LANES: usize = 16;
-    let fold = |lanes: &mut [u64; LANES], words: &[u64]| {
-        for (lane, &word) in lanes.iter_mut().zip(words) {
-            let sum = lane.wrapping_add(word);
-            *lane = sum ^ sum >> 29;
-        }
-    };
-    let (mut lanes, (blocks, rest)) = ([0; LANES], words.as_chunks::<LANES>());
-    blocks.iter().for_each(|block| fold(&mut lanes, block));
-    fold(&mut lanes, rest);
     let label = [
-        xxh3_64(bytemuck::cast_slice(&lanes)),
+        xxh3_64(bytemuck::cast_slice(words)),
         from.into(),
         to.into(),
         exchange,

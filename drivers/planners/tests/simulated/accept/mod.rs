@@ -179,7 +179,7 @@ fn any_three_network_faults_are_named_at_once_in_noise() {
 
 #[test]
 fn a_link_at_half_speed_is_found_in_noise_that_hides_it_in_any_one_pair() {
-    let found = (0..40).filter(|&seed| {
+    let found = (0..200).filter(|&seed| {
         let mut cluster = Cluster::new(seed, &[HalfSpeed(3)]);
         cluster.noise = 0.25;
         let exclude = run(&mut cluster, &plan(8, 60)).exclude;
@@ -187,7 +187,8 @@ fn a_link_at_half_speed_is_found_in_noise_that_hides_it_in_any_one_pair() {
         exclude == "n3"
     });
     let found = found.count();
-    assert!(found >= 32, "{found} of 40");
+    // The rate is about 80%, which leaves 160 give or take 6.
+    assert!(found >= 148, "{found} of 200");
 }
 
 #[test]

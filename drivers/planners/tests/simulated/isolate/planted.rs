@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use protocol::cause::Cause;
 use protocol::experiment::{Experiment, Placement, Workload};
 use protocol::isolation::Isolation;
 use protocol::journal::Entry;
@@ -95,7 +96,7 @@ pub fn crash(signal: &str, host: Option<&str>) -> Outcome {
     };
     Outcome {
         culprit: Some(culprit),
-        ..Outcome::new(Verdict::Crash, "")
+        ..Outcome::failure(Verdict::Crash, Cause::Signal, "")
     }
 }
 
