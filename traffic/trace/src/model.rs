@@ -8,7 +8,6 @@ use itertools::Itertools;
 use crate::block::Layout;
 use crate::datatype::Datatype;
 use crate::event::{Event, RECEIVED, SENT, Side};
-use crate::legality::has_data;
 
 /// The name of a trace in the folder of its run.
 pub const FILE_NAME: &str = "calls.trace";
@@ -84,7 +83,9 @@ impl Trace {
                 .map(|side| self.bytes(event, &side, 0))
                 .into_iter()
                 .max();
-            match bytes.filter(|_| has_data(event) || event.call.has(Role::Buffer)) {
+            match bytes
+                .filter(|_| event.call.has(Role::SendBuffer) || event.call.has(Role::RecvBuffer))
+            {
                 Some(bytes) if !event.call.is_uneven() => {
                     format!("{} of {bytes} bytes", event.call.name)
                 }

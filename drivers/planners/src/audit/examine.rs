@@ -12,7 +12,7 @@ use protocol::text::median;
 
 use super::defect::{Defect, Needs, Suspect};
 use super::generator::{CALL, Case, Choice, FAMILY, choices_of};
-use super::planner::Plan;
+use super::plan::Plan;
 use crate::engine::Executor;
 use crate::engine::replay::is_workloads_failure;
 use crate::engine::trials::bisect;

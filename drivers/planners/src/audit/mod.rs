@@ -3,6 +3,8 @@
 mod defect;
 mod examine;
 mod generator;
+mod plan;
 mod planner;
 
-pub use planner::{Plan, run};
+pub use plan::Plan;
+pub use planner::run;

@@ -7,7 +7,6 @@ use calls::call::Kind;
 use calls::table::CALLS;
 use itertools::Itertools;
 use protocol::audit::{Audit, VERSION};
-use protocol::experiment::{Experiment, Placement};
 use protocol::journal::Entry;
 use protocol::outcome::Outcome;
 use protocol::runner::{Interrupted, Runner};
@@ -16,44 +15,15 @@ use protocol::text::plural;
 use super::defect::Defect;
 use super::examine::Examiner;
 use super::generator::{Batch, Case, Generator};
-use crate::engine::replay::{Files, Replays, is_workloads_failure};
+use super::plan::Plan;
+use crate::engine::replay::is_workloads_failure;
 use crate::engine::{Budget, Executor, OutOfTime};
 use crate::isolate::switches::Switch;
 
 /// About how many share a launch.
 const CASES: usize = 400;
-const HANG_AFTER: Duration = Duration::from_secs(2);
 /// A failure gets at least this long, even if the budget then runs over.
 const EXAMINATION: Duration = Duration::from_secs(30);
-
-pub struct Plan<'a> {
-    pub placements: Vec<Placement>,
-    /// The environment and the limits.
-    pub template: Experiment,
-    pub budget: Duration,
-    pub seed: u64,
-    /// The library's switches that bear on these calls.
-    pub switches: &'a dyn Fn(&[String]) -> Vec<Switch>,
-    pub files: &'a dyn Files,
-}
-
-impl Plan<'_> {
-    pub(super) fn replays(&self, ranks: u32, switch: Option<&Switch>) -> Replays<'_> {
-        let mut like = self.template.clone();
-        let placement = self
-            .placements
-            .iter()
-            .find(|placement| placement.ranks == ranks);
-        like.placement = placement.expect("only planned counts are run").clone();
-        like.env
-            .extend(switch.into_iter().flat_map(|switch| switch.env.clone()));
-        Replays::new(
-            self.files,
-            &like,
-            like.limits.hang_after.unwrap_or(HANG_AFTER),
-        )
-    }
-}
 
 struct Auditor<'a> {
     executor: Executor<'a>,

@@ -10,7 +10,7 @@ use protocol::record::Recording;
 use super::failure::Failure;
 use super::findings::Findings;
 use super::memory_checker;
-use super::planner::Plan;
+use super::plan::Plan;
 use super::replay::{self, Replayed};
 use super::rerun::Trials;
 use crate::engine::significance::runs_to_see;

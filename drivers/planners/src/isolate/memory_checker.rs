@@ -6,7 +6,7 @@ use protocol::experiment::Workload;
 use protocol::record::Recording;
 
 use super::findings::Findings;
-use super::planner::Plan;
+use super::plan::Plan;
 use super::rerun::Trials;
 use crate::engine::trials::ORIGINAL;
 

@@ -11,6 +11,7 @@ mod findings;
 mod hosts;
 mod memory_checker;
 mod message_size;
+mod plan;
 mod planner;
 mod problem_size;
 mod questions;
@@ -21,4 +22,5 @@ mod stand_ins;
 pub mod switches;
 
 pub use failure::{Failure, candidates};
-pub use planner::{Plan, run};
+pub use plan::Plan;
+pub use planner::run;

@@ -1,31 +1,17 @@
 //! One isolation, from its plan to what it found.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use protocol::isolation::{self, Isolated, Isolation, Reproducer, Row};
 use protocol::runner::{Interrupted, Runner};
 
 use super::failure::Failure;
 use super::findings::Findings;
+use super::plan::Plan;
 use super::questions;
 use super::rerun::{Rerun, Trials};
-use super::switches::Switch;
-use crate::engine::replay::Files;
 use crate::engine::significance::{Significance, runs_to_see};
 use crate::engine::trials::{Irreproducible, ORIGINAL, Trial, TrialId};
 use crate::engine::{Budget, Executor, OutOfTime};
-
-pub struct Plan<'a> {
-    pub failure: &'a Failure,
-    /// The library's switches that bear on a failure of these MPI calls.
-    pub switches: &'a dyn Fn(&[String]) -> Vec<Switch>,
-    pub budget: Duration,
-    pub files: &'a dyn Files,
-    /// Otherwise a replay would test another library than the program's.
-    pub shares_the_solvers_mpi: bool,
-    pub valgrind: Option<String>,
-}
 
 /// Carries on the journal's latest isolation. The commands and versions are left for the caller to add.
 pub fn run(runner: &mut dyn Runner, plan: &Plan) -> Result<Isolated> {

@@ -9,7 +9,7 @@ use super::blame::{self, Side};
 use super::failure::Failure;
 use super::findings::Findings;
 use super::hosts::{self, HostVerdict};
-use super::planner::Plan;
+use super::plan::Plan;
 use super::rerun::Trials;
 use super::{counts, message_size, problem_size, settings, stand_ins};
 use crate::engine::trials::ORIGINAL;

@@ -10,7 +10,7 @@ use trace::Trace;
 
 use super::failure::Failure;
 use super::findings::Findings;
-use super::planner::Plan;
+use super::plan::Plan;
 use super::rerun::{Rerun, Trials};
 use crate::engine::replay::{Replays, is_evidence};
 use crate::engine::significance::runs_to_see;

@@ -8,7 +8,7 @@ use protocol::text::median;
 
 use super::change::Change;
 use super::findings::Findings;
-use super::planner::Plan;
+use super::plan::Plan;
 use super::rerun::Trials;
 use crate::engine::significance::Significance;
 use crate::engine::trials::{ORIGINAL, TrialId};

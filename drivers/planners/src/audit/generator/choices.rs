@@ -2,6 +2,10 @@
 
 use std::collections::BTreeMap;
 
+/// The choice that decides which others there are.
+pub const FAMILY: &str = "family";
+pub const CALL: &str = "call";
+
 /// The option taken for each choice, by its name.
 pub type Case = BTreeMap<&'static str, &'static str>;
 

@@ -4,9 +4,9 @@ use calls::call::{Call, Kind, Pattern, Role::*};
 use calls::element::OPERATORS;
 use trace::{Event, IN_PLACE, operator_named};
 
-use super::choices::Choices;
+use super::choices::{CALL, Choices};
+use super::datatypes;
 use super::draft::{Draft, Group, call, calls_where, count, row};
-use super::{CALL, datatypes};
 
 /// Those that move data and combine none.
 pub fn distribution(choices: &mut Choices, draft: &mut Draft, group: &Group) {

@@ -3,8 +3,7 @@
 use calls::call::{Call, Role::*};
 use trace::{BYTE, Origin};
 
-use super::CALL;
-use super::choices::Choices;
+use super::choices::{CALL, Choices};
 use super::draft::{Draft, Group, call, calls_where, count, positional};
 
 pub fn write(choices: &mut Choices, draft: &mut Draft, group: &Group) {

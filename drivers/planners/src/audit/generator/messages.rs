@@ -2,9 +2,9 @@
 
 use calls::call::Role::*;
 
-use super::choices::Choices;
+use super::choices::{CALL, Choices};
+use super::datatypes;
 use super::draft::{Draft, Group, call, count, row};
-use super::{CALL, datatypes};
 
 pub fn write(choices: &mut Choices, draft: &mut Draft, group: &Group) {
     let send = choices.pick(

@@ -16,14 +16,10 @@ use itertools::Itertools;
 use trace::{Trace, WORLD};
 
 use choices::Choices;
-pub use choices::{Case, Choice};
+pub use choices::{CALL, Case, Choice, FAMILY};
 use draft::{Draft, Group, call, positional};
 
-/// The choice that decides which others there are.
-pub const FAMILY: &str = "family";
-pub const CALL: &str = "call";
-
-/// Of which the one with the most new pairs of choices is taken.
+/// How many cases are drawn for each that is taken: the one with the most new pairs of choices.
 const CANDIDATES: usize = 3;
 
 pub struct Generator {

@@ -4,9 +4,9 @@ use calls::call::{Call, Kind, Role::*};
 use calls::stream::EXCLUSIVE;
 use trace::{Event, operator_named};
 
-use super::choices::Choices;
+use super::choices::{CALL, Choices};
+use super::datatypes;
 use super::draft::{Draft, Group, call, calls_where, count, positional, row};
-use super::{CALL, datatypes};
 
 pub fn write(choices: &mut Choices, draft: &mut Draft, group: &Group) {
     let is_access = |call: &Call| call.kind == Kind::OneSided && call.has(Aint);
