@@ -40,8 +40,16 @@ impl Examiner<'_, '_> {
     }
 
     /// When time is short nothing more is tried, which only leaves the defect less simple.
+    fn attempt(&mut self, suspect: &Suspect, step: &str) -> Result<Option<Outcome>> {
+        (self.executor.time_left() > RESERVE)
+            .then(|| self.run(suspect, step))
+            .transpose()
+    }
+
     fn fails(&mut self, suspect: &Suspect, like: &Signature, step: &str) -> Result<bool> {
-        Ok(self.executor.time_left() > RESERVE && self.run(suspect, step)?.signature() == *like)
+        Ok(self
+            .attempt(suspect, step)?
+            .is_some_and(|outcome| outcome.signature() == *like))
     }
 
     /// The fewest cases that fail by themselves. The ranks were in the cases numbered `current`.
@@ -80,8 +88,8 @@ impl Examiner<'_, '_> {
         }))
     }
 
-    /// Widens `known` to take in the suspect, if it is the same defect at another count or with one
-    /// other option. Another call is another defect, since it needs a C program of its own.
+    /// Widens `known` to take in the suspect, if that fails alike at another count, with one other
+    /// option, or in the same call. Another call is another defect, since it needs its own C program.
     pub fn merge(
         &mut self,
         known: &mut Defect,
@@ -93,23 +101,29 @@ impl Examiner<'_, '_> {
         {
             return Ok(false);
         }
-        match known.mismatches(&suspect.case)[..] {
-            [] => {}
-            [name] if name != CALL && name != FAMILY && suspect.case.contains_key(name) => {
-                if !self.fails(
-                    &known.simplest.with(name, suspect.case[name]),
-                    &known.signature,
-                    "a known defect",
-                )? {
-                    return Ok(false);
-                }
-                known
-                    .needs
-                    .entry(name)
-                    .or_default()
-                    .insert(suspect.case[name]);
-            }
-            _ => return Ok(false),
+        let mismatches = known.mismatches(&suspect.case);
+        let is_close = mismatches.len() <= 1 || known.needs.contains_key(CALL);
+        let can_differ =
+            |name: &&str| ![CALL, FAMILY].contains(name) && suspect.case.contains_key(name);
+        if !is_close || !mismatches.iter().all(can_differ) {
+            return Ok(false);
+        }
+        let mut widened = Suspect {
+            ranks: suspect.ranks,
+            ..known.simplest.clone()
+        };
+        widened
+            .case
+            .extend(mismatches.iter().map(|&name| (name, suspect.case[name])));
+        if !mismatches.is_empty() && !self.fails(&widened, &known.signature, "a known defect")? {
+            return Ok(false);
+        }
+        for name in mismatches {
+            known
+                .needs
+                .entry(name)
+                .or_default()
+                .insert(suspect.case[name]);
         }
         known.absent_at.remove(&suspect.ranks);
         known.report.ranks.insert(suspect.ranks);
@@ -191,11 +205,17 @@ impl Examiner<'_, '_> {
                 .filter_map(|at| others.get(at));
             let (mut failing, mut matters) = (BTreeSet::from([taken]), others.is_empty());
             for &option in samples {
-                matters = !self.fails(&suspect.with(name, option), signature, name)?;
-                if matters {
-                    break;
+                let outcome = self.attempt(&suspect.with(name, option), name)?;
+                // Another kind of failure says nothing about this one.
+                match outcome.filter(|outcome| !outcome.passed()) {
+                    Some(failure) => {
+                        failing.extend((failure.signature() == *signature).then_some(option))
+                    }
+                    None => {
+                        matters = true;
+                        break;
+                    }
                 }
-                failing.insert(option);
             }
             suspect.case.extend(
                 options

@@ -80,7 +80,16 @@ impl Auditor<'_> {
             .chain([None])
             .cycle();
         let end = budget - EXAMINATION.min(budget / 8);
-        while self.executor.elapsed() < end && self.next_batch(turns.next().flatten())? {}
+        while self.executor.elapsed() < end {
+            // Other settings wait until the default ones have passed at every count.
+            let switch = turns
+                .next()
+                .flatten()
+                .filter(|_| self.audit.untested_ranks.is_empty());
+            if !self.next_batch(switch)? {
+                break;
+            }
+        }
         self.find_workarounds()
     }
 
