@@ -17,6 +17,8 @@ use crate::engine::significance::Significance;
 /// Measurements take at most a fifth of the soak, and a long one has this many.
 const LOAD_FOR_EACH: u32 = 4;
 const MOST_MEASUREMENTS: u32 = 24;
+/// The journal holds every core's reading, so a very large cluster is measured less often.
+const MOST_READINGS: u32 = 1_000_000;
 
 /// Hosts on one machine all slow down this much when it has other work.
 const SLOWDOWN_WHEN_SHARING: f64 = 5.0;
@@ -47,7 +49,10 @@ impl BurnIn {
         findings: &mut Findings,
         length: Duration,
     ) -> Result<()> {
-        let interval = (length / MOST_MEASUREMENTS).max(self.cost * LOAD_FOR_EACH);
+        let hosts = findings.hosts.usable().into_iter();
+        let cores: u32 = hosts.map(|host| findings.group_of(host).cores).sum();
+        let measurements = (MOST_READINGS / cores.max(1)).clamp(1, MOST_MEASUREMENTS);
+        let interval = (length / measurements).max(self.cost * LOAD_FOR_EACH);
         let has_no_start = findings.hosts.iter().all(|host| host.history.is_empty());
         match has_no_start || scheduler.elapsed() >= self.last + interval {
             true => self.measure(scheduler, findings),
