@@ -24,10 +24,11 @@ test-build:
 test: test-build
 	$(WITH_STACK) cargo test $(EVERYTHING) --no-fail-fast
 
-# The tests marked #[ignore], in their quick size. Of the two left out, one builds everything twice more
-# and the other needs idle cores.
+# The tests marked #[ignore], in their quick size, without those that take a minute or need idle cores.
+LONG := both_installs a_count_that_stays_slow ten_thousand_hosts the_default_run_passes a_damaged_heap \
+	a_slow_port_a_lossy_one a_small_mtu_corruption
 test-second-tier: test-build
-	$(WITH_STACK) cargo test $(EVERYTHING) --no-fail-fast -- --ignored --skip both_installs --skip a_count_that_stays_slow
+	$(WITH_STACK) cargo test $(EVERYTHING) --no-fail-fast -- --ignored $(addprefix --skip ,$(LONG))
 
 test-long: test-build
 	THOROUGH=1 $(WITH_STACK) cargo test $(EVERYTHING) --no-fail-fast -- --ignored --test-threads 1

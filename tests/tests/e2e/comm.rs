@@ -129,9 +129,9 @@ fn a_cliff_is_put_down_only_to_limits_of_the_transport_in_use() {
         let line = format!("gather --bytes {bytes}..{}", bytes + 1);
         cliff(&Scratch::default(), &faults, &line)["what"].to_string()
     };
-    // On one host Open MPI does not use TCP, whose eager limit this is.
-    assert!(!at(65_500).contains("limit"));
     if is_open_mpi() {
+        // On one host it does not use TCP, whose eager limit this is.
+        assert!(!at(65_500).contains("limit"));
         assert!(at(4090).contains("_eager_limit (4096 bytes)"));
     }
 }
