@@ -24,11 +24,12 @@ test-build:
 test: test-build
 	$(WITH_STACK) cargo test $(EVERYTHING) --no-fail-fast
 
-# The tests marked #[ignore], in their quick size, without those that take a minute or need idle cores.
-LONG := both_installs a_count_that_stays_slow ten_thousand_hosts the_default_run_passes a_damaged_heap \
-	a_slow_port_a_lossy_one a_small_mtu_corruption
+# Those of the tests marked #[ignore] that are short, in their quick size.
+SECOND_TIER := audit:: blame::a_fault blame::an_overrun replay:: sweep::recorder:: released:: \
+	accept::site::hpl accept::site::memory
+
 test-second-tier: test-build
-	$(WITH_STACK) cargo test $(EVERYTHING) --no-fail-fast -- --ignored $(addprefix --skip ,$(LONG))
+	$(WITH_STACK) cargo test $(EVERYTHING) --test e2e -- --ignored $(SECOND_TIER)
 
 test-long: test-build
 	THOROUGH=1 $(WITH_STACK) cargo test $(EVERYTHING) --no-fail-fast -- --ignored --test-threads 1

@@ -41,11 +41,11 @@ fn two_bad_counts() {
         .shakedown("isolate run")
         .exits(0)
         .says("no single host or link")
-        .says("does not need your program");
+        .says("fail without its code or data");
     println!("{}{}", swept.stdout, isolated.stdout);
     assert_eq!(
         cluster.scratch.json("run/isolation.json")["follows"],
-        json!(["rank-count"])
+        json!(["mpi-library", "rank-count"])
     );
 }
 

@@ -270,7 +270,7 @@ fn a_fault_above_one_message_size_is_found_to_the_byte() {
     let found = isolate_on(&cluster, "run", &sweep);
     assert_eq!(
         [&found["follows"], &found["bytes"]],
-        [&json!(["message-size"]), &json!(6001)]
+        [&json!(["mpi-library", "message-size"]), &json!(6001)]
     );
 }
 

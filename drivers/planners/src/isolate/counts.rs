@@ -20,8 +20,11 @@ pub fn ask(
     findings: &mut Findings,
 ) -> Result<Option<TrialId>> {
     let failure = trials.runner.failure;
-    // A trace is of one count.
+    // A trace is of one count, so only its program can say.
     if matches!(failure.experiment.workload, Workload::Replay(_)) {
+        if let Some(sentence) = findings.other_count.take() {
+            weigh(sentence, hosts, findings);
+        }
         return Ok(None);
     }
     let ranks = failure.experiment.placement.ranks;
@@ -43,16 +46,7 @@ pub fn ask(
         });
         match trials.test(id, Significance::High)? {
             Reading::Passes => {
-                let sentence = format!(
-                    "At {count} ranks on the same hosts it fails {}.",
-                    trials.tally(id)
-                );
-                match hosts {
-                    HostVerdict::Cleared => findings.follows(Factor::RankCount, sentence),
-                    HostVerdict::Blamed | HostVerdict::AnyFewer(_) | HostVerdict::Unknown => {
-                        findings.evidence(sentence)
-                    }
-                }
+                weigh(sentence(trials, id), hosts, findings);
                 findings.passing_neighbour = Some(id);
                 return Ok(Some(id));
             }
@@ -69,4 +63,37 @@ pub fn ask(
         .irrelevant
         .extend(others_fail.then(|| TOPIC.into()));
     Ok(None)
+}
+
+/// Asks a program whose other questions go to its replay, if its sweep passed at another count.
+pub fn ask_before_the_replay(trials: &mut Trials, findings: &mut Findings) -> Result<()> {
+    if trials
+        .runner
+        .failure
+        .passing_counts
+        .iter()
+        .any(|&count| count > 1)
+    {
+        let passing = ask(trials, HostVerdict::Unknown, &mut Findings::default())?;
+        findings.other_count = passing.map(|id| sentence(trials, id));
+    }
+    Ok(())
+}
+
+fn sentence(trials: &Trials, passing: TrialId) -> String {
+    let (count, tally) = (
+        trials[passing].experiment.placement.ranks,
+        trials.tally(passing),
+    );
+    format!("At {count} ranks on the same hosts it fails {tally}.")
+}
+
+/// Another count also changes which hosts do what, so it is the cause only once they are cleared.
+fn weigh(sentence: String, hosts: HostVerdict, findings: &mut Findings) {
+    match hosts {
+        HostVerdict::Cleared => findings.follows(Factor::RankCount, sentence),
+        HostVerdict::Blamed | HostVerdict::AnyFewer(_) | HostVerdict::Unknown => {
+            findings.evidence(sentence)
+        }
+    }
 }

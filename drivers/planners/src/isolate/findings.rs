@@ -27,6 +27,8 @@ pub struct Findings {
     pub smallest: TrialId,
     /// The original on other hosts or at another count, where it passes.
     pub passing_neighbour: Option<TrialId>,
+    /// That the program passes at another count, to be weighed once its replay has cleared the hosts.
+    pub other_count: Option<String>,
     /// The text of `repro.c`.
     pub program: Option<String>,
 }

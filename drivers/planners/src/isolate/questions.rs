@@ -30,7 +30,10 @@ pub fn ask_all(
         _ => Side::Unknown,
     };
     let own_failure = match side {
-        Side::Library(replay) => return Ok(Some(replay)),
+        Side::Library(replay) => {
+            counts::ask_before_the_replay(trials, findings)?;
+            return Ok(Some(replay));
+        }
         // No setting is tried, since one that passes would only hide the bug.
         Side::Misuse(proof) => {
             findings.follows(Factor::Application, proof);
