@@ -63,7 +63,12 @@ pub fn ask(trials: &mut Trials, plan: &Plan, findings: &mut Findings) -> Result<
         return Ok(Side::OwnCode(error));
     }
     // A program may give up because of what the library did, so that alone does not condemn it.
-    let has_crashed = failure.cause == Some(Cause::Signal);
+    // Nor does a crash on no known line, which may be in a thread of the library.
+    let has_line = failure
+        .culprit
+        .as_ref()
+        .is_some_and(|culprit| culprit.source.is_some());
+    let has_crashed = failure.cause == Some(Cause::Signal) && has_line;
     Ok(
         match fails_in_own_code(failure) && (has_crashed || (is_cleared && trials.is_steady())) {
             true => Side::OwnCode(own_failure(failure)),

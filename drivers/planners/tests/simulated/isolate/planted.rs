@@ -106,7 +106,12 @@ pub fn segfault_if(
 ) -> impl Fn(&Experiment) -> Option<Outcome> {
     move |experiment| {
         let last = experiment.placement.shares().last().map(|share| share.0);
-        condition(experiment).then(|| crash("SIGSEGV", last))
+        let mut outcome = crash("SIGSEGV", last);
+        if let (Workload::Program(_), Some(culprit)) = (&experiment.workload, &mut outcome.culprit)
+        {
+            culprit.source = Some("heat.c:12".into());
+        }
+        condition(experiment).then_some(outcome)
     }
 }
 
