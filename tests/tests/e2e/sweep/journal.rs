@@ -101,3 +101,14 @@ fn a_secret_reaches_the_ranks_and_no_file() {
         .arg(scratch.path("out")))
     .exits(1);
 }
+
+#[test]
+fn a_sweep_is_not_resumed_under_other_petsc_options() {
+    let scratch = Scratch::default();
+    let line = "sweep --ranks 1 --cells 4 --out out";
+    scratch.shakedown(line).exits(0);
+    let mut resumed = scratch.command(&format!("{line} --resume"));
+    run(resumed.env("PETSC_OPTIONS", "-ksp_rtol 1e-3"))
+        .exits(2)
+        .says("The case changed");
+}
